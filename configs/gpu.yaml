@@ -1,0 +1,23 @@
+# Millions of entities on a cluster with at least four GPUs and a shared file system.
+# Not yet run on a GPU: these are starting points, not tuned values.
+input:
+  shard_rows: 10000
+classifier:
+  layers: 2
+  width: 128
+  batch_size: 128
+  learning_rate: 1.0e-3
+  max_entities: 200000
+extractor:
+  batch_size: 64
+train:
+  device: gpu
+  workers: 4
+  engine: deepspeed
+  zero_stage: 2
+  max_entities: 500000
+  validation_share: 0.02
+complete:
+  device: gpu
+  workers_per_gpu: 4 # One process cannot tokenise fast enough to fill a GPU.
+  batch_tokens: 65536

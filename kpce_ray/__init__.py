@@ -1,0 +1,20 @@
+"""Completes a knowledge graph with the concepts that its entities' abstracts state."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kpce_ray.errors import KpceError
+from kpce_ray.records import Concept, Result
+
+if TYPE_CHECKING:
+    from kpce_ray.inference.extractor import Extractor
+
+__all__ = ["Concept", "KpceError", "Result", "load"]
+
+
+def load(model: str | os.PathLike[str]) -> "Extractor":
+    """Open a model folder for extraction on this machine's CPU, without Ray."""
+    from kpce_ray.inference.extractor import Extractor
+
+    return Extractor(Path(model))

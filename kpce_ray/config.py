@@ -1,0 +1,202 @@
+"""Settings: defaults, then a YAML file, then `key=value` overrides."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from kpce_ray.errors import KpceError
+from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, lt=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+Threshold = Annotated[float, Field(gt=0, le=2)]
+Text = Annotated[str, Field(min_length=1)]
+Device = Literal["auto", "cpu", "gpu"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class Columns(Section):
+    id: Text = "id"
+    name: Text = "name"
+    abstract: Text = "abstract"
+    concepts: Text = "concepts"
+
+
+class InputSettings(Section):
+    columns: Columns = Columns()
+    format: Literal["auto", "parquet", "jsonl", "csv", "tsv"] = "auto"
+    encoding: Text = "utf-8-sig"
+    concept_separator: Text = "|"
+    max_reject_rate: Share = 0.05
+    shard_rows: Count = 500
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("not a text encoding that Python knows") from None
+        return encoding
+
+
+class LabelSettings(Section):
+    patterns: bool = True
+    per_entity: Literal["all", "one"] = "all"
+
+
+class TopicSettings(Section):
+    source: Text = "graph"
+    typical_concepts: Annotated[int, Field(ge=1, le=2000)] = 100
+    min_topics: Annotated[int, Field(ge=2)] = 8
+    max_topics: Annotated[int, Field(ge=2)] = 30
+    word_weight: Share = 0.7
+    max_entities: Count = 100_000
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_topics > self.max_topics:
+            raise ValueError("topics.min_topics is above topics.max_topics")
+        return self
+
+
+class Schedule(Section):
+    """How one network is optimised. `batch_size` is per worker."""
+
+    epochs: Count = 2
+    min_steps: Annotated[int, Field(ge=0)] = 250
+    batch_size: Count = 16
+    learning_rate: Rate = 1e-4
+    weight_decay: Share = 0.01
+    decay: Literal["linear", "none"] = "linear"
+    dropout: Dropout = 0.1
+    attention_dropout: Dropout = 0.0  # Any other value rules out fused attention on CPUs.
+
+
+class ClassifierSettings(Schedule):
+    epochs: Count = 5
+    batch_size: Count = 32
+    learning_rate: Rate = 2e-3
+    layers: Count = 1
+    width: Count = 64
+    heads: Count = 4
+    max_tokens: Annotated[int, Field(ge=8, le=512)] = 64
+    max_entities: Count = 40_000
+    token_dropout: Dropout = 0.2
+
+    @model_validator(mode="after")
+    def _divisible(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("classifier.width must be a multiple of classifier.heads")
+        return self
+
+
+class ExtractorSettings(Schedule):
+    encoder: Text = "auto"
+    layers: Count | None = None
+    head: Literal["conditional", "softmax"] = "conditional"
+    head_learning_rate: Rate = 2e-3
+    start_weight: Rate = 0.3
+    freeze_embeddings: bool = True
+    training_topics: Literal["held_out", "graph"] = "held_out"
+    augment: bool = True
+    window_tokens: Count = 128
+    max_span_tokens: Count = 16
+    whole_words: bool = True
+    threshold: Threshold | None = None
+
+    @model_validator(mode="after")
+    def _spans_fit(self) -> Self:
+        if self.window_tokens < 3 * self.max_span_tokens:
+            raise ValueError("extractor.window_tokens must be at least 3 times extractor.max_span_tokens")
+        return self
+
+
+class TrainSettings(Section):
+    max_entities: Count = 10_000
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    device: Device = "auto"
+    workers: Count = 1
+    engine: Literal["torch", "deepspeed"] = "torch"
+    zero_stage: Annotated[int, Field(ge=0, le=3)] = 2
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+class CompleteSettings(Section):
+    threshold: Threshold | None = None
+    candidate_floor: Rate = DEFAULT_FLOOR
+    max_chars: Count = DEFAULT_MAX_CHARS
+    device: Device = "auto"
+    workers: Count | None = None
+    workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
+    batch_tokens: Count = 32_768
+    gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
+
+
+class Settings(Section):
+    input: InputSettings = InputSettings()
+    labels: LabelSettings = LabelSettings()
+    topics: TopicSettings = TopicSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
+    extractor: ExtractorSettings = ExtractorSettings()
+    train: TrainSettings = TrainSettings()
+    complete: CompleteSettings = CompleteSettings()
+
+
+def load_settings(file: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
+    """Read and check the settings. Any error names its key."""
+    values = dict(flatten(_read_file(file))) if file else {}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise KpceError(f"--set takes key=value, not {override!r}.")
+        values[key.strip()] = None if value == "null" else value
+    known = dict(flatten(Settings().model_dump()))
+    tree: dict[str, Any] = {}
+    for key, setting in values.items():
+        if key in known:
+            *sections, leaf = key.split(".")
+            node = tree
+            for section in sections:
+                node = node.setdefault(section, {})
+            node[leaf] = setting
+        elif setting is not None or not any(name.startswith(f"{key}.") for name in known):
+            close = difflib.get_close_matches(key, known, n=1)
+            raise KpceError(f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        faults = (
+            f"Invalid setting {'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}."
+            for fault in error.errors()
+        )
+        raise KpceError("\n".join(faults)) from None
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield nested settings under their dotted keys."""
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", None if value == {} else value
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        tree = yaml.safe_load(file.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise KpceError(f"Cannot read the settings in {file}: {error}") from None
+    if not isinstance(tree, dict):
+        raise KpceError(f"{file} must hold sections of settings, such as 'train:'.")
+    return tree

@@ -1,0 +1,5 @@
+"""The error that a user can act on."""
+
+
+class KpceError(Exception):
+    """A fault in the input, settings or folders. Its message names the cause."""

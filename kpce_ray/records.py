@@ -1,0 +1,68 @@
+"""The values that pass between stages.
+
+Offsets count code points of the abstract as given, end exclusive: `concept == abstract[start:end]`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+Status: TypeAlias = Literal["ok", "no_concepts", "no_text", "truncated", "unreadable_text"]
+
+OnProgress: TypeAlias = Callable[[str, int, int | None], None]
+"""Called with a stage's name, the work done so far, and its total where that is known."""
+
+DEFAULT_MAX_CHARS = 20_000
+DEFAULT_FLOOR = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    """A row of the user's table. `concepts` are the ones that the graph already holds."""
+
+    id: str
+    name: str | None
+    abstract: str | None
+    concepts: tuple[str, ...] = ()
+    source: str = ""
+    line: int = 0
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.abstract and not self.abstract.isspace())
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A record that could not be read, with the start of its text."""
+
+    source: str
+    line: int
+    reason: str
+    record: str
+
+
+@dataclass(frozen=True, slots=True)
+class Concept:
+    """A phrase of the abstract that says what the entity is."""
+
+    concept: str
+    start: int
+    end: int
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a model found for one entity, best first.
+
+    `concepts` reach the threshold; `candidates` also holds those between the floor and it.
+    """
+
+    status: Status
+    topic: str | None = None
+    concepts: tuple[Concept, ...] = ()
+    candidates: tuple[Concept, ...] = ()
+    chars_read: int = 0
+    truncated: bool = False

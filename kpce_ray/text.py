@@ -1,0 +1,58 @@
+"""Words, sentences and subjects, found without any model's vocabulary."""
+
+import unicodedata
+from itertools import pairwise
+
+import regex
+
+from kpce_ray.records import Span
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"[\w--[{_UNSPACED}]]+"
+_JOINER = r"[-‐‑'’&]|\.(?=[\p{Ll}\d])|(?<=\b\p{Lu})\."
+
+WORD = regex.compile(rf"(?:{_LETTERS}|[{_UNSPACED}]\p{{M}}*)(?:(?:{_JOINER}){_LETTERS})*[+#]*", regex.V1)
+"""A word, such as `singer-songwriter`, `R&B` or `C++`. In scripts without spaces, one character."""
+
+_HAN = regex.compile(r"\p{Han}")
+_ABBREVIATION = r"\b(?:\p{L}|St|Mt|Dr|Mr|Mrs|Ms|Jr|Sr|Inc|Ltd|Co|Corp|Bros|No|vs|lit|ca|Prof|Rev|Gen|Lt)"
+_SENTENCE_END = regex.compile(
+    rf"[。！？][”’」）]?\s*|\.(?<!{_ABBREVIATION}\.)[\"”’)]?\s+(?=[\"“‘(]?[\p{{Lu}}\p{{Lo}}])"
+    r"|\.(?<=\p{Ll}{3}\.)(?=\p{Lu}\p{Ll})|\n\s*\n\s*"
+)
+_SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
+_MAX_SUBJECT_CHARS = 200
+
+
+def sentences(text: str) -> list[Span]:
+    """Split text into sentences that together cover all of it."""
+    cuts = {0, len(text), *(match.end() for match in _SENTENCE_END.finditer(text))}
+    return list(pairwise(sorted(cuts)))
+
+
+def subject(name: str | None, abstract: str) -> str:
+    """What the abstract is about: the entity's name or, without one, the opening words."""
+    if name and name.strip():
+        return name.strip()[:_MAX_SUBJECT_CHARS]
+    return _SUBJECT_END.split(abstract.lstrip()[:_MAX_SUBJECT_CHARS], maxsplit=1)[0].strip()
+
+
+def is_chinese(text: str) -> bool:
+    """Whether Han characters make up most of the words."""
+    opening = text[:1000]
+    return 2 * len(_HAN.findall(opening)) > len(WORD.findall(opening))
+
+
+def concept_key(concept: str) -> str:
+    """A form in which spellings of one concept are equal: case, hyphens and plurals are folded."""
+    folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'")
+    return " ".join(_singular(word) for word in regex.split(r"[\s_‐-]+", folded) if word)
+
+
+def _singular(word: str) -> str:
+    """Map a regular plural and its singular to one stem, which need not be a word."""
+    if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is")):
+        word = word[:-1]
+    if word.endswith("ie"):
+        return word[:-2] + "y"
+    return word[:-1] if word.endswith(("sse", "xe", "che", "she", "use", "oe")) else word
