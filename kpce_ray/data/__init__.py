@@ -1,0 +1,1 @@
+"""Readers, distant labels, topics and the output tables."""

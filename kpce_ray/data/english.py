@@ -1,0 +1,206 @@
+"""Hearst patterns and noun phrases for English."""
+
+from collections.abc import Iterator
+
+import regex
+from textblob.en import lexicon, parser
+
+from kpce_ray.data.phrases import Grammar, Phrase, Word
+from kpce_ray.text import WORD, sentences
+
+_TOKEN = regex.compile(rf"{WORD.pattern}|\S", regex.V1)
+_KINDS = {
+    **dict.fromkeys(["NN", "NNS", "FW", "VB", "VBP", "UH", "SYM"], "noun"),
+    **dict.fromkeys(["NNP", "NNPS"], "name"),
+    **dict.fromkeys(["VBD", "VBG", "VBN"], "participle"),
+    **dict.fromkeys(["RB", "RBR", "RBS", "JJR", "JJS", "CD"], "degree"),
+    "JJ": "adjective",
+    "VBZ": "verb",
+}
+_CONTENT = {"noun", "name", "adjective", "participle", "degree"}
+
+_COPULAS = {"is", "was", "are", "were", "remains", "denotes", "describes"}
+_ARTICLES = {"a", "an", "the", "any"}
+_PRONOUNS = {"it", "he", "she", "they"}
+_DENIALS = {"not", "never", "no", "neither", "nor", "hardly"}
+_FUNCTION_WORDS = _COPULAS | _DENIALS | {"be", "been", "being", "has", "have", "had", "such", "including"}
+_FUNCTION_WORDS |= {"due", "other", "own", "same", "next", "near", "like", "located", "situated", "one"}
+
+# Heads that say nothing alone. The concept of "a type of fish" follows the "of".
+_TRANSPARENT = {"type", "kind", "form", "sort", "variety", "class", "subtype", "example", "piece", "category"}
+_EMPTY = _TRANSPARENT | {"name", "part", "member", "one", "number", "use", "thing", "set", "range", "result"}
+# Heads that are concepts and are followed by another: "a species of frog".
+_RANKS = {"species", "subspecies", "genus", "breed", "brand", "style", "genre", "family", "group"}
+# Modifiers that rank or praise, and so do not make a narrower concept.
+_OPINIONS = set(
+    "first second third fourth fifth sixth seventh eighth ninth tenth last only main major popular common "
+    "famous well-known notable important significant leading prominent former current particular specific "
+    "certain typical general various upcoming debut".split()
+)
+
+
+def _kind(word: str, tag: str) -> str:
+    if not WORD.match(word):
+        return "punctuation"
+    if word in _FUNCTION_WORDS:
+        return "function"
+    if word.isupper() and len(word) > 1:
+        return "name"
+    # The tagger takes every hyphenated word that it does not know for an adjective.
+    if "-" in word and word not in lexicon and lexicon.get(word.rpartition("-")[2]) in ("NN", "NNS"):
+        return "noun"
+    return _KINDS.get(tag.partition("|")[0], "function")
+
+
+def is_english(text: str) -> bool:
+    """Whether most of the lower-case words are English ones."""
+    words = [word for word in WORD.findall(text[:1000]) if word.islower()]
+    return 3 * sum(word in lexicon for word in words) >= 2 * len(words)
+
+
+class English(Grammar):
+    def __init__(self, text: str, subject: str) -> None:
+        matches = list(_TOKEN.finditer(text))
+        tags = parser.find_tags([match[0] for match in matches])
+        words = [Word(m[0], m.start(), m.end(), _kind(m[0], tag)) for m, (_, tag) in zip(matches, tags, strict=True)]
+        super().__init__(text, subject, words)
+        self._names = {word.casefold() for word in WORD.findall(subject)} - _ARTICLES
+
+    def definitions(self) -> Iterator[Phrase]:
+        for number, (start, end) in enumerate(sentences(self.text)):
+            indices = self.between(start, end)
+            if indices and self._lower(indices[0]) == "as" and self._lower(indices[0] + 1) in ("a", "an"):
+                yield from self._role(indices[0] + 2)
+            copula = next((i for i in indices if self._is_copula(i)), None)
+            if copula is not None and (number == 0 or self._names_entity(indices[0], copula)):
+                yield from self._complement(copula)
+
+    def ends_phrase(self, index: int) -> bool:
+        following = self.word(index + 1)
+        return self.kind(index + 1) not in ("noun", "name") or following.isupper()  # An abbreviation.
+
+    def is_predicated(self, index: int) -> bool:
+        first = self._phrase_start(index)
+        return self._lower(first - 1) in ("a", "an") and self._lower(first - 2) in {
+            *_COPULAS,
+            "as",
+            ",",
+            "and",
+        }
+
+    def is_empty(self, index: int) -> bool:
+        return self._lower(index).removesuffix("s") in _EMPTY
+
+    def narrower_starts(self, phrase: Phrase) -> list[int]:
+        starts = [phrase.last]
+        for index in range(phrase.last - 1, phrase.first - 1, -1):
+            if self.kind(index) == "degree" or self._lower(index) in _OPINIONS:
+                break
+            inside_name = index > phrase.first and self._capital(index) and self._capital(index - 1)
+            after_adverb = index > phrase.first and self._lower(index - 1).endswith("ly")
+            if not inside_name and not after_adverb:
+                starts.append(index)
+        return starts
+
+    def _lower(self, index: int) -> str:
+        return self.word(index).lower()
+
+    def _capital(self, index: int) -> bool:
+        return self.word(index).istitle()
+
+    def _is_copula(self, index: int) -> bool:
+        word = self._lower(index)
+        defines = word in _COPULAS or (word in ("refers", "refer") and self._lower(index + 1) == "to")
+        return defines and self._lower(index - 1) not in ("which", "that", "who", "there", "name")
+
+    def _names_entity(self, first: int, copula: int) -> bool:
+        """Whether the words before a later sentence's verb are the entity or its pronoun."""
+        words = {self._lower(i) for i in range(first, copula)} - _ARTICLES - {"also"}
+        return bool(words) and words <= self._names | _PRONOUNS
+
+    def _role(self, index: int) -> Iterator[Phrase]:
+        """The pattern "As a Y, X ..."."""
+        phrase = self._noun_phrase(index)
+        if phrase and self.word(phrase.last + 1) == "," and self._names_entity(phrase.last + 2, phrase.last + 3):
+            yield phrase
+
+    def _complement(self, copula: int) -> Iterator[Phrase]:
+        """The patterns "X is a Y", "X is one of the Y" and "X refers to Y"."""
+        index = copula + (2 if self._lower(copula).startswith("refer") else 1)
+        while self.kind(index) == "degree" and not self.word(index)[0].isdigit():
+            index += 1
+        if self._lower(index) in ("one", "any") and self._lower(index + 1) == "of":
+            yield from self._phrases(index + 2)
+        elif self._lower(index) in _ARTICLES:
+            yield from self._phrases(index)
+        elif self._lower(copula) not in ("is", "was") and self.kind(index) in ("noun", "adjective", "name"):
+            phrase = self._noun_phrase(index)
+            if phrase and self.word(phrase.last).endswith("s"):
+                yield phrase
+
+    def _phrases(self, index: int) -> Iterator[Phrase]:
+        """A noun phrase, and those that "and", a comma or "type of" tie to it."""
+        listed = False
+        while True:
+            has_article = self._lower(index) in _ARTICLES
+            phrase = self._noun_phrase(index + has_article)
+            if phrase is None or self.word(phrase.last).endswith(("'s", "’s")):
+                return
+            head, link = self._lower(phrase.last), self._lower(phrase.last + 1)
+            is_adjective = self.kind(phrase.last) in ("adjective", "name", "participle")
+            if not (is_adjective and link in (",", "and", "or")):
+                # After a comma, a bare phrase that ends no list is as often a new clause.
+                sure = phrase.sure and not (listed and link not in (",", "and", "or", ".", ""))
+                if not self.is_empty(phrase.last):
+                    yield phrase._replace(sure=sure)
+                listed = link == ","
+            index = phrase.last + 2
+            if link == "," and self._lower(index) in ("and", "or"):
+                index, listed = index + 1, False
+            elif link == "of" and (head in _RANKS or head.removesuffix("s") in _TRANSPARENT):
+                if self._lower(index) == "the":
+                    return
+            elif link not in (",", "and", "or"):
+                return
+            # "is a drug and works by ..." goes on with a verb, not with another phrase.
+            is_verb = self.kind(index) in ("participle", "degree", "verb")
+            is_verb |= self.word(index).endswith("s") and not head.endswith("s") and self.ends_phrase(index)
+            if is_verb and link != "of" and not is_adjective:
+                return
+
+    def _noun_phrase(self, first: int) -> Phrase | None:
+        """The modifiers and head that start at a word."""
+        first += self.word(first) in ('"', "“")
+        last, after_noun = None, False
+        index = first
+        while self.kind(index) in _CONTENT or (self.kind(index) == "verb" and self.kind(index + 1) == "function"):
+            kind = self.kind(index)
+            if after_noun and kind != "noun":
+                # "antibody targeting CD20" ends here; "image processing software" does not.
+                if kind == "participle" and self.kind(index + 1) in ("noun", "adjective"):
+                    return Phrase(first, self._run_end(index), sure=False)
+                if kind in ("participle", "degree") or self.kind(index + 1) not in ("noun", "adjective"):
+                    break
+            last, after_noun = index, kind == "noun"
+            index += 1
+        while last is not None and last > first and self.kind(last) in ("participle", "degree"):
+            if self.word(last).endswith("ing") and self.kind(last - 1) == "adjective":
+                break
+            last -= 1
+        if last is None or self.kind(last) == "degree":
+            return None
+        return Phrase(first, last, sure=self.kind(last) == "noun")
+
+    def _run_end(self, index: int) -> int:
+        while self.kind(index + 1) in ("noun", "adjective"):
+            index += 1
+        return index
+
+    def _phrase_start(self, index: int) -> int:
+        while self.kind(index - 1) in _CONTENT:
+            index -= 1
+        return index
+
+    def phrase_around(self, first: int, last: int) -> Phrase:
+        start = self._phrase_start(first)
+        return Phrase(start if self._lower(start - 1) in ("a", "an") else first, last)

@@ -1,0 +1,128 @@
+"""Cuts the input into shards, and checks the whole of it before any work starts."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kpce_ray.config import InputSettings
+from kpce_ray.data.readers import read_records
+from kpce_ray.data.sources import Source
+from kpce_ray.errors import KpceError
+from kpce_ray.records import Entity, Reject
+from kpce_ray.storage import fingerprint
+
+_MAX_SHARD_CHARS = 16 * 2**20
+_REJECTS_SHOWN = 3
+_NO_TEXT = 2**64 - 1
+
+
+@dataclass
+class Shard:
+    """Consecutive records of one file. The same input and settings always give the same shards."""
+
+    name: str
+    entities: list[Entity] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+
+    def digest(self) -> str:
+        rows = [(e.id, e.name, e.abstract, e.concepts) for e in self.entities]
+        content = json.dumps([rows, [(r.source, r.line, r.reason) for r in self.rejects]])
+        return hashlib.sha256(content.encode()).hexdigest()
+
+
+def read_shards(number: int, source: Source, settings: InputSettings) -> Iterator[Shard]:
+    """Stream the shards of the input's file `number`."""
+    count = chars = 0
+    shard = Shard(f"{number:05d}-{count:06d}")
+    for record in read_records(source, settings):
+        if isinstance(record, Reject):
+            shard.rejects.append(record)
+            chars += len(record.record)
+        else:
+            shard.entities.append(record)
+            chars += len(record.abstract or "") + len(record.name or "") + sum(map(len, record.concepts))
+        if len(shard.entities) + len(shard.rejects) >= settings.shard_rows or chars >= _MAX_SHARD_CHARS:
+            yield shard
+            count, chars = count + 1, 0
+            shard = Shard(f"{number:05d}-{count:06d}")
+    if shard.entities or shard.rejects:
+        yield shard
+
+
+def _id_hash(entity: Entity) -> int:
+    return int.from_bytes(hashlib.blake2b(entity.id.encode(), digest_size=8).digest())
+
+
+def sample_rank(entity: Entity) -> int:
+    """An entity's place in the queue for training: a fixed shuffle, with those that have concepts first."""
+    return (_id_hash(entity) >> 2 | (not entity.concepts) << 62) if entity.has_text else _NO_TEXT
+
+
+@dataclass(frozen=True)
+class ShardSummary:
+    """What the driver keeps of a shard: 16 bytes an entity."""
+
+    name: str
+    digest: str
+    id_hashes: np.ndarray
+    ranks: np.ndarray
+    rejects: int
+    first_rejects: list[Reject]
+
+    @classmethod
+    def of(cls, shard: Shard) -> "ShardSummary":
+        hashes, ranks = (np.array([key(e) for e in shard.entities], dtype=np.uint64) for key in (_id_hash, sample_rank))
+        return cls(shard.name, shard.digest(), hashes, ranks, len(shard.rejects), shard.rejects[:1])
+
+
+class Survey:
+    """An input that has been read through once, and found fit to use."""
+
+    def __init__(self, sources: list[Source], settings: InputSettings, summaries: Sequence[ShardSummary]) -> None:
+        self.sources, self.settings = sources, settings
+        self._summaries = sorted(summaries, key=lambda summary: summary.name)
+        self.digests = {summary.name: summary.digest for summary in self._summaries}
+        self.fingerprint = fingerprint(self.digests)
+        self.entities = sum(len(summary.id_hashes) for summary in summaries)
+        self.rejects = sum(summary.rejects for summary in summaries)
+        self._check_rejects()
+        if not self.entities:
+            raise KpceError(f"There are no entities in {', '.join(source.name for source in sources)[:500]}.")
+        self._check_ids()
+
+    def sample(self, size: int) -> tuple[int, int]:
+        """The highest `sample_rank` in a sample of at most `size` entities with text, and the sample's size."""
+        ranks = np.sort(np.concatenate([summary.ranks for summary in self._summaries]))[:size]
+        ranks = ranks[ranks != _NO_TEXT]
+        if not len(ranks):
+            raise KpceError(f"No entity has any text in the column {self.settings.columns.abstract!r}.")
+        return int(ranks[-1]), len(ranks)
+
+    def _check_rejects(self) -> None:
+        records = self.entities + self.rejects
+        if self.rejects > self.settings.max_reject_rate * records:
+            shown = [reject for summary in self._summaries for reject in summary.first_rejects][:_REJECTS_SHOWN]
+            raise KpceError(
+                f"{self.rejects:,} of {records:,} records are unreadable, which is above the reject rate of "
+                f"{self.settings.max_reject_rate:g} (input.max_reject_rate). Among them:"
+                + "".join(f"\n  {reject.source} line {reject.line}: {reject.reason}" for reject in shown)
+            )
+
+    def _check_ids(self) -> None:
+        hashes = np.sort(np.concatenate([summary.id_hashes for summary in self._summaries]))
+        repeats = hashes[1:][hashes[1:] == hashes[:-1]]
+        # Reading again names the id, and tells a true repeat from two ids with one hash.
+        for suspects in (set(repeats[start : start + 1000].tolist()) for start in range(0, len(repeats), 1000)):
+            places: dict[str, str] = {}
+            for record in (r for source in self.sources for r in read_records(source, self.settings)):
+                if isinstance(record, Entity) and _id_hash(record) in suspects:
+                    place = f"{record.source} line {record.line}"
+                    if record.id in places:
+                        raise KpceError(
+                            f"The id {record.id!r} is repeated: {places[record.id]} and {place}. "
+                            f"Each entity needs one row. Rows that repeat an id: {len(repeats):,}."
+                        )
+                    places[record.id] = place

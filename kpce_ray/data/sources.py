@@ -1,0 +1,110 @@
+"""Finds the input's files and opens them, whatever they are packed in."""
+
+import bz2
+import gzip
+import lzma
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from kpce_ray.config import InputSettings
+from kpce_ray.errors import KpceError
+
+_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
+_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_CODECS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+_ARCHIVES = (".tar", ".tgz", ".zip")
+_NOTES = ("readme", "license", "licence", "notice")
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file. `name` is its path within the input, so moving the input changes nothing."""
+
+    path: Path
+    name: str
+
+
+def find_sources(entities: Path, settings: InputSettings) -> list[Source]:
+    """The file itself, or a folder's files in a fixed order."""
+    if entities.is_file():
+        sources = [Source(entities, entities.name)]
+    elif entities.is_dir():
+        sources = [source for source in sorted(_walk(entities, ""), key=lambda s: s.name) if _is_data(source.name)]
+    else:
+        raise KpceError(f"There is no file or folder {entities}.")
+    if not sources:
+        raise KpceError(f"{entities} holds no input files.")
+    for source in sources:
+        if _suffixes(source.name)[0] not in _ARCHIVES:
+            _format(source.name, settings)
+    return sources
+
+
+def open_tables(source: Source, settings: InputSettings) -> Iterator[tuple[str, str, IO[bytes]]]:
+    """Yield the name, format and decompressed bytes of each table in a file. Only archives have several."""
+    with source.path.open("rb") as file:
+        for name, stream in _members(source.name, file):
+            yield name, _format(name, settings), _decompressed(name, stream)
+
+
+def _walk(folder: Path, prefix: str) -> Iterator[Source]:
+    for path in folder.iterdir():
+        if path.is_dir():
+            yield from _walk(path, f"{prefix}{path.name}/")
+        else:
+            yield Source(path, prefix + path.name)
+
+
+def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    suffix = _suffixes(name)[0]
+    if suffix == ".zip":
+        with zipfile.ZipFile(file) as archive:
+            for entry in archive.infolist():
+                if not entry.is_dir() and _is_data(entry.filename):
+                    yield f"{name}/{entry.filename}", archive.open(entry)
+    elif suffix in _ARCHIVES:
+        with tarfile.open(fileobj=_decompressed(name, file)) as tar:
+            for member in tar:
+                if member.isfile() and _is_data(member.name) and (stream := tar.extractfile(member)):
+                    yield f"{name}/{member.name}", stream
+    else:
+        yield name, file
+
+
+def _decompressed(name: str, stream: IO[bytes]) -> IO[bytes]:
+    codec = _suffixes(name)[1]
+    return _CODECS[codec](stream) if codec else stream
+
+
+def _is_data(name: str) -> bool:
+    """Whether a file is meant as data, unlike `_SUCCESS`, `.DS_Store` or a README."""
+    path = PurePosixPath(name.lower())
+    is_note = path.stem in _NOTES and path.suffix not in _FORMATS
+    return not is_note and not any(part.startswith((".", "_", "~$")) for part in path.parts)
+
+
+def _suffixes(name: str) -> tuple[str, str]:
+    """The extensions that give a file's format and its compression."""
+    path = PurePosixPath(name.lower())
+    return (path.with_suffix("").suffix, path.suffix) if path.suffix in _CODECS else (path.suffix, "")
+
+
+def _format(name: str, settings: InputSettings) -> str:
+    found = _FORMATS.get(_suffixes(name)[0]) if settings.format == "auto" else settings.format
+    if found is None:
+        raise KpceError(
+            f"Cannot tell the format of {name}. Input is .parquet, .jsonl, .csv or .tsv: "
+            "rename or remove the file, or set input.format."
+        )
+    return found

@@ -1,0 +1,99 @@
+"""The three output tables, and how a shard's results become their files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kpce_ray.data.shards import Shard
+from kpce_ray.records import Concept, Result
+from kpce_ray.storage import write_atomically
+from kpce_ray.text import concept_key
+
+_SPAN = [("concept", pa.string()), ("start", pa.int32()), ("end", pa.int32()), ("score", pa.float32())]
+_ENTITY = [("entity_id", pa.string()), ("entity_name", pa.string())]
+_ORIGIN = [("source", pa.string()), ("line", pa.int64())]
+SCHEMAS = {
+    "edges": pa.schema([*_ENTITY, *_SPAN, ("topic", pa.string()), ("known", pa.bool_())]),
+    "entities": pa.schema(
+        [
+            *_ENTITY,
+            ("status", pa.string()),
+            ("topic", pa.string()),
+            ("candidates", pa.list_(pa.struct([*_SPAN, ("known", pa.bool_())]))),
+            ("truncated", pa.bool_()),
+            ("chars_read", pa.int32()),
+            *_ORIGIN,
+        ]
+    ),
+    "rejects": pa.schema([*_ORIGIN, ("reason", pa.string()), ("record", pa.string())]),
+}
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What was written for a shard: the rows in each file, and counts for the manifest."""
+
+    files: dict[str, int]
+    counts: dict[str, int]
+
+
+def write_table(folder: Path, table: str, part: str, rows: list[dict[str, Any]]) -> str:
+    """Write one file of a table, and return its path within `folder`."""
+    file = f"{table}/part-{part}.parquet"
+    with write_atomically(folder / file) as stream:
+        pq.write_table(pa.Table.from_pylist(rows, SCHEMAS[table]), stream, compression="zstd")
+    return file
+
+
+def write_shard(folder: Path, part: str, shard: Shard, results: Sequence[Result]) -> Receipt:
+    edges, entities = [], []
+    for entity, result in zip(shard.entities, results, strict=True):
+        known = {concept_key(concept) for concept in entity.concepts}
+        shared = {"entity_id": entity.id, "entity_name": entity.name, "topic": result.topic}
+        candidates = {concept: _span(concept, known) for concept in result.candidates}
+        edges += [shared | candidates[concept] for concept in result.concepts]
+        entities.append(
+            {
+                **shared,
+                "status": result.status,
+                "candidates": list(candidates.values()),
+                "truncated": result.truncated,
+                "chars_read": result.chars_read,
+                "source": entity.source,
+                "line": entity.line,
+            }
+        )
+    tables = {"edges": edges, "entities": entities, "rejects": [asdict(reject) for reject in shard.rejects]}
+    counts = Counter[str](result.status for result in results)
+    counts.update({table: len(rows) for table, rows in tables.items()}, new_edges=sum(not e["known"] for e in edges))
+    return Receipt(
+        {write_table(folder, table, part, rows): len(rows) for table, rows in tables.items() if rows},
+        dict(counts),
+    )
+
+
+def _span(found: Concept, known: set[str]) -> dict[str, Any]:
+    is_known = bool(known) and concept_key(found.concept) in known
+    return {
+        "concept": found.concept,
+        "start": found.start,
+        "end": found.end,
+        "score": found.score,
+        "known": is_known,
+    }
+
+
+def sample_edges(out: Path, files: Sequence[str], entities: int = 5) -> dict[str, list[str]]:
+    """The new concepts of the first few entities that have some, under the entity's name or id."""
+    found: dict[str, list[str]] = {}
+    for file in [file for file in files if file.startswith("edges/")][:entities]:
+        for edge in pq.read_table(out / file).slice(0, 1000).to_pylist():
+            key = edge["entity_name"] or edge["entity_id"]
+            if not edge["known"] and (key in found or len(found) < entities):
+                found.setdefault(key, []).append(edge["concept"])
+    return found
