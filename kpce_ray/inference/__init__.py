@@ -1,0 +1,1 @@
+"""The one extraction path: window, batch, run, decode."""

@@ -1,0 +1,53 @@
+"""What a runtime does, and the one for CPUs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import onnxruntime
+
+from kpce_ray.errors import KpceError
+from kpce_ray.inference.windows import Row
+from kpce_ray.models.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
+
+
+class Runtime(Protocol):
+    """Runs the two networks. A row's result must not depend on the other rows."""
+
+    def topics(self, rows: Sequence[np.ndarray]) -> list[int]: ...
+
+    def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        """For each row, the span scores of its text tokens: [tokens, widths]."""
+        ...
+
+
+class OnnxRuntime:
+    """Runs one row at a time.
+
+    int8 scales activations over the whole input, so rows in one batch would change each other's results.
+    On a CPU, batches are no faster anyway.
+    """
+
+    def __init__(self, folder: Path, threads: int = 0) -> None:
+        self._classifier = _session(folder / CLASSIFIER_GRAPH, 1)
+        self._extractor = _session(folder / EXTRACTOR_GRAPH, threads)
+
+    def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
+        return [int(self._classifier.run(None, {"ids": ids[None]})[0].argmax()) for ids in rows]
+
+    def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
+        return [self._score(row) for row in rows]
+
+    def _score(self, row: Row) -> np.ndarray:
+        [scores] = self._extractor.run(None, {"ids": row.ids[None], "is_text": row.is_text[None]})
+        return scores[0, row.text_start : row.text_stop]
+
+
+def _session(file: Path, threads: int) -> onnxruntime.InferenceSession:
+    if not file.is_file():
+        raise KpceError(f"The model folder is incomplete: {file} is missing.")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,62 @@
+"""Writes a model folder's networks as ONNX graphs that take one row at a time."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import Tensor, nn
+
+from kpce_ray.models.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, Card
+from kpce_ray.models.networks import SpanExtractor, read_classifier, read_extractor
+
+
+class _Scores(nn.Module):
+    def __init__(self, extractor: SpanExtractor) -> None:
+        super().__init__()
+        self.extractor = extractor
+
+    def forward(self, ids: Tensor, is_text: Tensor) -> Tensor:
+        return self.extractor.scores(ids, is_text)
+
+
+def export_graphs(folder: Path, card: Card) -> None:
+    """Export both networks in fp32."""
+    ids = torch.ones((1, 7), dtype=torch.int64)
+    _export(read_classifier(folder, card), {"ids": ids}, folder / CLASSIFIER_GRAPH)
+    extractor = _Scores(read_extractor(folder, card))
+    _export(extractor, {"ids": ids, "is_text": ids.clone()}, folder / EXTRACTOR_GRAPH)
+
+
+def quantize(source: Path, target: Path) -> None:
+    """Write a graph again with int8 matrix products."""
+    model = onnx.load(source)
+    del model.graph.value_info[:]
+    logging.disable(logging.WARNING)
+    try:
+        # Seven-bit weights cannot overflow on CPUs without VNNI, so the file suits every machine.
+        quantize_dynamic(
+            model,
+            target,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _export(network: nn.Module, inputs: dict[str, Tensor], file: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network.eval(),
+            tuple(inputs.values()),
+            file,
+            input_names=list(inputs),
+            dynamic_shapes=[{1: torch.export.Dim.DYNAMIC} for _ in inputs],
+            external_data=False,
+            verbose=False,
+        )
