@@ -1,0 +1,1 @@
+"""What is trained and run, as plain callables that know nothing of Ray."""

@@ -1,0 +1,82 @@
+"""What is settled before any network trains: the encoder, the topics and the validation split."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from kpce_ray.config import Settings
+from kpce_ray.data.induction import induce_topics
+from kpce_ray.data.labels import Labelled
+from kpce_ray.data.topics import Topics, read_topics
+from kpce_ray.errors import KpceError
+from kpce_ray.inference.windows import MAX_FRAME_TOKENS, Framer
+from kpce_ray.models import encoders
+from kpce_ray.models.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
+from kpce_ray.models.pieces import Pieces
+
+_LANGUAGE_SAMPLE = 1000
+_MAX_CLASSIFIER_VOCABULARY = 32_768
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`start` is a pre-trained encoder, or a model folder to adapt. `tokenizer` is its JSON."""
+
+    settings: Settings
+    card: Card
+    topics: Topics
+    start: encoders.Encoder | Path
+    tokenizer: str
+
+    def framer(self) -> Framer:
+        return Framer(Pieces(Tokenizer.from_str(self.tokenizer)), self.card)
+
+
+def make_plan(sample: Sequence[Labelled], settings: Settings, init: Path | None = None) -> Plan:
+    """Choose the encoder and the topics from a sample of labelled entities."""
+    texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
+    if init:
+        card, pieces = read_card(init), Pieces.read(init / TOKENIZER)
+        encoders.check_readable(str(init), pieces, texts)
+        return Plan(settings, card, read_topics(init / TOPICS), init, pieces.tokenizer.to_str())
+
+    extractor, classifier = settings.extractor, settings.classifier
+    encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
+    encoder = replace(encoder, layers=extractor.layers or encoder.layers)
+    pieces = Pieces(encoders.load_tokenizer(encoder.name))
+    encoders.check_readable(encoder.name, pieces, texts)
+    room = encoders.max_positions(encoder.name) - MAX_FRAME_TOKENS - 16  # Batches pad to a multiple of 16.
+    if extractor.window_tokens > room:
+        raise KpceError(f"Invalid setting extractor.window_tokens: {encoder.name} has room for {room}.")
+
+    if settings.topics.source == "graph":
+        training = [entity for entity in sample if not is_validation(entity, settings)]
+        topics = induce_topics(training, settings.topics, settings.train.seed)
+    else:
+        topics = read_topics(settings.topics.source)
+    vocabulary = min(pieces.tokenizer.get_vocab_size(), _MAX_CLASSIFIER_VOCABULARY)
+    card = Card(
+        encoder=encoder.name,
+        head=extractor.head,
+        window_tokens=extractor.window_tokens,
+        max_span_tokens=extractor.max_span_tokens,
+        whole_words=extractor.whole_words,
+        prompts=[topic.name for topic in topics.topics],
+        classifier=ClassifierShape(
+            vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
+        ),
+    )
+    return Plan(settings, card, topics, encoder, pieces.tokenizer.to_str())
+
+
+def draw(entity: Labelled, purpose: str, seed: int) -> float:
+    """A number from 0 to 1 that is fixed for an abstract, so that its copies fall on one side of a split."""
+    digest = hashlib.blake2b(f"{seed}:{purpose}:{entity.text}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) / 2**64
+
+
+def is_validation(entity: Labelled, settings: Settings) -> bool:
+    return draw(entity, "validation", settings.train.seed) < settings.train.validation_share

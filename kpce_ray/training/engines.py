@@ -1,0 +1,97 @@
+"""Engines step a network: with plain torch, or with DeepSpeed."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+
+from kpce_ray.config import TrainSettings
+from kpce_ray.training import group
+
+_MAX_GRADIENT_NORM = 1.0
+
+
+class Engine(Protocol):
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...] | Tensor:
+        """The network's forward pass."""
+        ...
+
+    def step(self, loss: Tensor) -> None: ...
+
+    def weights(self) -> dict[str, Tensor]:
+        """The whole trainable parameters, in fp32 on the CPU. All workers must call it together."""
+        ...
+
+
+def start_engine(
+    network: nn.Module, optimizer: Optimizer, batch_size: int, device: torch.device, settings: TrainSettings
+) -> Engine:
+    bf16 = settings.precision == "bf16" or (settings.precision == "auto" and _has_fast_bf16(device))
+    if settings.engine == "deepspeed":
+        return DeepSpeedEngine(network, optimizer, batch_size, settings.zero_stage, bf16)
+    return TorchEngine(network, optimizer, device, bf16)
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+class TorchEngine:
+    def __init__(self, network: nn.Module, optimizer: Optimizer, device: torch.device, bf16: bool) -> None:
+        self._network, self._optimizer, self._device, self._bf16 = network, optimizer, device, bf16
+        self._forward = DistributedDataParallel(network, find_unused_parameters=True) if group.size() > 1 else network
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...] | Tensor:
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+            return self._forward(*inputs)
+
+    def step(self, loss: Tensor) -> None:
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: p.detach().cpu() for name, p in self._network.named_parameters() if p.requires_grad}
+
+
+class DeepSpeedEngine:
+    def __init__(self, network: nn.Module, optimizer: Optimizer, batch_size: int, stage: int, bf16: bool) -> None:
+        import deepspeed
+
+        # Otherwise the first start on a CPU spends minutes compiling a shared-memory operator.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        config = {
+            "train_micro_batch_size_per_gpu": batch_size,
+            "gradient_clipping": _MAX_GRADIENT_NORM,
+            "bf16": {"enabled": bf16},
+            "zero_optimization": {
+                "stage": stage,
+                "reduce_bucket_size": 2 * 10**7,
+                "allgather_bucket_size": 2 * 10**7,
+            },
+        }
+        self._engine, *_ = deepspeed.initialize(model=network, optimizer=optimizer, config=config)
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...] | Tensor:
+        return self._engine(*inputs)
+
+    def step(self, loss: Tensor) -> None:
+        self._engine.backward(loss)
+        self._engine.step()
+
+    def weights(self) -> dict[str, Tensor]:
+        from deepspeed.utils import safe_get_full_fp32_param
+
+        weights = {}
+        for name, parameter in self._engine.module.named_parameters():
+            if parameter.requires_grad:
+                whole = safe_get_full_fp32_param(parameter)  # None where DeepSpeed keeps no second copy.
+                weights[name] = (parameter if whole is None else whole).detach().float().cpu().clone()
+        self._engine.destroy()
+        return weights
