@@ -1,0 +1,54 @@
+"""Progress on stderr: bars on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
+from rich.text import Text
+
+from kpce_ray.records import OnProgress
+
+_LOG_SECONDS = 20
+
+
+def _figures(task: Task) -> str:
+    """Work done, rate, and time taken or left."""
+    parts = []
+    if task.total != 1:
+        parts.append(f"{task.completed:,.0f}" + (f"/{task.total:,.0f}" if task.total else ""))
+        if speed := task.finished_speed or task.speed:
+            parts.append(f"{speed:,.1f}/s")
+    if task.finished or task.time_remaining is None:
+        parts.append(str(timedelta(seconds=int(task.finished_time or task.elapsed or 0))))
+    else:
+        parts.append(f"{timedelta(seconds=task.time_remaining)} left")
+    return "  ".join(parts)
+
+
+class _Figures(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(_figures(task))
+
+
+@contextmanager
+def show_progress() -> Iterator[OnProgress]:
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(20), _Figures()
+    bars = Progress(*columns, console=console, disable=not console.is_terminal, speed_estimate_period=120)
+    stages: dict[str, TaskID] = {}
+    logged_at = time.monotonic()
+
+    def update(stage: str, done: int, total: int | None) -> None:
+        nonlocal logged_at
+        if stage not in stages:
+            stages[stage] = bars.add_task(stage, total=total, completed=done)
+        bars.update(stages[stage], completed=done, total=total)
+        if bars.disable and (done == total or time.monotonic() - logged_at > _LOG_SECONDS):
+            logged_at = time.monotonic()
+            console.out(f"{stage}: {_figures(bars.tasks[stages[stage]])}", highlight=False)
+
+    with bars:
+        yield update

@@ -1,0 +1,64 @@
+"""What a command prints when it is done."""
+
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from kpce_ray.data.tables import sample_edges
+from kpce_ray.models.card import read_card, read_topic_names
+
+_UNUSED_CONCEPTS = {
+    "concepts_not_in_text": "not in the abstract",
+    "concepts_only_as_modifier": "only modifying another word",
+    "concepts_too_vague": "too vague",
+}
+_STATUSES = {
+    "ok": "with concepts",
+    "no_concepts": "with none",
+    "no_text": "without text",
+    "truncated": "truncated",
+    "unreadable_text": "in a language that the model cannot read",
+}
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that users' text cannot drive a terminal."""
+    return regex.sub(r"[\p{Cc}\p{Bidi_Control}]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def model_summary(folder: Path) -> list[str]:
+    card = read_card(folder)
+    report, topics = card.training, read_topic_names(folder, card)
+    counts, validation, accuracy = report["counts"], report["validation"], report["topic_accuracy"]
+    tuned = "set" if report["settings"]["extractor"]["threshold"] else "tuned" if validation["entities"] else "untuned"
+    return [
+        f"Model      {folder}",
+        f"  Encoder    {card.encoder} ({validation['cpu_precision']} on CPUs)",
+        f"  Entities   {counts['training']:,} trained on, {counts['validation']:,} held out, "
+        f"{counts['unlabelled']:,} with no label, {counts['unreadable']:,} in another language, "
+        f"of {report['input']['entities']:,} read ({report['input']['rejects']:,} rejects)",
+        f"  Labels     {counts['pattern_phrases']:,} from patterns, {counts.get('concepts_found', 0):,} from the graph"
+        + _details(counts, _UNUSED_CONCEPTS, "; unused: "),
+        f"  Topics     {len(topics)}: {' | '.join(topics[:6])}{' | ...' if len(topics) > 6 else ''}"
+        + (f" ({accuracy:.0%} of held-out entities classified right)" if accuracy is not None else ""),
+        f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
+        f"{validation['entities']:,} held-out entities)",
+    ]
+
+
+def output_summary(out: Path, manifest: dict[str, Any]) -> list[str]:
+    counts = manifest["counts"]
+    samples = sample_edges(out, list(manifest["files"]))
+    return [
+        f"Output     {out}",
+        f"  Entities   {counts['entities']:,}" + _details(counts, _STATUSES, ": "),
+        f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
+        f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
+        *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),
+    ]
+
+
+def _details(counts: dict[str, int], meanings: dict[str, str], lead: str) -> str:
+    parts = [f"{counts[key]:,} {meaning}" for key, meaning in meanings.items() if counts.get(key)]
+    return lead + ", ".join(parts) if parts else ""

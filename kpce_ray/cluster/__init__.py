@@ -1,0 +1,1 @@
+"""Places the tasks on Ray. No other package imports Ray."""

@@ -1,0 +1,89 @@
+"""Ray Data pipelines over the input. A row is one pickled value, often a whole shard.
+
+Ray is free to merge and split blocks, but never a row. So a shard keeps its identity from reader to file.
+"""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import ray.data
+from ray.data import DataContext, Dataset, TaskPoolStrategy
+
+from kpce_ray.config import InputSettings
+from kpce_ray.data.shards import Shard, ShardSummary, Survey, read_shards
+from kpce_ray.data.sources import Source
+from kpce_ray.errors import KpceError
+from kpce_ray.records import OnProgress
+
+Batch: TypeAlias = pa.Table
+_ORDERED_BLOCK_BYTES = 2**19
+
+
+def pack(values: Iterable[Any]) -> Batch:
+    return pa.table({"value": pa.array([pickle.dumps(value) for value in values], pa.large_binary())})
+
+
+def unpack(batch: Batch) -> list[Any]:
+    return [pickle.loads(value) for value in batch["value"].to_pylist()]
+
+
+def stream(dataset: Any) -> Iterator[Any]:
+    """Run a dataset, or a training worker's share of one, and yield its values as they come."""
+    for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        yield from unpack(batch)
+
+
+def read(
+    sources: list[Source],
+    settings: InputSettings,
+    convert: Callable[[Shard], list[Any]],
+    *,
+    readers: int | None = None,
+    cpus: float = 1,
+    ordered: bool = False,
+) -> Dataset:
+    """The values that `convert` makes of each shard: in the input's order, or each as soon as it is ready."""
+    _configure(ordered)
+
+    def shards(batch: Batch) -> Iterator[Batch]:
+        for number, source in unpack(batch):
+            for shard in read_shards(number, source, settings):
+                if values := convert(shard):
+                    yield pack(values)
+
+    files = ray.data.from_arrow([pack([numbered]) for numbered in enumerate(sources)])
+    compute = TaskPoolStrategy(size=readers)
+    return files.map_batches(shards, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=cpus)
+
+
+def survey_input(sources: list[Source], settings: InputSettings, on_progress: OnProgress) -> Survey:
+    summaries: list[ShardSummary] = []
+    records = 0
+    on_progress("Checking the input", records, None)
+    for summary in stream(read(sources, settings, lambda shard: [ShardSummary.of(shard)])):
+        summaries.append(summary)
+        records += len(summary.id_hashes) + summary.rejects
+        on_progress("Checking the input", records, None)
+    on_progress("Checking the input", records, records)
+    return Survey(sources, settings, summaries)
+
+
+def check_unchanged(shard: Shard, digests: dict[str, str]) -> None:
+    if digests.get(shard.name) != shard.digest():
+        raise KpceError("The input changed while it was being read. Run again when nothing is writing to it.")
+
+
+def _configure(ordered: bool) -> None:
+    context = DataContext.get_current()
+    # At one byte, each row is passed on at once, so one big file feeds every worker.
+    context.target_max_block_size = _ORDERED_BLOCK_BYTES if ordered else 1
+    context.execution_options.preserve_order = ordered
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    for name in ("ray.data", "ray.train"):
+        for handler in logging.getLogger(name).handlers:
+            if not isinstance(handler, logging.FileHandler) and "File" not in type(handler).__name__:
+                handler.setLevel(logging.CRITICAL)

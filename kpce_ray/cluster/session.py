@@ -1,0 +1,83 @@
+"""Connects to the user's Ray, or starts a private one for the length of a command."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from kpce_ray.config import Device
+from kpce_ray.errors import KpceError
+
+_OBJECT_STORE_BYTES = 512 * 2**20
+
+
+def is_attached() -> bool:
+    """Whether the user named a cluster, as `ray job submit` does too."""
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Run a block on Ray. A user's error that a worker raised comes out as itself."""
+    _prepare_environment()
+    import ray
+
+    started = not ray.is_initialized()
+    if started:
+        _start()
+    try:
+        yield
+    except Exception as error:
+        raise _user_error(error) or error from None
+    finally:
+        if started:
+            ray.shutdown()
+
+
+def _start() -> None:
+    import ray
+
+    if is_attached():
+        try:
+            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+        except ConnectionError as error:
+            raise KpceError(f"Cannot reach Ray at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
+        return
+    # Even with the dashboard and usage statistics off, this server asks cloud metadata addresses where it runs.
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+
+
+def _prepare_environment() -> None:
+    """Set what Ray reads when it is first imported, so that a private Ray stays on this machine."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    if not is_attached():
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+
+
+def use_gpus(device: Device, setting: str) -> bool:
+    """Whether to ask Ray for GPUs. A cluster that has none now may be about to start some."""
+    import ray
+
+    present = ray.cluster_resources().get("GPU", 0) > 0
+    if device == "gpu" and not present and not is_attached():
+        raise KpceError(f"{setting} is gpu, but this machine has no GPU. Set it to cpu, or set RAY_ADDRESS.")
+    return present if device == "auto" else device == "gpu"
+
+
+def _user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:
+    if error is None or not depth:
+        return None
+    causes = [getattr(error, "cause", None), error.__cause__, *getattr(error, "worker_failures", {}).values()]
+    found = next(filter(None, (_user_error(cause, depth - 1) for cause in causes)), None)
+    return found or (error if isinstance(error, KpceError) else None)
