@@ -6,10 +6,12 @@ classifier:
   layers: 2
   width: 128
   batch_size: 128
+  max_steps: null
   learning_rate: 1.0e-3
   max_entities: 200000
 extractor:
   batch_size: 64
+  max_steps: null
 train:
   device: gpu
   workers: 4

@@ -18,6 +18,7 @@ classifier:
   max_entities: 40000
   epochs: 2
   min_steps: 0
+  max_steps: null
   batch_size: 16
   learning_rate: 3.0e-5
   weight_decay: 0
@@ -34,10 +35,12 @@ extractor:
   window_tokens: 256
   max_span_tokens: 30
   whole_words: false
+  later_weight: 1
   threshold: 0.12
   start_weight: 0.3
   epochs: 2
   min_steps: 0
+  max_steps: null
   batch_size: 4
   learning_rate: 3.0e-5
   head_learning_rate: 3.0e-5

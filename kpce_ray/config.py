@@ -73,9 +73,10 @@ class Schedule(Section):
     """How one network is optimised. `batch_size` is per worker."""
 
     epochs: Count = 2
-    min_steps: Annotated[int, Field(ge=0)] = 250
+    min_steps: Annotated[int, Field(ge=0)] = 150
+    max_steps: Count | None = 1000
     batch_size: Count = 16
-    learning_rate: Rate = 1e-4
+    learning_rate: Rate = 2e-4
     weight_decay: Share = 0.01
     decay: Literal["linear", "none"] = "linear"
     dropout: Dropout = 0.1
@@ -105,13 +106,14 @@ class ExtractorSettings(Schedule):
     layers: Count | None = None
     head: Literal["conditional", "softmax"] = "conditional"
     head_learning_rate: Rate = 2e-3
-    start_weight: Rate = 0.3
+    start_weight: Rate = 0.5
     freeze_embeddings: bool = True
     training_topics: Literal["held_out", "graph"] = "held_out"
     augment: bool = True
     window_tokens: Count = 128
     max_span_tokens: Count = 16
     whole_words: bool = True
+    later_weight: Share = 0.5
     threshold: Threshold | None = None
 
     @model_validator(mode="after")

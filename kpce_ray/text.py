@@ -30,6 +30,12 @@ def sentences(text: str) -> list[Span]:
     return list(pairwise(sorted(cuts)))
 
 
+def sentence_end(text: str, offset: int) -> int:
+    """Where the sentence that runs up to an offset ends."""
+    match = _SENTENCE_END.search(text, offset)
+    return match.end() if match else len(text)
+
+
 def subject(name: str | None, abstract: str) -> str:
     """What the abstract is about: the entity's name or, without one, the opening words."""
     if name and name.strip():
@@ -45,7 +51,7 @@ def is_chinese(text: str) -> bool:
 
 def concept_key(concept: str) -> str:
     """A form in which spellings of one concept are equal: case, hyphens and plurals are folded."""
-    folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'")
+    folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
     return " ".join(_singular(word) for word in regex.split(r"[\s_‐-]+", folded) if word)
 
 

@@ -1,5 +1,6 @@
 """The `kpce` command. Heavy imports wait until a command needs them, so that help is instant."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -130,6 +131,8 @@ def _print(lines: Iterable[str], *, error: bool = False) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except (KpceError, OSError) as error:

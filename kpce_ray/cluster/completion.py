@@ -21,6 +21,7 @@ from kpce_ray.tasks.completion import Completer, CompletionJob
 _WORKER_CPUS = 0.8
 _READER_CPUS = 0.1
 _CPU_WORKERS_PER_READER = 32
+_RETRIES = 10  # By default, a shard that kills its worker is tried for ever.
 
 
 class _Worker:
@@ -87,6 +88,7 @@ def _pipeline(survey: Survey, finished: set[str], job: CompletionJob) -> ray.dat
         batch_format="pyarrow",
         # Workers beyond those that fit now join when an autoscaler adds nodes.
         compute=ActorPoolStrategy(min_size=min(workers, present), max_size=workers, max_tasks_in_flight_per_actor=2),
+        max_task_retries=_RETRIES,
         num_cpus=_WORKER_CPUS,
         num_gpus=math.floor(100 / per_gpu) / 100 if job.on_gpu else 0,
     )

@@ -59,10 +59,13 @@ def _start() -> None:
 def _prepare_environment() -> None:
     """Set what Ray reads when it is first imported, so that a private Ray stays on this machine."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Every actor pool logs a harmless error otherwise.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     if not is_attached():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        # Threads that spin while they wait make training ten times slower once anything else wants a core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def use_gpus(device: Device, setting: str) -> bool:

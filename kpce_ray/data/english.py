@@ -30,7 +30,7 @@ _FUNCTION_WORDS |= {"due", "other", "own", "same", "next", "near", "like", "loca
 _TRANSPARENT = {"type", "kind", "form", "sort", "variety", "class", "subtype", "example", "piece", "category"}
 _EMPTY = _TRANSPARENT | {"name", "part", "member", "one", "number", "use", "thing", "set", "range", "result"}
 # Heads that are concepts and are followed by another: "a species of frog".
-_RANKS = {"species", "subspecies", "genus", "breed", "brand", "style", "genre", "family", "group"}
+_RANKS = {"species", "subspecies", "breed", "brand", "style", "genre"}
 # Modifiers that rank or praise, and so do not make a narrower concept.
 _OPINIONS = set(
     "first second third fourth fifth sixth seventh eighth ninth tenth last only main major popular common "
@@ -53,9 +53,10 @@ def _kind(word: str, tag: str) -> str:
 
 
 def is_english(text: str) -> bool:
-    """Whether most of the lower-case words are English ones."""
+    """Whether a text has an English definition, or mostly English words."""
     words = [word for word in WORD.findall(text[:1000]) if word.islower()]
-    return 3 * sum(word in lexicon for word in words) >= 2 * len(words)
+    defines = regex.search(r"\b(?:is|was) (?:an?|the) ", text[:1000])
+    return bool(defines) or 3 * sum(word in lexicon for word in words) >= 2 * len(words)
 
 
 class English(Grammar):
@@ -106,7 +107,7 @@ class English(Grammar):
         return self.word(index).lower()
 
     def _capital(self, index: int) -> bool:
-        return self.word(index).istitle()
+        return self.word(index).istitle() and not self.word(index).isupper()
 
     def _is_copula(self, index: int) -> bool:
         word = self._lower(index)

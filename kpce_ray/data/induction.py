@@ -17,6 +17,7 @@ from kpce_ray.text import WORD, concept_key, is_chinese
 
 _DELTA = 1.0  # The paper's δ, which it leaves unstated.
 _NEIGHBOURS = 7
+_ENTITIES_PER_TOPIC = 20
 _OPENING_CHARS = 400
 _SPARSE_GRAPH = 0.5
 
@@ -33,7 +34,9 @@ def induce_topics(entities: Sequence[Labelled], settings: TopicSettings, seed: i
         similarity = (1 - settings.word_weight) * overlap(list(members.values()))
         if settings.word_weight:
             similarity += settings.word_weight * _word_similarity(entities, list(members.values()))
-        clusters, scores = _cluster(similarity, settings, seed)
+        np.fill_diagonal(similarity, 1)
+        largest = min(settings.max_topics, len(concepts) * 2 // 3, len(entities) // _ENTITIES_PER_TOPIC)
+        clusters, scores = _cluster(similarity, range(settings.min_topics, max(largest, settings.min_topics) + 1), seed)
     groups = [[concepts[i] for i in np.flatnonzero(clusters == cluster)] for cluster in np.unique(clusters)]
     groups.sort(key=lambda group: -len(set().union(*(members[concept] for concept in group))))
     return Topics(topics=[Topic(name=_name(group, members), concepts=group) for group in groups], k_scores=scores)
@@ -72,14 +75,13 @@ def _word_similarity(entities: Sequence[Labelled], members: Sequence[set[int]]) 
     return centres @ centres.T
 
 
-def _cluster(similarity: np.ndarray, settings: TopicSettings, seed: int) -> tuple[np.ndarray, list[dict[str, float]]]:
+def _cluster(similarity: np.ndarray, sizes: range, seed: int) -> tuple[np.ndarray, list[dict[str, float]]]:
     """Cluster for every k, and keep the one whose worse score, after rescaling, is best."""
     vectors = _spectrum(similarity)
-    largest = max(settings.min_topics, min(settings.max_topics, len(similarity) * 2 // 3))
     # Scores compare across k only within one space, so each concept is placed by its similarities.
     space = normalize(similarity)
     clusterings, scores = [], []
-    for k in range(settings.min_topics, largest + 1):
+    for k in sizes:
         clusters = KMeans(k, n_init=10, random_state=seed).fit_predict(normalize(vectors[:, :k]))
         clusterings.append(clusters)
         scores.append(

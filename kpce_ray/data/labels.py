@@ -2,23 +2,25 @@
 
 import random
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.data.chinese import Chinese
 from kpce_ray.data.english import English, is_english
 from kpce_ray.data.phrases import Grammar, Phrase, Word
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
-from kpce_ray.text import WORD, concept_key, is_chinese, subject
+from kpce_ray.text import WORD, concept_key, is_chinese, sentences, subject
 
 _MAX_CONCEPT_WORDS = 12
+_MAX_PATTERN_WORDS = 4
+_SUBJECT_CHARS = 20
 
 
 @dataclass(frozen=True)
 class Labelled:
     """An abstract with its labels.
 
-    No concept ends inside an `unsure` range as far as we know, but it is not taught as a negative.
+    `spans` are concepts, and `weak` spans may be. An `unsure` range is taught neither way.
     `heads` are the patterns' head nouns, and `counts` says what became of each known concept.
     """
 
@@ -27,6 +29,7 @@ class Labelled:
     text: str
     concepts: list[str]
     spans: list[Span]
+    weak: list[Span] = field(default_factory=list)
     unsure: list[Span] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
@@ -53,34 +56,52 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     grammar = parse(text, subject(entity.name, text))
     definitions = list(grammar.definitions())
     stated = [phrase for phrase in definitions if phrase.sure] if settings.patterns else []
-    spans = {span for phrase in stated for span in _nested(grammar, phrase)}
     unsure = [grammar.span(phrase.first, phrase.last) for phrase in definitions if not phrase.sure]
     counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
 
+    spans, weak = _pattern_labels(grammar, stated)
     defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
         counts[outcome] += 1
         unsure += [grammar.span(p.last, p.last) for p in found if p != best and grammar.ends_phrase(p.last)]
-        if best:
+        if best and settings.patterns and (best.last in defined or grammar.is_predicated(best.last)):
             spans.add(grammar.span(best.first, best.last))
-            if settings.patterns and (best.last in defined or grammar.is_predicated(best.last)):
-                spans.update(_nested(grammar, grammar.phrase_around(best.first, best.last)))
+            spans.update(_nested(grammar, grammar.phrase_around(best.first, best.last)))
+        elif best:  # A passing mention is often of something else, but may be all that there is.
+            (weak if stated else spans).add(grammar.span(best.first, best.last))
+    strong_ends = {end for _, end in spans}
+    spans |= {span for span in weak if span[1] in strong_ends}
+    if settings.per_entity == "one" and spans:
+        spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
     heads = [grammar.word(phrase.last).lower() for phrase in stated]
-    labelled = Labelled(
-        entity.id, grammar.subject, text, list(entity.concepts), sorted(spans), unsure, heads, dict(counts)
+    concepts = list(entity.concepts)
+    return Labelled(
+        entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
     )
-    if settings.per_entity == "one" and spans:
-        return replace(labelled, spans=[random.Random(f"{seed}:{entity.id}").choice(labelled.spans)])
-    return labelled
+
+
+def _pattern_labels(grammar: Grammar, stated: list[Phrase]) -> tuple[set[Span], set[Span]]:
+    """Sure labels, and weak ones: after the first definition, an "it" may mean something else."""
+    spans: set[Span] = set()
+    weak: set[Span] = set()
+    names = [word for word in grammar.subject.split() if word not in ("The", "A", "An")]
+    for start, end in sentences(grammar.text):
+        trusted = not spans or any(word in grammar.text[start : start + _SUBJECT_CHARS] for word in names)
+        for phrase in stated:
+            if start < grammar.words[phrase.last].end <= end:
+                (spans if trusted else weak).update(_nested(grammar, phrase))
+    return spans, weak
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
-    starts = grammar.narrower_starts(phrase)
+    """A phrase's head, the head with one and two modifiers, and the whole phrase unless it is long."""
     if grammar.is_empty(phrase.last):
         return []
-    return [grammar.span(start, phrase.last) for start in starts]
+    starts = grammar.narrower_starts(phrase)
+    whole = [start for start in starts[-1:] if phrase.last - start < _MAX_PATTERN_WORDS]
+    return [grammar.span(start, phrase.last) for start in {*starts[:3], *whole}]
 
 
 def _occurrences(grammar: Grammar, concepts: tuple[str, ...]) -> dict[str, list[Phrase]]:

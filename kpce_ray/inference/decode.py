@@ -1,38 +1,54 @@
 """Turns span scores into concepts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import regex
 
 from kpce_ray.inference.windows import Passage
+from kpce_ray.models.card import Card
 from kpce_ray.records import Concept
-from kpce_ray.text import WORD, concept_key
+from kpce_ray.text import WORD, concept_key, sentence_end
 
+_DEFINES = 0.5
 _WORD_CONTEXT = 100
+_CLAUSE_BREAK = regex.compile(r"[,;:]\s|\p{Ll}{3}\.(?![\p{Ll}\d])|[，。；：！？()（）《》]|\n\s*\n")
 
 
-def decode(passage: Passage, scores: Sequence[np.ndarray], floor: float, whole_words: bool = True) -> list[Concept]:
+def decode(passage: Passage, scores: Sequence[np.ndarray], floor: float, card: Card) -> list[Concept]:
     """Every distinct concept that reaches `floor`, at its best occurrence, best first.
 
     `scores` has one array for each window: `[j, w]` scores the span from its token `j - w` to its token `j`.
     """
+    found = list(_spans(passage, scores, floor, card.whole_words))
+    # An abstract first says what its entity is. After that, "is a" is more often about something else,
+    # and a window cannot see that a definition has gone before.
+    defined_at = min((concept.end for concept in found if concept.score >= _DEFINES), default=len(passage.text))
+    if card.later_weight < 1 and any(concept.end > defined_at for concept in found):
+        later = sentence_end(passage.text, defined_at)
+        found = [replace(c, score=c.score * card.later_weight) if c.end > later else c for c in found]
     best: dict[str, Concept] = {}
+    for concept in sorted(found, key=lambda concept: (-concept.score, concept.start, concept.end)):
+        if concept.score >= floor:
+            best.setdefault(concept_key(concept.concept), concept)
+    return list(best.values())
+
+
+def _spans(passage: Passage, scores: Sequence[np.ndarray], floor: float, whole_words: bool) -> Iterator[Concept]:
     for window, table in zip(passage.windows, scores, strict=True):
-        for position, width in zip(*np.nonzero(table >= floor), strict=True):
+        for position, width in zip(*np.nonzero(table >= min(floor, _DEFINES)), strict=True):
             last = window.start + position
-            if width > position or not window.own_start <= last < window.own_stop:
-                continue
-            start, end = int(passage.starts[last - width]), int(passage.ends[last])
-            phrase = passage.text[start:end]
-            if not phrase.strip() or (whole_words and not is_whole_words(passage.text, start, end)):
-                continue
-            key, score = concept_key(phrase), float(table[position, width])
-            if key not in best or score > best[key].score:
-                best[key] = Concept(phrase, start, end, score)
-    return sorted(best.values(), key=lambda concept: (-concept.score, concept.start, concept.end))
+            if width <= position and window.own_start <= last < window.own_stop:
+                start, end = int(passage.starts[last - width]), int(passage.ends[last])
+                phrase = passage.text[start:end]
+                if phrase.strip() and (not whole_words or is_phrase(passage.text, start, end)):
+                    yield Concept(phrase, start, end, float(table[position, width]))
 
 
-def is_whole_words(text: str, start: int, end: int) -> bool:
-    """Whether a span starts where a word starts and ends where one ends."""
+def is_phrase(text: str, start: int, end: int) -> bool:
+    """Whether a span is whole words within one clause."""
+    if _CLAUSE_BREAK.search(text[start:end]):
+        return False
     words = [word.span() for word in WORD.finditer(text, max(start - _WORD_CONTEXT, 0), end + _WORD_CONTEXT)]
     return any(first == start for first, _ in words) and any(last == end for _, last in words)

@@ -61,7 +61,7 @@ class Extractor:
         ]
         scores = iter(self._runtime.scores(rows))
         for (index, passage), topic in zip(passages.items(), topics, strict=True):
-            found = decode(passage, list(islice(scores, len(passage.windows))), self._floor, self._card.whole_words)
+            found = decode(passage, list(islice(scores, len(passage.windows))), self._floor, self._card)
             results[index] = self._result(entities[index], self.topics[topic], found, len(passage.text))
         return results
 

@@ -40,7 +40,7 @@ class OnnxRuntime:
         return [self._score(row) for row in rows]
 
     def _score(self, row: Row) -> np.ndarray:
-        [scores] = self._extractor.run(None, {"ids": row.ids[None], "is_text": row.is_text[None]})
+        [scores] = self._extractor.run(None, {"ids": row.ids[None], "roles": row.roles[None]})
         return scores[0, row.text_start : row.text_stop]
 
 

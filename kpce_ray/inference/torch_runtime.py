@@ -30,8 +30,8 @@ class TorchRuntime:
         found = {}
         for indices, length in token_batches([len(row.ids) for row in rows], self._batch_tokens):
             ids = [rows[index].ids for index in indices]
-            is_text = [rows[index].is_text for index in indices]
-            arrays = pad(ids, length), pad(is_text, length), attention_mask(ids, length)
+            roles = [rows[index].roles for index in indices]
+            arrays = pad(ids, length), pad(roles, length), attention_mask(ids, length)
             scores = self._extractor.scores(*(torch.from_numpy(array).to(self._device) for array in arrays))
             if not scores.isfinite().all():
                 raise FloatingPointError("The encoder overflowed. Set complete.gpu_precision to bf16 or fp32.")

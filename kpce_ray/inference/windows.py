@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.models.card import Card
+from kpce_ray.models.card import BEGINS_WORD, CONTINUES_WORD, Card
 from kpce_ray.models.pieces import Pieces
-from kpce_ray.text import sentences
+from kpce_ray.text import WORD, sentences
 
 MAX_TOPIC_TOKENS = 12
 MAX_SUBJECT_TOKENS = 16
@@ -24,17 +24,12 @@ class Window(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens."""
+    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens, and `roles` is 0 elsewhere."""
 
     ids: np.ndarray
+    roles: np.ndarray
     text_start: int
     text_stop: int
-
-    @property
-    def is_text(self) -> np.ndarray:
-        mask = np.zeros(len(self.ids), dtype=np.int64)
-        mask[self.text_start : self.text_stop] = 1
-        return mask
 
 
 @dataclass(frozen=True)
@@ -44,6 +39,7 @@ class Passage:
     text: str
     subject: list[int]
     ids: np.ndarray
+    roles: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     windows: list[Window]
@@ -73,6 +69,16 @@ def split_windows(breaks: list[int], size: int, margin: int) -> list[Window]:
     return [*windows, Window(start, stop, start, stop)] if stop > start else windows
 
 
+def _roles(text: str, starts: np.ndarray) -> np.ndarray:
+    """For each token, whether it continues a word, or begins a word or a mark."""
+    inside = np.zeros(len(text) + 1, dtype=bool)
+    for word in WORD.finditer(text):
+        inside[word.start() + 1 : word.end()] = True
+    continues = inside[starts]
+    continues[1:] |= starts[1:] == starts[:-1]  # One character can take several tokens.
+    return np.where(continues, CONTINUES_WORD, BEGINS_WORD).astype(np.int64)
+
+
 class Framer:
     """Lays out `[CLS] topic [SEP] subject, text [SEP]` in an encoder's own special tokens."""
 
@@ -93,6 +99,7 @@ class Framer:
             text,
             self.pieces.ids(subject)[:MAX_SUBJECT_TOKENS],
             np.array(encoding.ids, dtype=np.int64),
+            _roles(text, starts),
             starts,
             ends,
             split_windows(breaks, size, self._card.max_span_tokens),
@@ -108,4 +115,5 @@ class Framer:
         pieces = self.pieces
         lead = [*pieces.prefix, *self._prompts[topic], *pieces.middle, *passage.subject, *pieces.comma]
         ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *pieces.suffix], dtype=np.int64)
-        return Row(ids, len(lead), len(lead) + window.stop - window.start)
+        roles = np.pad(passage.roles[window.start : window.stop], (len(lead), len(pieces.suffix)))
+        return Row(ids, roles, len(lead), len(ids) - len(pieces.suffix))

@@ -17,6 +17,10 @@ POINTER_WEIGHTS = "pointer.safetensors"
 CLASSIFIER_GRAPH = "classifier.onnx"
 EXTRACTOR_GRAPH = "extractor.onnx"
 
+# The values of the extractor's `roles` input on the abstract's tokens. Prompt and padding are 0.
+CONTINUES_WORD = 1
+BEGINS_WORD = 2
+
 
 @dataclass(frozen=True)
 class ClassifierShape:
@@ -38,6 +42,7 @@ class Card:
     whole_words: bool
     prompts: list[str]
     classifier: ClassifierShape
+    later_weight: float = 1.0
     threshold: float = 0.5
     training: dict[str, Any] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION

@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -18,8 +20,8 @@ class _Scores(nn.Module):
         super().__init__()
         self.extractor = extractor
 
-    def forward(self, ids: Tensor, is_text: Tensor) -> Tensor:
-        return self.extractor.scores(ids, is_text)
+    def forward(self, ids: Tensor, roles: Tensor) -> Tensor:
+        return self.extractor.scores(ids, roles)
 
 
 def export_graphs(folder: Path, card: Card) -> None:
@@ -27,15 +29,14 @@ def export_graphs(folder: Path, card: Card) -> None:
     ids = torch.ones((1, 7), dtype=torch.int64)
     _export(read_classifier(folder, card), {"ids": ids}, folder / CLASSIFIER_GRAPH)
     extractor = _Scores(read_extractor(folder, card))
-    _export(extractor, {"ids": ids, "is_text": ids.clone()}, folder / EXTRACTOR_GRAPH)
+    _export(extractor, {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
 
 
 def quantize(source: Path, target: Path) -> None:
     """Write a graph again with int8 matrix products."""
     model = onnx.load(source)
     del model.graph.value_info[:]
-    logging.disable(logging.WARNING)
-    try:
+    with _quiet():
         # Seven-bit weights cannot overflow on CPUs without VNNI, so the file suits every machine.
         quantize_dynamic(
             model,
@@ -45,12 +46,21 @@ def quantize(source: Path, target: Path) -> None:
             reduce_range=True,
             weight_type=QuantType.QInt8,
         )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser warn of much that does not concern these graphs."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         logging.disable(logging.NOTSET)
 
 
 def _export(network: nn.Module, inputs: dict[str, Tensor], file: Path) -> None:
-    with warnings.catch_warnings(action="ignore"):
+    with _quiet():
         torch.onnx.export(
             network.eval(),
             tuple(inputs.values()),

@@ -8,9 +8,10 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers import BertConfig, BertModel, PreTrainedModel
 
-from kpce_ray.models.card import CLASSIFIER_WEIGHTS, ENCODER, POINTER_WEIGHTS, Card
+from kpce_ray.models.card import BEGINS_WORD, CLASSIFIER_WEIGHTS, ENCODER, POINTER_WEIGHTS, Card
 from kpce_ray.models.encoders import Encoder, load_encoder
 
 _MASKED = -1e4
@@ -69,15 +70,21 @@ class ConditionalPointer(nn.Module):
         nn.init.constant_(self.end.bias, -4.0)
         self.from_start = nn.Linear(hidden_width, _POINTER_WIDTH)
         self.from_end = nn.Linear(hidden_width, _POINTER_WIDTH)
-        self.from_width = nn.Parameter(0.1 * torch.randn(widths, _POINTER_WIDTH))
+        self.from_length = nn.Parameter(0.5 * torch.randn(widths + 1, _POINTER_WIDTH))
         self.start = nn.Linear(_POINTER_WIDTH, 1)
+        self.barrier = nn.Linear(hidden_width, 1)
 
-    def forward(self, hidden: Tensor, is_text: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, hidden: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Start logits [B, T, W] and end logits [B, T]."""
-        widths = len(self.from_width)
-        pairs = _look_back(self.from_start(hidden), widths) + self.from_end(hidden)[:, :, None] + self.from_width
-        start = self.start(pairs.relu())[..., 0].masked_fill(_look_back(is_text, widths) == 0, _MASKED)
-        return start, self.end(hidden)[..., 0].masked_fill(is_text == 0, _MASKED)
+        widths, begins = len(self.from_length) - 1, roles == BEGINS_WORD
+        words = _look_back(begins.long(), widths).cumsum(-1)
+        pairs = _look_back(self.from_start(hidden), widths) + self.from_end(hidden)[:, :, None]
+        start = self.start((pairs + functional.embedding(words, self.from_length)).relu())[..., 0]
+        # A word that belongs in no concept, such as "and", counts against every span that reaches over it.
+        barriers = functional.softplus(self.barrier(hidden)[..., 0] - 2) * begins
+        start = start - _look_back(barriers, widths).cumsum(-1)
+        start = start.masked_fill(_look_back(roles, widths) != BEGINS_WORD, _MASKED)
+        return start, self.end(hidden)[..., 0].masked_fill(roles == 0, _MASKED)
 
     def scores(self, start: Tensor, end: Tensor) -> Tensor:
         return start.sigmoid() * end.sigmoid()[..., None]
@@ -91,9 +98,9 @@ class SoftmaxPointer(nn.Module):
         self.widths = widths
         self.linear = nn.Linear(hidden_width, 2)
 
-    def forward(self, hidden: Tensor, is_text: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, hidden: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Start logits [B, T] and end logits [B, T]."""
-        logits = self.linear(hidden).masked_fill(is_text[..., None] == 0, _MASKED)
+        logits = self.linear(hidden).masked_fill(roles[..., None] == 0, _MASKED)
         return logits[..., 0], logits[..., 1]
 
     def scores(self, start: Tensor, end: Tensor) -> Tensor:
@@ -110,16 +117,16 @@ class SpanExtractor(nn.Module):
         self.head = head(encoder.config.hidden_size, card.max_span_tokens)
         self._has_segments = getattr(encoder.config, "type_vocab_size", 0) > 1
 
-    def forward(self, ids: Tensor, is_text: Tensor, attention: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Start and end logits. `is_text` is 1 on the abstract's tokens, and 0 on prompt and padding."""
-        segments = {"token_type_ids": is_text} if self._has_segments else {}
+    def forward(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Start and end logits."""
+        segments = {"token_type_ids": roles.clamp(max=1)} if self._has_segments else {}
         hidden = self.encoder(input_ids=ids, attention_mask=attention, **segments).last_hidden_state
-        start, end = self.head(hidden, is_text)
+        start, end = self.head(hidden, roles)
         return start.float(), end.float()
 
-    def scores(self, ids: Tensor, is_text: Tensor, attention: Tensor | None = None) -> Tensor:
+    def scores(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> Tensor:
         """Span scores, [B, T, W]."""
-        return self.head.scores(*self(ids, is_text, attention))
+        return self.head.scores(*self(ids, roles, attention))
 
 
 def save_networks(folder: Path, classifier: TopicClassifier, extractor: SpanExtractor) -> None:

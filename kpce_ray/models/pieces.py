@@ -11,6 +11,7 @@ from kpce_ray.text import WORD
 _MAX_UNKNOWN_SHARE = 0.25
 _MAX_PIECES_PER_LETTER = 0.75
 _MIN_LETTERS = 20
+_OPENING_TOKENS = 48
 
 
 class Pieces:
@@ -42,7 +43,9 @@ class Pieces:
 
     def can_read(self, text: str, ids: Sequence[int] | np.ndarray) -> bool:
         """Whether the vocabulary knows the text's words, and does not just spell them out."""
-        if np.isin(ids, self._unknown).sum() > _MAX_UNKNOWN_SHARE * len(ids):
+        unknown = np.isin(ids, self._unknown)
+        # A readable opening is enough: an abstract about a script goes on to quote it.
+        if len(ids) and min(unknown.mean(), unknown[:_OPENING_TOKENS].mean()) > _MAX_UNKNOWN_SHARE:
             return False
         if text.isascii():
             return True

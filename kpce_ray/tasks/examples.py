@@ -12,15 +12,17 @@ from kpce_ray.inference.windows import Framer, Passage, Row
 from kpce_ray.records import Span
 from kpce_ray.text import sentences, subject
 
-_MOVED_SHARE = 0.15
+_WEAK_TARGET = 0.25
+_MOVED_SHARE = 0.25
 _UNDEFINED_SHARE = 0.1
 
 
 class SpanExample(NamedTuple):
-    """`spans` are first and last positions in the row. `taught` marks where an end's absence counts."""
+    """`spans` are first and last positions in the row. `ends` is each token's target, which counts where `taught`."""
 
     row: Row
     spans: list[Span]
+    ends: np.ndarray
     taught: np.ndarray
 
 
@@ -32,7 +34,8 @@ def token_span(passage: Passage, span: Span) -> Span:
 def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens: int) -> Iterator[SpanExample]:
     """One example for each window of an abstract."""
     passage = framer.passage(entity.text, entity.subject)
-    spans = [token_span(passage, span) for span in entity.spans]
+    spans = [token_span(passage, span) for span in [*entity.spans, *entity.weak]]
+    targets = dict(zip(spans, [1.0] * len(entity.spans) + [_WEAK_TARGET] * len(entity.weak), strict=True))
     sure = np.ones(len(passage.ids), dtype=np.float32)
     for first, last in (token_span(passage, span) for span in entity.unsure):
         sure[first : last + 1] = 0
@@ -48,7 +51,10 @@ def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens:
             if window.own_start <= last < window.own_stop
             and max(window.start, last - max_span_tokens + 1) <= first <= last
         ]
-        yield SpanExample(row, inside, taught)
+        ends = np.zeros_like(taught)
+        for first, last in inside:
+            ends[last] = targets[first - shift, last - shift]
+        yield SpanExample(row, inside, ends, taught)
 
 
 def variations(entity: Labelled, seed: int) -> Iterator[Labelled]:
@@ -59,11 +65,11 @@ def variations(entity: Labelled, seed: int) -> Iterator[Labelled]:
         yield _rotated(entity, generator.choice(parts[1:])[0])
     else:
         yield entity
-    marked = [*entity.spans, *entity.unsure]
+    marked = [*entity.spans, *entity.weak, *entity.unsure]
     plain = [entity.text[a:b] for a, b in parts if not any(start < b and a < end for start, end in marked)]
     if plain and generator.random() < _UNDEFINED_SHARE:
         text = "".join(plain[generator.randrange(len(plain)) :][:2])
-        yield replace(entity, text=text, subject=subject(None, text), spans=[], unsure=[])
+        yield replace(entity, text=text, subject=subject(None, text), spans=[], weak=[], unsure=[])
 
 
 def _rotated(entity: Labelled, cut: int) -> Labelled:
@@ -73,4 +79,5 @@ def _rotated(entity: Labelled, cut: int) -> Labelled:
     def moved(spans: list[Span]) -> list[Span]:
         return [(a - cut, b - cut) if a >= cut else (a + len(lead), b + len(lead)) for a, b in spans if not a < cut < b]
 
-    return replace(entity, text=lead + entity.text[:cut], spans=moved(entity.spans), unsure=moved(entity.unsure))
+    text = lead + entity.text[:cut]
+    return replace(entity, text=text, spans=moved(entity.spans), weak=moved(entity.weak), unsure=moved(entity.unsure))

@@ -50,12 +50,12 @@ class ExtractionTask:
         length = padded_length(max(map(len, rows)))
         arrays = [
             pad(rows, length),
-            pad([e.row.is_text for e in batch], length),
+            pad([e.row.roles for e in batch], length),
             attention_mask(rows, length),
         ]
-        arrays.append(pad([example.taught for example in batch], length))
-        ids, is_text, attention, taught = (torch.from_numpy(array).to(device) for array in arrays)
-        start, end = forward(ids, is_text, attention)
+        arrays += [pad([e.ends for e in batch], length), pad([e.taught for e in batch], length)]
+        ids, roles, attention, ends, taught = (torch.from_numpy(array).to(device) for array in arrays)
+        start, end = forward(ids, roles, attention)
         spans = [(number, *span) for number, example in enumerate(batch) for span in example.spans]
         row, first, last = torch.tensor(spans, dtype=torch.int64, device=device).reshape(-1, 3).T
         if self.card.head == "softmax":
@@ -68,6 +68,6 @@ class ExtractionTask:
             start_loss = functional.binary_cross_entropy_with_logits(
                 start, is_start, is_end[..., None], reduction="sum"
             )
-            end_loss = functional.binary_cross_entropy_with_logits(end, is_end, taught, reduction="sum")
+            end_loss = functional.binary_cross_entropy_with_logits(end, ends, taught, reduction="sum")
         weight = self.settings.start_weight
         return (weight * start_loss + (1 - weight) * end_loss) / len(batch)

@@ -58,12 +58,14 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
     if not any(group.gather(bool(examples))):
         raise KpceError("No labelled abstract is left to train on after the validation split. Add entities.")
     fitted = fitter.fit("Training the extractor", task, examples, settings.extractor)
+    held_out_examples = _examples(plan, validation, predicted, augment=False)
     shares = group.gather(counts)
     report: dict[str, Any] = {
         "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
         "steps": fitted.steps,
         "topic_accuracy": sum(marks) / len(marks) if marks else None,
-        "validation_loss": fitter.evaluate(task, fitted.network, _examples(plan, validation, predicted, False)),
+        "validation_windows": sum(group.gather(len(held_out_examples))),
+        "validation_loss": fitter.evaluate(task, fitted.network, held_out_examples),
     }
     if group.rank() == 0:
         save_networks(folder, classifier, fitted.network)

@@ -64,6 +64,7 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Path | None 
         window_tokens=extractor.window_tokens,
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
+        later_weight=extractor.later_weight,
         prompts=[topic.name for topic in topics.topics],
         classifier=ClassifierShape(
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens

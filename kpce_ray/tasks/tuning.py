@@ -12,11 +12,11 @@ from kpce_ray.inference.extractor import Extractor
 from kpce_ray.models.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.models.export import export_graphs, quantize
 from kpce_ray.records import Entity, Result
-from kpce_ray.text import concept_key
+from kpce_ray.text import concept_key, sentence_end
 
 _MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
-_TOLERANCE = 0.002
+_TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
 
 
@@ -44,15 +44,18 @@ def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None)
 
 
 def best_threshold(entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray) -> dict[str, Any]:
-    """The threshold with the best F1 against the labels. Of several as good, the middle one."""
+    """The threshold with the best F1 against the labels. Of several that are about as good, the middle one."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
-        keys = {concept_key(entity.text[start:end]) for start, end in entity.spans}
+        # Labels past the first labelled sentence are discounted on purpose, so they count neither way.
+        later = sentence_end(entity.text, min(end for _, end in entity.spans))
+        keys = {concept_key(entity.text[start:end]) for start, end in entity.spans if end <= later}
+        ignored = [*entity.weak, *entity.unsure, *(span for span in entity.spans if span[1] > later)]
         labels += len(keys)
         for found in result.candidates:
             if concept_key(found.concept) in keys:
                 right.append(found.score)
-            elif not any(start < found.end <= end for start, end in entity.unsure):
+            elif not any(start < found.end <= end for start, end in ignored):
                 wrong.append(found.score)
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)

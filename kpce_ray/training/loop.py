@@ -61,7 +61,8 @@ class Fitter:
         shares = group.gather((len(examples), examples[: schedule.batch_size]))
         most, spare = max(shares, key=lambda share: share[0])
         examples = examples or spare
-        total = max(schedule.epochs * math.ceil(most / schedule.batch_size), schedule.min_steps) if most else 0
+        total = max(schedule.epochs * math.ceil(most / schedule.batch_size), schedule.min_steps)
+        total = min(total, schedule.max_steps or total) if most else 0
 
         torch.manual_seed(self.settings.seed)
         network = task.network().to(self.device).train()

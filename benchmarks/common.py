@@ -1,0 +1,40 @@
+"""What the benchmarks share."""
+
+import gzip
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from cpuinfo import get_cpu_info
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+KPCE = [sys.executable, "-m", "kpce_ray"]
+
+
+def dataset(name: str) -> Path:
+    file = SHARED / "data" / "concepts" / f"{name}.jsonl.gz"
+    if not file.exists():
+        sys.exit(f"This benchmark needs {file}.")
+    return file
+
+
+def rows(name: str) -> list[dict[str, Any]]:
+    with gzip.open(dataset(name), "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def write_rows(file: Path, values: list[dict[str, Any]]) -> Path:
+    file.write_text("".join(json.dumps(value) + "\n" for value in values))
+    return file
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def machine() -> str:
+    info = get_cpu_info()
+    flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in info["flags"]]
+    return f"{cores()} cores of {info['brand_raw']} ({', '.join(flags)})"

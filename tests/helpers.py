@@ -1,0 +1,87 @@
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import kpce_ray
+from kpce_ray.config import InputSettings, LabelSettings
+from kpce_ray.data.labels import label
+from kpce_ray.data.readers import read_records
+from kpce_ray.data.sources import find_sources
+
+ROOT = Path(__file__).parents[1]
+SAMPLE = Path(kpce_ray.__file__).parent / "samples" / "entities.csv"
+COMMAND = [sys.executable, "-m", "kpce_ray"]
+QUICK = ["extractor.layers=1", "extractor.epochs=1", "extractor.min_steps=0"]
+QUICK += ["classifier.epochs=1", "classifier.min_steps=0"]
+
+
+def shared(path):
+    file = ROOT.parent / "shared" / path
+    if not file.exists():
+        pytest.skip(f"../shared/{path} is absent")
+    return file
+
+
+def own_ray():
+    """An environment in which a command starts a Ray of its own."""
+    return {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
+
+
+def kpce(*arguments, check=True):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=own_ray(), timeout=600)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def write_jsonl(file, rows):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
+
+
+def items(count, concept="hand tool"):
+    return [{"id": str(n), "name": f"Item {n}", "abstract": f"Item {n} is a {concept}."} for n in range(count)]
+
+
+def records(path, **settings):
+    settings = InputSettings(**settings)
+    return [record for source in find_sources(path, settings) for record in read_records(source, settings)]
+
+
+def labelled_sample(**settings):
+    return [label(entity, LabelSettings(**settings)) for entity in records(SAMPLE)]
+
+
+def table(out, name):
+    """A table as a plain glob finds it."""
+    return [row for file in sorted(out.glob(f"{name}/*.parquet")) for row in pq.read_table(file).to_pylist()]
+
+
+def spans(result):
+    return {(found.concept, found.start, found.end) for found in result.concepts}
+
+
+def chinese_rows(count=300):
+    """Model-written templates, filled at random."""
+    kinds = [
+        ("部", "小说", ["网络", "科幻", "历史", "武侠"], "作者是{}。"),
+        ("款", "游戏", ["益智", "3D射击", "策略", "RPG冒险"], "支持多人联机。"),
+        ("家", "酒店", ["度假", "4星级", "商务"], "距离机场10公里。"),
+        ("款", "电脑", ["平板", "笔记本", "2K平板"], "支持蓝牙 5。"),
+        ("款", "相机", ["数码", "4K数码", "4K运动"], "售价为3000元。"),
+        ("款", "手机", ["音乐", "4G音乐", "拍照"], "配有两个摄像头。"),
+        ("款", "手表", ["智能", "GPS智能", "机械"], "表带可以更换。"),
+    ]
+    generator = random.Random(0)
+    for number in range(count):
+        measure, head, modifiers, tail = generator.choice(kinds)
+        name, maker = ("".join(generator.sample("青山白石远风明月星河东海春林", size)) for size in (3, 2))
+        origin = generator.choice(["", f"{maker}公司于{2000 + number % 20}年推出的", f"由{maker}集团制作的"])
+        abstract = f"{name}是{origin}一{measure}{generator.choice(modifiers)}{head}，{tail.format(maker)}"
+        yield {"id": str(number), "name": name, "abstract": abstract, "concepts": [head]}

@@ -1,0 +1,166 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import duckdb
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from helpers import COMMAND, items, own_ray, spans, table, write_jsonl
+
+from kpce_ray import KpceError
+from kpce_ray.data.output import read_manifest
+from kpce_ray.data.tables import SCHEMAS
+from kpce_ray.storage import exclusive
+
+
+class Crash(Exception):
+    pass
+
+
+def crash_after(entities):
+    def on_progress(stage, done, total):
+        if stage == "Extracting" and done >= entities:
+            raise Crash
+
+    return on_progress
+
+
+def ids(out):
+    return sorted(int(row["entity_id"]) for row in table(out, "entities"))
+
+
+def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
+    rows = [
+        {"id": "007", "name": "Marlow", "abstract": "Marlow is a river port.", "concepts": ["Ports"]},
+        {"id": "7", "name": "Marlow", "abstract": "Marlow is a Canadian drummer."},
+        {"id": "blank", "abstract": " \t\n "},
+        {"id": "bad", "abstract": 123},
+        {"id": "long", "abstract": "It rained all day. " * 2000},
+    ]
+    out = tmp_path / "out"
+    manifest = job(write_jsonl(tmp_path / "a.jsonl", rows), out, "input.max_reject_rate=0.2").complete(model)
+
+    entities = {row["entity_id"]: row for row in table(out, "entities")}
+    assert [row["status"] for row in entities.values()] == ["ok", "ok", "no_text", "truncated"]
+    assert [(row["source"], row["line"]) for row in table(out, "rejects")] == [("a.jsonl", 4)]
+    assert [manifest["counts"][key] for key in ("records", "entities", "rejects", "truncated")] == [5, 4, 1, 1]
+    assert entities["blank"]["candidates"] == []
+    edges = [edge for edge in table(out, "edges") if edge["entity_id"] == "007"]
+    assert {edge["concept"]: edge["known"] for edge in edges} == {"port": True, "river port": False}
+    assert {(e["concept"], e["start"], e["end"]) for e in edges} == spans(
+        extractor.extract(rows[0]["abstract"], "Marlow")
+    )
+    kept = [c["concept"] for c in entities["007"]["candidates"] if c["score"] >= manifest["settings"]["threshold"]]
+    assert kept == [edge["concept"] for edge in edges]
+
+
+def test_empty_and_null_shards_keep_the_schema(job, model, tmp_path):
+    write_jsonl(tmp_path / "in/1.jsonl", [{"abstract": None}] * 50)
+    write_jsonl(tmp_path / "in/2.jsonl", [])
+    write_jsonl(tmp_path / "in/3.jsonl", [{"abstract": "Pell Tower is a lighthouse."}])
+    out = tmp_path / "out"
+    job(tmp_path / "in", out).complete(model)
+    for name, rows in {"entities": 51, "edges": 1, "rejects": 0}.items():
+        assert all(pq.read_schema(file) == SCHEMAS[name] for file in out.glob(f"{name}/*"))
+        assert pq.read_table(out / name).num_rows == len(duckdb.read_parquet(f"{out}/{name}/*.parquet")) == rows
+
+
+def test_last_months_output_stays_whole_until_the_new_one_is(job, model, tmp_path):
+    out, settings = tmp_path / "out", ["input.shard_rows=100"]
+    job(write_jsonl(tmp_path / "old/a.jsonl", items(10, "saw")), out).complete(model)
+    before = read_manifest(out), table(out, "edges")
+    entities = write_jsonl(tmp_path / "new/a.jsonl", items(1000))
+    with pytest.raises(KpceError, match="different input"):
+        job(entities, out, *settings).complete(model)
+    with pytest.raises(Crash):
+        job(entities, out, *settings, overwrite=True, on_progress=crash_after(200)).complete(model)
+    assert (read_manifest(out), table(out, "edges")) == before
+
+    manifest = job(entities, out, *settings, "complete.workers=4", overwrite=True).complete(model)
+    assert ids(out) == list(range(1000))
+    assert {edge["concept"] for edge in table(out, "edges")} == {"hand tool", "tool"}
+    assert {str(file.relative_to(out)) for file in out.glob("*/*")} == set(manifest["files"])
+
+
+def test_a_killed_run_resumes_without_losing_or_doubling_a_row(job, model, tmp_path):
+    entities, out = write_jsonl(tmp_path / "a.jsonl", items(3000)), tmp_path / "out"
+    arguments = ["complete", entities, "--model", model, "--out", out, "--set", "input.shard_rows=100"]
+    process = subprocess.Popen([*COMMAND, *arguments], env=own_ray(), stderr=subprocess.DEVNULL)
+    while len(list(out.glob("_work/done/*.json"))) < 3 and process.poll() is None:
+        time.sleep(0.05)
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for member in family:
+        if member.is_running():
+            os.kill(member.pid, signal.SIGKILL)
+    process.wait()
+    assert read_manifest(out) is None
+
+    # One shard's files are written, but not recorded.
+    unrecorded, finished, *_ = sorted(out.glob("_work/done/*.json"))
+    unrecorded.unlink()
+    kept = out / next(iter(json.loads(finished.read_text())["files"]))
+    written = kept.stat().st_mtime_ns
+
+    other = shutil.copytree(model, tmp_path / "other")
+    (other / "topics.json").write_text((model / "topics.json").read_text().replace('"name": "', '"name": "x'))
+    with pytest.raises(KpceError, match="different model"):
+        job(entities, out, "input.shard_rows=100").complete(other)
+
+    manifest = job(entities, out, "input.shard_rows=100").complete(model)
+    assert ids(out) == list(range(3000))
+    assert (
+        len(table(out, "edges"))
+        == manifest["counts"]["edges"]
+        == sum(rows for file, rows in manifest["files"].items() if file.startswith("edges/"))
+    )
+    assert kept.stat().st_mtime_ns == written
+
+
+def test_a_count_mismatch_fails_the_run(job, model, tmp_path):
+    out = tmp_path / "out"
+
+    def lose_a_row(stage, done, total):
+        if (stage, done) == ("Extracting", 20):
+            [file] = out.glob("entities/*.parquet")
+            pq.write_table(pq.read_table(file).slice(1), file)
+
+    with pytest.raises(KpceError, match="should hold 20 entities, but 19"):
+        job(write_jsonl(tmp_path / "a.jsonl", items(20)), out, on_progress=lose_a_row).complete(model)
+    assert read_manifest(out) is None
+
+
+def test_an_input_that_changes_during_the_run_fails_it(job, model, tmp_path):
+    entities = write_jsonl(tmp_path / "a.jsonl", items(20))
+
+    def rewrite(stage, done, total):
+        if stage == "Extracting":
+            write_jsonl(entities, items(20, "saw"))
+
+    with pytest.raises(KpceError, match=r"^The input changed"):
+        job(entities, tmp_path / "out", on_progress=rewrite).complete(model)
+
+
+def test_one_compressed_file_reaches_workers_shard_by_shard(job, model, tmp_path):
+    plain = write_jsonl(tmp_path / "a.jsonl", items(200))
+    archive = shutil.make_archive(tmp_path / "in", "gztar", tmp_path, plain.name)
+    steps = []
+    run = job(tmp_path / archive, tmp_path / "out", "input.shard_rows=50", on_progress=lambda *step: steps.append(step))
+    run.complete(model)
+    assert [done for stage, done, _ in steps if stage == "Extracting"] == [0, 50, 100, 150, 200]
+    assert ids(tmp_path / "out") == list(range(200))
+
+
+def test_unsafe_output_folders_are_refused(job, model, tmp_path):
+    entities = write_jsonl(tmp_path / "in/a.jsonl", items(1))
+    with pytest.raises(KpceError, match="within the input"):
+        job(entities.parent, entities.parent / "out").complete(model)
+    mine = write_jsonl(tmp_path / "mine/edges/a.parquet", [])
+    with pytest.raises(KpceError, match="is not from kpce"):
+        job(entities, tmp_path / "mine", overwrite=True).complete(model)
+    assert mine.exists()
+    with exclusive(tmp_path / "busy"), pytest.raises(KpceError, match="Another run"):
+        job(entities, tmp_path / "busy").complete(model)

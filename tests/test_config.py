@@ -1,0 +1,56 @@
+import re
+
+import pytest
+from helpers import ROOT
+
+from kpce_ray import KpceError
+from kpce_ray.config import Settings, flatten, load_settings
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("extractor.epoch=3", "Unknown setting extractor.epoch. Did you mean extractor.epochs?"),
+        ("train=3", "Unknown setting train"),
+        ("extractor.epochs=0", "extractor.epochs"),
+        ("extractor.learning_rate=nan", "extractor.learning_rate"),
+        ("train.engine=jax", "train.engine"),
+        ("input.encoding=klingon", "input.encoding"),
+        ("classifier.heads=5", "classifier.heads"),
+        ("topics.min_topics=40", "topics.min_topics"),
+        ("extractor.window_tokens=20", "extractor.window_tokens"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_bad_setting_is_named(override, message):
+    with pytest.raises(KpceError, match=re.escape(message)):
+        load_settings(None, [override])
+
+
+def test_overrides_beat_the_file_and_keep_their_text(tmp_path):
+    file = tmp_path / "settings.yaml"
+    file.write_text("\ufefftopics:\nextractor:\n  epochs: 7\n  learning_rate: 3e-5\n  threshold: 0.4\n")
+    settings = load_settings(file, ["extractor.epochs=9", "extractor.threshold=null", "input.columns.id=007"])
+    assert (settings.extractor.epochs, settings.extractor.learning_rate) == (9, 3e-5)
+    assert settings.extractor.threshold is None
+    assert settings.input.columns.id == "007"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("train:\n  seeed: 1", "train.seeed"), ("- 1", "sections"), ("a: [", "read")]
+)
+def test_a_bad_file_is_refused(tmp_path, text, message):
+    (tmp_path / "settings.yaml").write_text(text)
+    with pytest.raises(KpceError, match=message):
+        load_settings(tmp_path / "settings.yaml")
+
+
+def test_the_shipped_configs_load():
+    paper = load_settings(ROOT / "configs/paper.yaml").extractor
+    assert (paper.start_weight, paper.threshold, paper.max_span_tokens, paper.batch_size) == (0.3, 0.12, 30, 4)
+    assert load_settings(ROOT / "configs/gpu.yaml").train.engine == "deepspeed"
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [key for key, _ in flatten(Settings().model_dump()) if f"`{key}`" not in page] == []

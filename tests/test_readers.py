@@ -1,0 +1,201 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tarfile
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from helpers import records, write_jsonl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpce_ray import KpceError
+from kpce_ray.data.lines import MAX_RECORD_CHARS
+from kpce_ray.records import Entity, Reject
+
+ROWS = [("007", "NA", "Bond is a spy, and a cook.", ("spy", "cook")), ("1.50", "null", "It is a price.", ())]
+CSV = 'id,name,abstract,concepts\n007,NA,"Bond is a spy, and a cook.",spy|cook\n1.50,null,It is a price.,\n'
+JSONL = (
+    '{"id": "007", "name": "NA", "abstract": "Bond is a spy, and a cook.", "concepts": ["spy", "cook"]}\n'
+    '{"id": 1.50, "name": "null", "abstract": "It is a price."}\n'
+)
+
+
+def read(tmp_path, name, content, **settings):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return records(tmp_path / name, **settings)
+
+
+def rows(found):
+    return [(e.id, e.name, e.abstract, e.concepts) for e in found if isinstance(e, Entity)]
+
+
+def rejects(found):
+    return {r.line: r.reason for r in found if isinstance(r, Reject)}
+
+
+def delimited(delimiter, table=None, **options):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, **options).writerows(table or csv.reader(io.StringIO(CSV)))
+    return text.getvalue()
+
+
+def archive(kind):
+    stream = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(stream, "w") as file:
+            file.writestr("__MACOSX/._a.csv", "\0")
+            file.writestr("a.csv", CSV)
+    else:
+        with tarfile.open(fileobj=stream, mode="w:gz") as file:
+            member = tarfile.TarInfo("./a.jsonl")
+            member.size = len(JSONL)
+            file.addfile(member, io.BytesIO(JSONL.encode()))
+    return stream.getvalue()
+
+
+FORMS = {
+    "clean.csv": CSV,
+    "clean.jsonl": JSONL,
+    "clean.tsv": CSV.replace('"', "").replace(",", "\t").replace("\t and", ", and"),
+    "quoted.tsv": delimited("\t", quoting=csv.QUOTE_ALL),
+    "bom.csv": "\ufeff" + CSV,
+    "bom.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "mac.csv": CSV.replace("\n", "\r"),
+    "semicolons.csv": "sep=;\n" + delimited(";"),
+    "tabs.csv": delimited("\t"),
+    "title.csv": "Entities for March,,,\n\n" + CSV + ",,,\n\n",
+    "titled_abstract.csv": "Abstract\n" + CSV,
+    "UPPER.CSV": CSV.replace("id,name,abstract", "ID, Name ,Abstract"),
+    "upper.jsonl": JSONL.replace('"abstract"', '"Abstract"'),
+    "joined.csv": CSV.replace("1.50", "id,name,abstract,concepts\n1.50"),
+    "pandas.csv": CSV.replace("spy|cook", "\"['spy', 'cook']\""),
+    "spaced.csv": CSV.replace("spy|cook", " spy | cook |"),
+    "a.jsonl.gz": gzip.compress(JSONL.encode()),
+    "a.jsonl.bz2": bz2.compress(JSONL.encode()),
+    "a.csv.xz": lzma.compress(CSV.encode()),
+    "a.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
+    "a.tar.gz": archive("tar"),
+    "a.zip": archive("zip"),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name):
+    found = read(tmp_path, name, FORMS[name])
+    assert (rows(found), rejects(found)) == (ROWS, {})
+
+
+def test_parquet_ids_become_strings(tmp_path):
+    columns = {
+        "id": [2**62 + 1, None],
+        "abstract": pa.array(["A.", None]).dictionary_encode(),
+        "concepts": [["a"], None],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert rows(records(tmp_path)) == [(str(2**62 + 1), None, "A.", ("a",)), ("a.parquet:2", None, None, ())]
+
+
+def test_columns_can_be_mapped(tmp_path):
+    columns = {"id": "qid", "abstract": "text", "concepts": "types"}
+    found = read(tmp_path, "a.csv", "text,qid,types\nA cat.,Q1,x;y\n", columns=columns, concept_separator=";")
+    assert rows(found) == [("Q1", None, "A cat.", ("x", "y"))]
+
+
+def test_a_folder_is_read_in_order_without_its_notes(tmp_path):
+    for name in ("b/a.jsonl", "a.jsonl", "_SUCCESS", ".hidden.jsonl", "README.md"):
+        write_jsonl(tmp_path / name, [{"abstract": "A."}])
+    assert [entity.id for entity in records(tmp_path)] == ["a.jsonl:1", "b/a.jsonl:1"]
+
+
+def test_a_cut_escape_costs_one_line(tmp_path):
+    lines = r'{"abstract": "A."}', r'{"abstract": "Kana Reef (\u30B ) is an atoll."}', r'{"abstract": "Caf\u00E9"}'
+    first, bad, last = read(tmp_path, "a.jsonl.bz2", bz2.compress("\n".join(lines).encode()))
+    assert (first.abstract, last.abstract) == ("A.", "Café")
+    assert (bad.source, bad.line, bad.record) == ("a.jsonl.bz2", 2, lines[1])
+    assert "escape" in bad.reason
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b"[1]", "not a JSON object"),
+        (b'{"abstract": 123}', "abstract is a number"),
+        (b'{"abstract": ["a"]}', "abstract is a list"),
+        (b'{"abstract": "a", "id": {}}', "id is a dict"),
+        (b'{"abstract": "a", "concepts": [["a"]]}', "a concept is a list"),
+        (b'{"abstract": "\\ud800"}', "not valid Unicode"),
+        (b'{"abstract": "caf\xe9"}', "input.encoding"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b'{"abstract": "' + b"a" * 2 * MAX_RECORD_CHARS + b'"}', "longer than"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_json_line_is_a_reject(tmp_path, line, reason):
+    found = read(tmp_path, "a.jsonl", b'{"abstract": "A."}\n' + line + b'\n{"abstract": "B."}\n')
+    assert [(entity.line, entity.abstract) for entity in found[::2]] == [(1, "A."), (3, "B.")]
+    assert reason in rejects(found)[2]
+
+
+def test_a_stray_quote_or_comma_costs_one_row(tmp_path):
+    text = 'id,abstract\n1,"never closed\n2,fine\n3,"two\nlines"\n4,one, too many\n5\n6,last\n'
+    found = read(tmp_path, "a.csv", text)
+    assert [(row[0], row[2]) for row in rows(found)] == [("2", "fine"), ("3", "two\nlines"), ("6", "last")]
+    assert list(rejects(found)) == [2, 6, 7]
+
+
+def test_quotes_in_plain_tsv_are_text(tmp_path):
+    table = [('"Heroes"', '"Heroes" is a song.'), ("a", '"It opens a quote.'), ("b", 'It is 12"')]
+    found = read(tmp_path, "a.tsv", "name\tabstract\n" + "".join(f"{a}\t{b}\n" for a, b in table))
+    assert [row[1:3] for row in rows(found)] == table
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "settings", "message"),
+    [
+        ("a.csv", "id,text\n1,a\n", {}, "no column 'abstract'. It has: 'id', 'text'"),
+        ("a.csv", "id,text,kind\n1,a,abstract\n", {}, "no column 'abstract'"),
+        ("a.csv", CSV, {"columns": {"id": "qid"}}, "no column 'qid'"),
+        ("a.csv", "abstract,abstract\na,b\n", {}, "appears 2 times"),
+        ("a.csv", CSV.encode("utf-16"), {}, "input.encoding=utf-16"),
+        ("a.jsonl", '{"text": "a"}\n', {}, "no column 'abstract'"),
+        ("a.json", '[\n{"abstract": "a"}\n]', {}, "one JSON document"),
+        ("a.jsonl.gz", gzip.compress(JSONL.encode())[:-20], {}, "Cannot read"),
+        ("a.parquet", "not parquet", {}, "Cannot read"),
+        ("a.xlsx", "", {}, "format of a.xlsx"),
+    ],
+)
+def test_a_bad_file_gets_a_message_that_names_the_cause(tmp_path, name, content, settings, message):
+    with pytest.raises(KpceError, match=message):
+        read(tmp_path, name, content, **settings)
+
+
+def test_another_encoding_is_a_setting(tmp_path):
+    assert rows(read(tmp_path, "a.csv", CSV.encode("utf-16"), encoding="utf-16")) == ROWS
+
+
+cells = st.text(st.sampled_from("ab 0é中𠮷,;|\"'\\\n\r\u2028\x85"), min_size=1, max_size=12).filter(str.strip)
+
+
+@given(st.lists(st.tuples(cells, cells, cells), min_size=1, max_size=6), st.sampled_from([",", ";", "\t", "json"]))
+def test_any_text_survives_a_round_trip(tmp_path_factory, table, form):
+    header = ("id", "name", "abstract")
+    if form == "json":
+        name = "a.jsonl"
+        content = "".join(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False) + "\n" for row in table)
+    else:
+        name, content = "a.csv", delimited(form, [header, *table])
+    found = read(tmp_path_factory.mktemp("trip"), name, content)
+    assert [row[:3] for row in rows(found)] == table
+
+
+@given(st.lists(st.binary(max_size=20).filter(lambda line: b"\n" not in line and b"\r" not in line), max_size=8))
+def test_every_line_is_accounted_for(tmp_path_factory, lines):
+    content = b"\n".join([b'{"abstract": "A."}', *(b"{" + line for line in lines)])
+    found = read(tmp_path_factory.mktemp("junk"), "a.jsonl", content)
+    assert [record.line for record in found] == list(range(1, len(lines) + 2))

@@ -1,0 +1,152 @@
+import json
+import shutil
+
+import pytest
+import torch
+from helpers import QUICK, ROOT, SAMPLE, items, labelled_sample, write_jsonl
+from safetensors.torch import load_file
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+import kpce_ray
+from kpce_ray import KpceError
+from kpce_ray.config import load_settings
+from kpce_ray.data.labels import Labelled
+from kpce_ray.inference.extractor import Extractor
+from kpce_ray.inference.torch_runtime import TorchRuntime
+from kpce_ray.models import encoders
+from kpce_ray.models.card import read_card
+from kpce_ray.tasks.kpce import train_networks
+from kpce_ray.tasks.plan import is_validation, make_plan
+from kpce_ray.tasks.tuning import finish_model
+from kpce_ray.training.loop import Fitter
+
+LEARNS = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3", "train.precision=fp32"]
+
+
+def train_here(folder, settings, entities):
+    plan = make_plan(entities, settings)
+    folder.mkdir()
+    train_networks(plan, entities, Fitter(settings.train, torch.device("cpu"), lambda *_: None), folder)
+    return folder
+
+
+def concepts(model, abstract):
+    return {found.concept for found in kpce_ray.load(model).extract(abstract).concepts}
+
+
+@pytest.mark.parametrize("engine", [["train.engine=torch"], ["train.engine=deepspeed", "train.zero_stage=3"]])
+def test_two_workers_with_unequal_shares_train_in_step(job, tmp_path, engine):
+    rows = [row | {"concepts": ["tool"]} for row in items(101)]
+    for row in rows[:9]:
+        row["abstract"] = f"Nobody has seen {row['name']}."
+    for name, part in {"a": rows[:61], "b": rows[61:88], "c": rows[88:]}.items():
+        write_jsonl(tmp_path / "in" / f"{name}.jsonl", part)
+    job(tmp_path / "in", tmp_path / "model", *LEARNS, *engine, "train.workers=2", "train.validation_share=0.2").train()
+
+    report = read_card(tmp_path / "model").training
+    counts = report["counts"]
+    assert report["steps"] == [40, 40]
+    assert (counts["unlabelled"], counts["concepts_not_in_text"], counts["training"] + counts["validation"]) == (
+        9,
+        9,
+        92,
+    )
+    assert report["validation"]["entities"] == report["validation_windows"] == counts["validation"] > 0
+    assert concepts(tmp_path / "model", "Item 500 is a hand tool.") == {"hand tool", "tool"}
+
+
+def test_a_table_without_concepts_runs_from_patterns_and_reruns_for_free(job, tmp_path):
+    entities, out = write_jsonl(tmp_path / "a.jsonl", items(40)), tmp_path / "out"
+    manifest = job(entities, out, *LEARNS).run()
+    assert manifest["counts"]["new_edges"] == 80
+
+    stages = set()
+    assert job(entities, out, *LEARNS, on_progress=lambda stage, *_: stages.add(stage)).run() == manifest
+    assert stages == {"Starting Ray", "Checking the input"}
+    with pytest.raises(KpceError, match="different settings"):
+        job(entities, out, *LEARNS, "train.seed=1").run()
+
+
+def test_init_adapts_a_model_and_overwrite_replaces_it(job, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    rows = [{"name": f"n{n}", "abstract": f"{n} grams of grit, kept dry", "concepts": ["grit"]} for n in range(30)]
+    entities = write_jsonl(tmp_path / "a.jsonl", rows)
+    assert "grit" not in concepts(folder, "77 grams of grit, kept dry")
+    with pytest.raises(KpceError, match="--overwrite"):
+        job(entities, folder).train(model)
+    job(entities, folder, "extractor.min_steps=25", "extractor.batch_size=4", overwrite=True).train(model)
+    assert concepts(folder, "77 grams of grit, kept dry") == {"grit"}
+    assert read_card(folder).prompts == read_card(model).prompts
+
+
+def test_nothing_to_learn_from_is_an_error(job, tmp_path):
+    entities = write_jsonl(tmp_path / "a.jsonl", [{"abstract": "It rained.", "concepts": ["city"]}])
+    with pytest.raises(KpceError, match="has a label"):
+        job(entities, tmp_path / "model").train()
+
+
+def test_a_folder_of_other_files_is_never_replaced(job, tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(KpceError, match="not a model folder"):
+        job(SAMPLE, tmp_path, overwrite=True).train()
+
+
+def test_the_encoder_follows_the_language():
+    english, chinese = ["Oslo is the capital of Norway."] * 10, ["奥斯陆是挪威的首都。"] * 10
+    russian = ["Осло является столицей и крупнейшим городом Норвегии."] * 10
+    chosen = [encoders.default_encoder(texts) for texts in (english, chinese, english + chinese, russian)]
+    assert chosen == [encoders.ENGLISH, encoders.CHINESE, encoders.MULTILINGUAL, encoders.MULTILINGUAL]
+    for texts in (chinese, russian):
+        sample = [Labelled("", "", text, [], [(0, 3)]) for text in texts]
+        with pytest.raises(KpceError, match="cannot read 10 of 10"):
+            make_plan(sample, load_settings(None, [f"extractor.encoder={encoders.ENGLISH.name}"]))
+
+
+def test_copies_of_an_abstract_fall_on_one_side_of_the_split():
+    settings = load_settings()
+    sides = [{is_validation(Labelled(i, "", f"text {n}", [], []), settings) for i in "ab"} for n in range(1000)]
+    assert all(len(side) == 1 for side in sides)
+    assert 70 < sides.count({True}) < 130
+
+
+def test_training_repeats_exactly_with_its_seed(tmp_path):
+    folders = [
+        train_here(tmp_path / str(number), load_settings(None, [*QUICK, f"train.seed={seed}"]), labelled_sample())
+        for number, seed in enumerate([0, 0, 1])
+    ]
+    first, again, other = (load_file(folder / "pointer.safetensors")["end.weight"] for folder in folders)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+def test_the_papers_config_trains_its_own_head(tmp_path):
+    smaller = [f"extractor.encoder={encoders.ENGLISH.name}", "extractor.layers=1", "classifier.layers=1"]
+    smaller += ["classifier.width=48", "extractor.learning_rate=1e-3", "extractor.freeze_embeddings=true"]
+    settings = load_settings(ROOT / "configs/paper.yaml", smaller)
+    folder = train_here(tmp_path / "model", settings, labelled_sample(**settings.labels.model_dump()))
+    finish_model(folder, [], settings.extractor.threshold, {})
+    extractor = kpce_ray.load(folder)
+    found = extractor.extract("Bergen is a city in Norway.").concepts
+    assert (extractor.threshold, len(extractor.topics)) == (0.12, 17)
+    assert (found[0].concept, found[0].score > 1) == ("city", True)
+    assert len(json.loads((folder / "topics.json").read_text())["topics"]) == 17
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("FacebookAI/roberta-base", {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 1}),
+        ("distilbert/distilbert-base-uncased", {"dim": 48, "hidden_dim": 96, "n_layers": 1}),
+    ],
+)
+def test_other_encoder_families_train_and_export(tmp_path, name, shape):
+    torch.manual_seed(0)
+    AutoModel.from_config(AutoConfig.from_pretrained(name, **shape)).save_pretrained(tmp_path / "encoder")
+    AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path / "encoder")
+    changes = [f"extractor.encoder={tmp_path / 'encoder'}", "extractor.freeze_embeddings=false"]
+    settings = load_settings(None, [*QUICK, *changes, "extractor.epochs=20", "extractor.learning_rate=3e-3"])
+    folder = train_here(tmp_path / "model", settings, labelled_sample())
+    finish_model(folder, [], 0.5, {})
+    for runtime in (None, TorchRuntime(folder, "cpu", "fp32", 512)):
+        found = Extractor(folder, runtime).extract("Kyoto is a city in western Japan.", "Kyoto").concepts
+        assert found[0].concept == "city"

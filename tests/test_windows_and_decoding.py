@@ -1,0 +1,119 @@
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpce_ray.data.labels import Labelled
+from kpce_ray.inference.batching import token_batches
+from kpce_ray.inference.decode import decode, is_phrase
+from kpce_ray.inference.windows import Framer, split_windows
+from kpce_ray.models import encoders
+from kpce_ray.models.card import Card, ClassifierShape
+from kpce_ray.models.pieces import Pieces
+from kpce_ray.records import Concept, Result
+from kpce_ray.tasks.examples import span_examples
+from kpce_ray.tasks.tuning import best_threshold
+from kpce_ray.training.loop import batches
+
+WIDTHS = 8
+CARD = Card("", "conditional", 24, WIDTHS, True, ["person"], ClassifierShape(100, 1, 8, 1, 16))
+
+
+@pytest.fixture(scope="module", params=[encoders.ENGLISH.name, encoders.MULTILINGUAL.name, "FacebookAI/roberta-base"])
+def framer(request):
+    """WordPiece, SentencePiece and byte-level BPE."""
+    return Framer(Pieces(encoders.load_tokenizer(request.param)), CARD)
+
+
+@given(st.lists(st.integers(0, 90), min_size=1, max_size=10), st.integers(1, 8), st.integers(0, 20))
+def test_windows_own_each_token_once_with_room_for_any_span(lengths, margin, extra):
+    breaks, size = list(accumulate(lengths)), 3 * margin + extra
+    windows = split_windows(breaks, size, margin)
+    assert [token for w in windows for token in range(w.own_start, w.own_stop)] == list(range(breaks[-1]))
+    for window in windows:
+        assert window.start <= window.own_start < window.own_stop <= window.stop <= window.start + size
+        assert window.own_start in (0, *breaks) or window.own_start - window.start >= margin
+
+
+@given(st.lists(st.integers(1, 300), max_size=40), st.integers(1, 1000))
+def test_token_batches_keep_the_budget_and_every_row(lengths, budget):
+    found = list(token_batches(lengths, budget))
+    assert sorted(index for indices, _ in found for index in indices) == list(range(len(lengths)))
+    for indices, padded in found:
+        assert len(indices) == 1 or len(indices) * padded <= budget
+        assert all(padded - 16 < lengths[index] <= padded for index in indices)
+
+
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=200), st.integers(1, 9))
+def test_an_epoch_has_each_example_once(lengths, size):
+    stream = batches(lengths, size, seed=0)
+    epoch = [next(stream) for _ in range(-(-len(lengths) // size))]
+    assert sorted(index for batch in epoch for index in batch) == list(range(len(lengths)))
+
+
+filler = st.lists(
+    st.sampled_from(["the", "İstanbul", "𠮷", "cafe\u0301", "[SEP]", "<s>", "😀", "Old.", " ", "\n"]), max_size=50
+)
+
+
+@given(filler, st.sampled_from(["poet", "R&B singer", "ʻukulele player"]), filler)
+def test_a_label_comes_back_from_its_tokens_at_the_same_offsets(framer, before, concept, after):
+    lead = " ".join([*before, ""])
+    text, span = " ".join([lead + concept, *after]), (len(lead), len(lead) + len(concept))
+    tables = []
+    for example in span_examples(framer, Labelled("", "Ada", text, [], [span]), 0, WIDTHS):
+        table = np.zeros((len(example.row.ids), WIDTHS))
+        for first, last in example.spans:
+            table[last, last - first] = 1
+        tables.append(table[example.row.text_start : example.row.text_stop])
+    assert decode(framer.passage(text, "Ada"), tables, 0.5, CARD) == [Concept(concept, *span, 1.0)]
+
+
+def test_special_tokens_in_an_abstract_are_text():
+    pieces = Pieces(encoders.load_tokenizer(encoders.ENGLISH.name))
+    assert not {*pieces.prefix, *pieces.suffix} & set(pieces.ids("a [SEP] [CLS] b"))
+
+
+def test_decoding_keeps_whole_words_and_the_best_occurrence(framer):
+    passage = framer.passage("Poets, a poet", "")
+    table = np.full((len(passage.ids), WIDTHS), 0.5)
+    table[-1, 0] = 0.9
+    found = decode(passage, [table], 0.1, CARD)
+    assert found[0] == Concept("poet", 9, 13, 0.9)
+    assert {concept.concept for concept in found} == {"poet", "a", "a poet"}
+
+
+def test_what_follows_the_first_definition_is_discounted(framer):
+    passage = framer.passage("It rained. Ada is a poet. Bo is a cook", "")
+    table = np.zeros((len(passage.ids), WIDTHS))
+    table[np.isin(passage.ends, [24, 38]), 0] = 0.8
+    found = decode(passage, [table], 0.1, replace(CARD, later_weight=0.5))
+    assert [(concept.concept, concept.score) for concept in found] == [("poet", 0.8), ("cook", 0.4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "part", "whole"),
+    [
+        ("a singer-songwriter", "songwriter", False),
+        ("an R&B singer", "B singer", False),
+        ("a ʻukulele player", "ukulele player", False),
+        ("a cafe\u0301 owner", "cafe", False),
+        ("a device. It is a coil", "device. It is a coil", False),
+        ("a U.S. state", "U.S. state", True),
+        ("a C++ library.", "C++ library", True),
+        ("一款5G智能手机", "G智能手机", False),
+        ("一款5G智能手机", "智能手机", True),
+    ],
+)
+def test_whole_words(text, part, whole):
+    assert is_phrase(text, text.index(part), text.index(part) + len(part)) == whole
+
+
+def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
+    entity = Labelled("", "", "poet city lake", [], [(0, 4)], unsure=[(10, 14)])
+    found = Concept("poet", 0, 4, 0.75), Concept("city", 5, 9, 0.45), Concept("lake", 10, 14, 0.9)
+    best = best_threshold([entity], [Result("ok", candidates=found)], np.arange(1, 10) / 10)
+    assert (best["threshold"], best["f1"]) == (0.6, 1)
