@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
+from kpce_ray.data.augment import variations
 from kpce_ray.data.labels import hearst_concepts, label
 from kpce_ray.records import Entity
-from kpce_ray.tasks.examples import variations
 from kpce_ray.text import concept_key, sentences
 
 
@@ -93,5 +93,13 @@ texts = st.lists(st.sampled_from([*words, " ", "\n", "İ", "ß", "𠮷", "e\u030
 def test_labels_stay_on_their_words_through_augmentation(text, seed):
     entity = labelled(text, "poet", "小说")
     assert all(0 <= start < end <= len(text) for start, end in [*entity.spans, *entity.unsure])
-    assert phrases(next(variations(entity, seed))) == phrases(entity)
+    assert phrases(next(variations(entity, [], seed))) == phrases(entity)
     assert "".join(text[start:end] for start, end in sentences(text)) == text
+
+
+def test_augmentation_swaps_and_adds_heads_with_their_labels():
+    entity = labelled("Ada was an English poet in London. She was also a fine cook.", "cook")
+    seen = {frozenset(phrases(next(variations(entity, ["calligrapher"], seed)))) for seed in range(200)}
+    same = {"English poet", "poet", "fine cook", "cook"}
+    swapped = {"English calligrapher", "calligrapher", "fine cook", "cook"}
+    assert seen == set(map(frozenset, [same, swapped, {*same, "calligrapher"}]))

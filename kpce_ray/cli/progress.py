@@ -1,17 +1,23 @@
 """Progress on stderr: bars on a terminal, and a line now and then in a log."""
 
+import os
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
 from rich.text import Text
 
+from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
 
 _LOG_SECONDS = 20
+_HELD_BYTES = 20_000
 
 
 def _figures(task: Task) -> str:
@@ -35,9 +41,34 @@ class _Figures(ProgressColumn):
 
 @contextmanager
 def show_progress() -> Iterator[OnProgress]:
-    console = Console(stderr=True)
+    with _stderr_to_ourselves() as stderr, _bars(Console(file=stderr)) as on_progress:
+        yield on_progress
+
+
+@contextmanager
+def _stderr_to_ourselves() -> Iterator[TextIO]:
+    """Hold back what libraries write to stderr, from C++ too. It is shown only after an unforeseen error."""
+    with os.fdopen(os.dup(2), "w", encoding="utf-8") as stderr, tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield stderr
+        except KpceError:
+            raise
+        except Exception:
+            held.seek(max(held.tell() - _HELD_BYTES, 0))
+            stderr.write(held.read().decode(errors="replace"))
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(stderr.fileno(), 2)
+
+
+@contextmanager
+def _bars(console: Console) -> Iterator[OnProgress]:
     columns = TextColumn("{task.description}"), BarColumn(20), _Figures()
-    bars = Progress(*columns, console=console, disable=not console.is_terminal, speed_estimate_period=120)
+    bars = Progress(
+        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=120, redirect_stderr=False
+    )
     stages: dict[str, TaskID] = {}
     logged_at = time.monotonic()
 

@@ -59,7 +59,6 @@ def _start() -> None:
 def _prepare_environment() -> None:
     """Set what Ray reads when it is first imported, so that a private Ray stays on this machine."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Every actor pool logs a harmless error otherwise.
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     if not is_attached():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.

@@ -1,8 +1,6 @@
 """Turns labelled abstracts into the extractor's training rows."""
 
-import random
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +8,8 @@ import numpy as np
 from kpce_ray.data.labels import Labelled
 from kpce_ray.inference.windows import Framer, Passage, Row
 from kpce_ray.records import Span
-from kpce_ray.text import sentences, subject
 
 _WEAK_TARGET = 0.25
-_MOVED_SHARE = 0.25
-_UNDEFINED_SHARE = 0.1
 
 
 class SpanExample(NamedTuple):
@@ -55,29 +50,3 @@ def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens:
         for first, last in inside:
             ends[last] = targets[first - shift, last - shift]
         yield SpanExample(row, inside, ends, taught)
-
-
-def variations(entity: Labelled, seed: int) -> Iterator[Labelled]:
-    """An abstract, at times changed so that a model cannot learn that the first sentence always defines."""
-    generator = random.Random(f"{seed}:{entity.id}")
-    parts = sentences(entity.text)
-    if len(parts) > 1 and generator.random() < _MOVED_SHARE:
-        yield _rotated(entity, generator.choice(parts[1:])[0])
-    else:
-        yield entity
-    marked = [*entity.spans, *entity.weak, *entity.unsure]
-    plain = [entity.text[a:b] for a, b in parts if not any(start < b and a < end for start, end in marked)]
-    if plain and generator.random() < _UNDEFINED_SHARE:
-        text = "".join(plain[generator.randrange(len(plain)) :][:2])
-        yield replace(entity, text=text, subject=subject(None, text), spans=[], weak=[], unsure=[])
-
-
-def _rotated(entity: Labelled, cut: int) -> Labelled:
-    """Move the text before `cut` to the end."""
-    lead = entity.text[cut:] + " "
-
-    def moved(spans: list[Span]) -> list[Span]:
-        return [(a - cut, b - cut) if a >= cut else (a + len(lead), b + len(lead)) for a, b in spans if not a < cut < b]
-
-    text = lead + entity.text[:cut]
-    return replace(entity, text=text, spans=moved(entity.spans), weak=moved(entity.weak), unsure=moved(entity.unsure))

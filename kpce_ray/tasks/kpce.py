@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kpce_ray.data.augment import head_words, variations
 from kpce_ray.data.labels import Labelled
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.torch_runtime import predict_topics
 from kpce_ray.models.card import TOKENIZER, TOPICS
 from kpce_ray.models.networks import TopicClassifier, read_classifier, save_networks
 from kpce_ray.tasks.classification import ClassificationTask, TopicExample
-from kpce_ray.tasks.examples import SpanExample, span_examples, variations
+from kpce_ray.tasks.examples import SpanExample, span_examples
 from kpce_ray.tasks.extraction import ExtractionTask
 from kpce_ray.tasks.plan import Plan, draw, is_validation
 from kpce_ray.training import group
@@ -111,11 +112,12 @@ def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassi
 def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
     """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
     framer, card = plan.framer(), plan.card
+    heads = head_words(item.entity for item in items)
     return [
         example
         for item, topic in zip(items, topics, strict=True)
         if item.entity.spans
-        for entity in (variations(item.entity, plan.settings.train.seed) if augment else [item.entity])
+        for entity in (variations(item.entity, heads, plan.settings.train.seed) if augment else [item.entity])
         for example in span_examples(framer, entity, topic, card.max_span_tokens)
         if example.spans or card.head == "conditional"
     ]

@@ -44,7 +44,7 @@ def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None)
 
 
 def best_threshold(entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray) -> dict[str, Any]:
-    """The threshold with the best F1 against the labels. Of several that are about as good, the middle one."""
+    """The threshold with the best F1 against the labels. Of several about as good, the nearest to even odds."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
         # Labels past the first labelled sentence are discounted on purpose, so they count neither way.
@@ -60,7 +60,7 @@ def best_threshold(entities: Sequence[Labelled], results: Sequence[Result], thre
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)
     good = np.flatnonzero(f1 >= f1.max() - _TOLERANCE)
-    best = good[len(good) // 2]
+    best = good[np.abs(thresholds[good] - 0.5).argmin()]
     return {
         "threshold": float(thresholds[best]),
         "entities": len(entities),
