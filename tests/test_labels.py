@@ -23,6 +23,8 @@ def phrases(entity):
         ("Louisa May Alcott was an American novelist.", {"American novelist", "novelist"}),
         ("Anzac is a New Zealand biscuit baked at home.", {"New Zealand biscuit", "biscuit"}),
         ("Ada was a writer, poet, and critic.", {"writer", "poet", "critic"}),
+        ("Joni is a folk singer-songwriter.", {"folk singer-songwriter", "singer-songwriter"}),
+        ("Cats is a stage musical.", set()),
         ("Focaccia is a type of bread from Italy.", {"bread"}),
         ("The kea is a species of parrot.", {"species", "parrot"}),
         ("Oslo is one of the largest cities in Norway.", {"cities"}),

@@ -88,7 +88,7 @@ def _pipeline(survey: Survey, finished: set[str], job: CompletionJob) -> ray.dat
         batch_format="pyarrow",
         # Workers beyond those that fit now join when an autoscaler adds nodes.
         compute=ActorPoolStrategy(min_size=min(workers, present), max_size=workers, max_tasks_in_flight_per_actor=2),
-        ray_remote_args_fn=lambda: {"max_task_retries": _RETRIES},
+        max_task_retries=_RETRIES,
         num_cpus=_WORKER_CPUS,
         num_gpus=math.floor(100 / per_gpu) / 100 if job.on_gpu else 0,
     )

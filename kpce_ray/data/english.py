@@ -46,10 +46,17 @@ def _kind(word: str, tag: str) -> str:
         return "function"
     if word.isupper() and len(word) > 1:
         return "name"
-    # The tagger takes every hyphenated word that it does not know for an adjective.
-    if "-" in word and word not in lexicon and lexicon.get(word.rpartition("-")[2]) in ("NN", "NNS"):
-        return "noun"
     return _KINDS.get(tag.partition("|")[0], "function")
+
+
+def _kinds(words: list[str]) -> list[str]:
+    kinds = [_kind(word, tag) for word, (_, tag) in zip(words, parser.find_tags(words), strict=True)]
+    # The tagger takes any hyphenated word that it does not know for an adjective, even "singer-songwriter".
+    for index, (word, following) in enumerate(zip(words, [*kinds[1:], "punctuation"], strict=False)):
+        if "-" in word.strip("-") and word not in lexicon and following not in ("noun", "adjective", "name"):
+            [(_, tag)] = parser.find_tags([word.strip("-").rpartition("-")[2]])
+            kinds[index] = "noun" if tag in ("NN", "NNS") else kinds[index]
+    return kinds
 
 
 def is_english(text: str) -> bool:
@@ -62,8 +69,8 @@ def is_english(text: str) -> bool:
 class English(Grammar):
     def __init__(self, text: str, subject: str) -> None:
         matches = list(_TOKEN.finditer(text))
-        tags = parser.find_tags([match[0] for match in matches])
-        words = [Word(m[0], m.start(), m.end(), _kind(m[0], tag)) for m, (_, tag) in zip(matches, tags, strict=True)]
+        kinds = _kinds([match[0] for match in matches])
+        words = [Word(match[0], match.start(), match.end(), kind) for match, kind in zip(matches, kinds, strict=True)]
         super().__init__(text, subject, words)
         self._names = {word.casefold() for word in WORD.findall(subject)} - _ARTICLES
 
@@ -180,6 +187,8 @@ class English(Grammar):
                 # "antibody targeting CD20" ends here; "image processing software" does not.
                 if kind == "participle" and self.kind(index + 1) in ("noun", "adjective"):
                     return Phrase(first, self._run_end(index), sure=False)
+                if kind == "adjective" and self.word(index + 1) in (".", ",", "and"):
+                    return Phrase(first, index, sure=False)  # Likely a noun, as in "a stage musical".
                 if kind in ("participle", "degree") or self.kind(index + 1) not in ("noun", "adjective"):
                     break
             last, after_noun = index, kind == "noun"
