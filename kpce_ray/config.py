@@ -74,7 +74,7 @@ class Schedule(Section):
 
     epochs: Count = 2
     min_steps: Annotated[int, Field(ge=0)] = 150
-    max_steps: Count | None = 1000
+    max_steps: Count | None = 500
     batch_size: Count = 16
     learning_rate: Rate = 2e-4
     weight_decay: Share = 0.01
@@ -85,6 +85,7 @@ class Schedule(Section):
 
 class ClassifierSettings(Schedule):
     epochs: Count = 5
+    max_steps: Count | None = 1000
     batch_size: Count = 32
     learning_rate: Rate = 2e-3
     layers: Count = 1

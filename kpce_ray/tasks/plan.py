@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -45,7 +45,9 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Path | None 
 
     extractor, classifier = settings.extractor, settings.classifier
     encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
-    encoder = replace(encoder, layers=extractor.layers or encoder.layers)
+    # Workers do not share the driver's working directory.
+    name = str(Path(encoder.name).resolve()) if Path(encoder.name).is_dir() else encoder.name
+    encoder = encoders.Encoder(name, extractor.layers or encoder.layers)
     pieces = Pieces(encoders.load_tokenizer(encoder.name))
     encoders.check_readable(encoder.name, pieces, texts)
     room = encoders.max_positions(encoder.name) - MAX_FRAME_TOKENS - 16  # Batches pad to a multiple of 16.
