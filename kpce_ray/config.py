@@ -114,7 +114,7 @@ class ExtractorSettings(Schedule):
     window_tokens: Count = 128
     max_span_tokens: Count = 16
     whole_words: bool = True
-    later_weight: Share = 0.55
+    later_weight: Share = 0.5
     threshold: Threshold | None = None
 
     @model_validator(mode="after")
