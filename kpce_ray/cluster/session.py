@@ -63,7 +63,7 @@ def _prepare_environment() -> None:
     if not is_attached():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-        # Threads that spin while they wait make training ten times slower once anything else wants a core.
+        # Threads that spin while they wait slow training badly once anything else wants a core.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
