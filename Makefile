@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo tools test lint
 
 install: $(INSTALLED)
 
@@ -16,7 +16,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/kpce demo --out out/demo --overwrite
 
-test: install
+# The tests' S3 server. Without it, or without Chromium, the tests that need one say what to install.
+tools:
+	@if ! command -v weed >/dev/null && [ ! -x .tools/bin/weed ] && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge seaweedfs; \
+	fi
+
+test: install tools
 	$(BIN)/pytest
 
 lint: install

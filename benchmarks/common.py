@@ -4,13 +4,16 @@ import gzip
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from cpuinfo import get_cpu_info
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 KPCE = [sys.executable, "-m", "kpce_ray"]
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # For `servers`.
 
 
 def dataset(name: str) -> Path:
@@ -38,3 +41,14 @@ def machine() -> str:
     info = get_cpu_info()
     flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in info["flags"]]
     return f"{cores()} cores of {info['brand_raw']} ({', '.join(flags)})"
+
+
+def memory(process: psutil.Process) -> tuple[int, int]:
+    """The proportional and the resident size of a process and its descendants, Ray included."""
+    proportional = resident = 0
+    with suppress(psutil.NoSuchProcess):
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                sizes = member.memory_full_info()
+                proportional, resident = proportional + sizes.pss, resident + sizes.rss
+    return proportional, resident

@@ -6,12 +6,11 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
-from common import KPCE, cores, machine, rows, write_rows
+from common import KPCE, cores, machine, memory, rows, write_rows
 
 from kpce_ray.config import InputSettings
 
@@ -45,17 +44,6 @@ def reference_rate(abstracts: list[str]) -> float:
         together = pool.submit(reference_loop, abstracts, cores()).result()
     with ProcessPoolExecutor(cores()) as pool:
         return max(together, sum(pool.map(reference_loop, [abstracts] * cores(), [1] * cores())))
-
-
-def memory(process: psutil.Process) -> tuple[int, int]:
-    """The proportional and the resident size of a process and its descendants, Ray included."""
-    proportional = resident = 0
-    with suppress(psutil.NoSuchProcess):
-        for member in [process, *process.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                sizes = member.memory_full_info()
-                proportional, resident = proportional + sizes.pss, resident + sizes.rss
-    return proportional, resident
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS
+from kpce_ray.storage.files import locate
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -144,6 +145,36 @@ class CompleteSettings(Section):
     workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
     batch_tokens: Count = 32_768
     gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
+    via: Literal["actors", "serve"] = "actors"
+
+
+class RecoverySettings(Section):
+    save_seconds: Annotated[float, Field(ge=0)] = 30
+    retries: Annotated[int, Field(ge=0)] = 10
+
+
+class DeploymentSettings(Section):
+    """How Ray Serve runs one network. What is None follows from the hardware."""
+
+    min_replicas: Count | None = None
+    max_replicas: Count | None = None
+    target_requests: Annotated[float, Field(gt=0)] = 2
+    batch_entities: Count | None = None
+    batch_wait_ms: Annotated[float, Field(ge=0, le=1000)] = 0
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max_replicas and (self.min_replicas or 0) > self.max_replicas:
+            raise ValueError("min_replicas is above max_replicas")
+        return self
+
+
+class ServeSettings(Section):
+    classifier: DeploymentSettings = DeploymentSettings()
+    extractor: DeploymentSettings = DeploymentSettings()
+    max_body_bytes: Count = 8 * 2**20
+    max_entities: Count = 1000
+    max_requests: Count = 128
 
 
 class Settings(Section):
@@ -154,9 +185,15 @@ class Settings(Section):
     extractor: ExtractorSettings = ExtractorSettings()
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
+    recovery: RecoverySettings = RecoverySettings()
+    serve: ServeSettings = ServeSettings()
+
+    def of_training(self) -> dict[str, Any]:
+        """The settings that a trained model depends on."""
+        return self.model_dump(include={"labels", "topics", "classifier", "extractor", "train"})
 
 
-def load_settings(file: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
+def load_settings(file: str | Path | None = None, overrides: Sequence[str] = ()) -> Settings:
     """Read and check the settings. Any error names its key."""
     values = dict(flatten(_read_file(file))) if file else {}
     for override in overrides:
@@ -164,6 +201,11 @@ def load_settings(file: Path | None = None, overrides: Sequence[str] = ()) -> Se
         if not equals:
             raise KpceError(f"--set takes key=value, not {override!r}.")
         values[key.strip()] = None if value == "null" else value
+    return check_settings(values)
+
+
+def check_settings(values: dict[str, Any]) -> Settings:
+    """The settings that values under dotted keys give."""
     known = dict(flatten(Settings().model_dump()))
     tree: dict[str, Any] = {}
     for key, setting in values.items():
@@ -195,9 +237,9 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield f"{prefix}{key}", None if value == {} else value
 
 
-def _read_file(file: Path) -> dict[str, Any]:
+def _read_file(file: str | Path) -> dict[str, Any]:
     try:
-        tree = yaml.safe_load(file.read_bytes()) or {}
+        tree = yaml.safe_load(locate(file).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
         raise KpceError(f"Cannot read the settings in {file}: {error}") from None
     if not isinstance(tree, dict):

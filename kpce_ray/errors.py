@@ -3,3 +3,7 @@
 
 class KpceError(Exception):
     """A fault in the input, settings or folders. Its message names the cause."""
+
+
+class StorageError(KpceError):
+    """Object storage is out of reach, or refuses a request."""

@@ -62,3 +62,12 @@ def _singular(word: str) -> str:
     if word.endswith("ie"):
         return word[:-2] + "y"
     return word[:-1] if word.endswith(("sse", "xe", "che", "she", "use", "oe")) else word
+
+
+def is_unicode(text: str) -> bool:
+    """Whether text has no lone surrogate."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

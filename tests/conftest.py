@@ -1,14 +1,44 @@
 import pytest
-from helpers import QUICK, chinese_rows, kpce, write_jsonl
+from helpers import chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
+from servers import INSTALL_WEED, WEED, S3Server
 
 import kpce_ray
-from kpce_ray.cluster.jobs import Job
 from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import load_settings
+from kpce_ray.data.labels import label
+from kpce_ray.tasks.tuning import finish_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Copies of models go to a scratch folder, while encoders still come from the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    need(WEED, INSTALL_WEED)
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    return s3.new_folder()
+
+
+@pytest.fixture(params=["disk", "s3"])
+def store(request, tmp_path):
+    """An empty folder on each kind of storage in turn."""
+    return tmp_path if request.param == "disk" else request.getfixturevalue("bucket")
 
 
 @pytest.fixture(scope="session")
@@ -36,15 +66,13 @@ def shared_ray():
 
 @pytest.fixture
 def job(shared_ray):
-    def make(entities, out, *overrides, **options):
-        return Job(entities, out, load_settings(None, [*QUICK, *overrides]), **options)
-
-    return make
+    return make_job
 
 
 @pytest.fixture(scope="session")
-def chinese_model(shared_ray, tmp_path_factory):
+def chinese_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chinese")
-    entities = write_jsonl(folder / "entities.jsonl", chinese_rows())
-    Job(entities, folder / "model", load_settings(None, ["classifier.min_steps=0", "extractor.min_steps=80"])).train()
+    settings = load_settings(None, ["classifier.min_steps=0", "extractor.min_steps=80"])
+    entities = [label(entity, settings.labels) for entity in records(write_jsonl(folder / "a.jsonl", chinese_rows()))]
+    finish_model(train_here(folder / "model", settings, entities), [], None, {})
     return folder / "model"

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import random
@@ -7,12 +8,19 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import torch
 
 import kpce_ray
-from kpce_ray.config import InputSettings, LabelSettings
+from kpce_ray.cluster.jobs import Job
+from kpce_ray.config import InputSettings, LabelSettings, load_settings
 from kpce_ray.data.labels import label
 from kpce_ray.data.readers import read_records
 from kpce_ray.data.sources import find_sources
+from kpce_ray.storage.files import list_files, write_bytes
+from kpce_ray.tasks.kpce import train_networks
+from kpce_ray.tasks.plan import make_plan
+from kpce_ray.training.checkpoints import Checkpoints
+from kpce_ray.training.loop import Fitter
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = Path(kpce_ray.__file__).parent / "samples" / "entities.csv"
@@ -28,6 +36,12 @@ def shared(path):
     return file
 
 
+def need(program, advice):
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(advice)
+    return program
+
+
 def own_ray():
     """An environment in which a command starts a Ray of its own."""
     return {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
@@ -40,8 +54,7 @@ def kpce(*arguments, check=True):
 
 
 def write_jsonl(file, rows):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_bytes(file, "".join(json.dumps(row) + "\n" for row in rows).encode())
     return file
 
 
@@ -58,9 +71,52 @@ def labelled_sample(**settings):
     return [label(entity, LabelSettings(**settings)) for entity in records(SAMPLE)]
 
 
+def make_job(entities, out, *overrides, **options):
+    return Job(entities, out, load_settings(None, [*QUICK, *overrides]), **options)
+
+
+def train_here(folder, settings, entities):
+    """Train in this process, without Ray."""
+    folder.mkdir()
+    checkpoints = Checkpoints(folder.with_name(f"{folder.name}-checkpoints"), 600)
+    fitter = Fitter(settings.train, torch.device("cpu"), lambda *_: None, checkpoints)
+    train_networks(make_plan(entities, settings), entities, fitter, folder)
+    return folder
+
+
+def ids(out):
+    return sorted(int(row["entity_id"]) for row in table(out, "entities"))
+
+
+def edges(out):
+    return sorted(table(out, "edges"), key=lambda edge: (edge["entity_id"], edge["concept"]))
+
+
+class Crash(Exception):
+    pass
+
+
+def once(stage, done, action):
+    """A progress callback that acts when a stage first gets this far. `seen` has all that it was told."""
+
+    def on_progress(*event):
+        on_progress.seen.append(event)
+        if event[0] == stage and event[1] >= done and not on_progress.acted:
+            on_progress.acted = True
+            action()
+
+    on_progress.seen, on_progress.acted = [], False
+    return on_progress
+
+
+def crash():
+    raise Crash
+
+
 def table(out, name):
     """A table as a plain glob finds it."""
-    return [row for file in sorted(out.glob(f"{name}/*.parquet")) for row in pq.read_table(file).to_pylist()]
+    files = [out / name / file for file in sorted(list_files(out / name)) if file.endswith(".parquet")]
+    return [row for file in files for row in pq.ParquetFile(io.BytesIO(file.read_bytes())).read().to_pylist()]
 
 
 def spans(result):

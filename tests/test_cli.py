@@ -27,7 +27,7 @@ def test_the_demo_reports_progress_and_a_summary_and_no_logs(demo):
     assert f"{read_manifest(out)['counts']['new_edges']} are new to the graph" in done.stdout
     assert "Louisa May Alcott is a: American novelist" in done.stdout
     assert "Training the extractor" in done.stderr
-    stages = ("Starting", "Checking", "Labelling", "Choosing", "Training", "Predicting", "Exporting", "Extracting")
+    stages = tuple("Starting Checking Labelling Choosing Training Predicting Exporting Extracting Publishing".split())
     assert [line for line in done.stderr.splitlines() if not line.startswith(stages)] == []
 
 

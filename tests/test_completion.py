@@ -1,36 +1,17 @@
-import json
-import os
 import shutil
-import signal
-import subprocess
-import time
 
 import duckdb
-import psutil
 import pyarrow.parquet as pq
 import pytest
-from helpers import COMMAND, items, own_ray, spans, table, write_jsonl
+from helpers import Crash, crash, ids, items, once, spans, table, write_jsonl
 
 from kpce_ray import KpceError
+from kpce_ray.config import CompleteSettings
 from kpce_ray.data.output import read_manifest
 from kpce_ray.data.tables import SCHEMAS
-from kpce_ray.storage import exclusive
-
-
-class Crash(Exception):
-    pass
-
-
-def crash_after(entities):
-    def on_progress(stage, done, total):
-        if stage == "Extracting" and done >= entities:
-            raise Crash
-
-    return on_progress
-
-
-def ids(out):
-    return sorted(int(row["entity_id"]) for row in table(out, "entities"))
+from kpce_ray.storage.files import list_files
+from kpce_ray.storage.locks import exclusive
+from kpce_ray.tasks.loading import PinnedModel
 
 
 def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
@@ -69,55 +50,28 @@ def test_empty_and_null_shards_keep_the_schema(job, model, tmp_path):
         assert pq.read_table(out / name).num_rows == len(duckdb.read_parquet(f"{out}/{name}/*.parquet")) == rows
 
 
-def test_last_months_output_stays_whole_until_the_new_one_is(job, model, tmp_path):
-    out, settings = tmp_path / "out", ["input.shard_rows=100"]
-    job(write_jsonl(tmp_path / "old/a.jsonl", items(10, "saw")), out).complete(model)
+def test_last_months_output_stays_whole_until_the_new_one_is(job, model, store):
+    out, settings = store / "out", ["input.shard_rows=100"]
+    job(write_jsonl(store / "old/a.jsonl", items(10, "saw")), out).complete(model)
     before = read_manifest(out), table(out, "edges")
-    entities = write_jsonl(tmp_path / "new/a.jsonl", items(1000))
+    entities = write_jsonl(store / "new/a.jsonl", items(1000))
     with pytest.raises(KpceError, match="different input"):
         job(entities, out, *settings).complete(model)
     with pytest.raises(Crash):
-        job(entities, out, *settings, overwrite=True, on_progress=crash_after(200)).complete(model)
+        job(entities, out, *settings, overwrite=True, on_progress=once("Extracting", 200, crash)).complete(model)
     assert (read_manifest(out), table(out, "edges")) == before
 
     manifest = job(entities, out, *settings, "complete.workers=4", overwrite=True).complete(model)
     assert ids(out) == list(range(1000))
     assert {edge["concept"] for edge in table(out, "edges")} == {"hand tool", "tool"}
-    assert {str(file.relative_to(out)) for file in out.glob("*/*")} == set(manifest["files"])
+    assert {*list_files(out)} - {".lock"} == {"manifest.json", *manifest["files"]}
 
 
-def test_a_killed_run_resumes_without_losing_or_doubling_a_row(job, model, tmp_path):
-    entities, out = write_jsonl(tmp_path / "a.jsonl", items(3000)), tmp_path / "out"
-    arguments = ["complete", entities, "--model", model, "--out", out, "--set", "input.shard_rows=100"]
-    process = subprocess.Popen([*COMMAND, *arguments], env=own_ray(), stderr=subprocess.DEVNULL)
-    while len(list(out.glob("_work/done/*.json"))) < 3 and process.poll() is None:
-        time.sleep(0.05)
-    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    for member in family:
-        if member.is_running():
-            os.kill(member.pid, signal.SIGKILL)
-    process.wait()
-    assert read_manifest(out) is None
-
-    # One shard's files are written, but not recorded.
-    unrecorded, finished, *_ = sorted(out.glob("_work/done/*.json"))
-    unrecorded.unlink()
-    kept = out / next(iter(json.loads(finished.read_text())["files"]))
-    written = kept.stat().st_mtime_ns
-
-    other = shutil.copytree(model, tmp_path / "other")
-    (other / "topics.json").write_text((model / "topics.json").read_text().replace('"name": "', '"name": "x'))
-    with pytest.raises(KpceError, match="different model"):
-        job(entities, out, "input.shard_rows=100").complete(other)
-
-    manifest = job(entities, out, "input.shard_rows=100").complete(model)
-    assert ids(out) == list(range(3000))
-    assert (
-        len(table(out, "edges"))
-        == manifest["counts"]["edges"]
-        == sum(rows for file, rows in manifest["files"].items() if file.startswith("edges/"))
-    )
-    assert kept.stat().st_mtime_ns == written
+def test_a_worker_refuses_a_model_that_was_replaced_during_the_run(model, tmp_path):
+    pinned = PinnedModel.pin(shutil.copytree(model, tmp_path / "model"), CompleteSettings())
+    (pinned.folder / "topics.json").write_text((model / "topics.json").read_text().replace('"name": "', '"name": "x'))
+    with pytest.raises(KpceError, match="replaced while it was in use"):
+        pinned.extractor()
 
 
 def test_a_count_mismatch_fails_the_run(job, model, tmp_path):
@@ -154,13 +108,13 @@ def test_one_compressed_file_reaches_workers_shard_by_shard(job, model, tmp_path
     assert ids(tmp_path / "out") == list(range(200))
 
 
-def test_unsafe_output_folders_are_refused(job, model, tmp_path):
-    entities = write_jsonl(tmp_path / "in/a.jsonl", items(1))
+def test_unsafe_output_folders_are_refused(job, model, store):
+    entities = write_jsonl(store / "in/a.jsonl", items(1))
     with pytest.raises(KpceError, match="within the input"):
-        job(entities.parent, entities.parent / "out").complete(model)
-    mine = write_jsonl(tmp_path / "mine/edges/a.parquet", [])
+        job(store / "in", store / "in/out").complete(model)
+    mine = write_jsonl(store / "mine/edges/a.parquet", [])
     with pytest.raises(KpceError, match="is not from kpce"):
-        job(entities, tmp_path / "mine", overwrite=True).complete(model)
-    assert mine.exists()
-    with exclusive(tmp_path / "busy"), pytest.raises(KpceError, match="Another run"):
-        job(entities, tmp_path / "busy").complete(model)
+        job(entities, store / "mine", overwrite=True).complete(model)
+    assert mine.is_file()
+    with exclusive(store / "busy"), pytest.raises(KpceError, match="Another run"):
+        job(entities, store / "busy").complete(model)

@@ -5,6 +5,7 @@ from helpers import ROOT
 
 from kpce_ray import KpceError
 from kpce_ray.config import Settings, flatten, load_settings
+from kpce_ray.tasks.model_folder import training_fingerprints
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,14 @@ def test_the_shipped_configs_load():
     paper = load_settings(ROOT / "configs/paper.yaml").extractor
     assert (paper.start_weight, paper.threshold, paper.max_span_tokens, paper.batch_size) == (0.3, 0.12, 30, 4)
     assert load_settings(ROOT / "configs/gpu.yaml").train.engine == "deepspeed"
+    assert load_settings(ROOT / "configs/cluster.yaml").complete.via == "serve"
+
+
+def test_the_fingerprint_of_the_default_training_is_that_of_released_models():
+    assert (
+        training_fingerprints(Settings(), None)["settings"]
+        == "7281c140107923f75d277c07657995d80cf8256eed9b5c69b30e8867bb91f08b"
+    )
 
 
 def test_every_setting_is_documented():

@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 
 import pytest
 import torch
-from helpers import QUICK, ROOT, SAMPLE, items, labelled_sample, write_jsonl
+from helpers import QUICK, ROOT, SAMPLE, items, labelled_sample, once, train_here, write_jsonl
 from safetensors.torch import load_file
+from servers import descendants
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import kpce_ray
@@ -15,44 +17,43 @@ from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.torch_runtime import TorchRuntime
 from kpce_ray.models import encoders
 from kpce_ray.models.card import read_card
-from kpce_ray.tasks.kpce import train_networks
+from kpce_ray.storage.files import copy, copy_tree, list_files, write_bytes
+from kpce_ray.storage.mirror import local_copy
+from kpce_ray.tasks.model_folder import ModelFolder
 from kpce_ray.tasks.plan import is_validation, make_plan
 from kpce_ray.tasks.tuning import finish_model
-from kpce_ray.training.loop import Fitter
 
 LEARNS = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3", "train.precision=fp32"]
-
-
-def train_here(folder, settings, entities):
-    plan = make_plan(entities, settings)
-    folder.mkdir()
-    train_networks(plan, entities, Fitter(settings.train, torch.device("cpu"), lambda *_: None), folder)
-    return folder
 
 
 def concepts(model, abstract):
     return {found.concept for found in kpce_ray.load(model).extract(abstract).concepts}
 
 
-@pytest.mark.parametrize("engine", [["train.engine=torch"], ["train.engine=deepspeed", "train.zero_stage=3"]])
-def test_two_workers_with_unequal_shares_train_in_step(job, tmp_path, engine):
+def test_two_deepspeed_workers_with_unequal_shares_outlive_a_kill_on_s3(job, s3, bucket):
     rows = [row | {"concepts": ["tool"]} for row in items(101)]
     for row in rows[:9]:
         row["abstract"] = f"Nobody has seen {row['name']}."
     for name, part in {"a": rows[:61], "b": rows[61:88], "c": rows[88:]}.items():
-        write_jsonl(tmp_path / "in" / f"{name}.jsonl", part)
-    job(tmp_path / "in", tmp_path / "model", *LEARNS, *engine, "train.workers=2", "train.validation_share=0.2").train()
+        write_jsonl(bucket / "in" / f"{name}.jsonl", part)
+    settings = ["train.engine=deepspeed", "train.zero_stage=3", "train.workers=2", "train.validation_share=0.2"]
+    watch = once("Training the extractor", 15, lambda: descendants(os.getpid(), "ray::RayTrainWorker")[0].kill())
+    job(bucket / "in", bucket / "model", *LEARNS, *settings, "recovery.save_seconds=0.1", on_progress=watch).train()
 
-    report = read_card(tmp_path / "model").training
+    restart = watch.seen.index(("Restarting after a worker failed, 1 of 10", 1, 1))
+    stage, step, _ = watch.seen[restart + 1]
+    assert (stage, step > 1) == ("Training the extractor", True)
+    model = local_copy(bucket / "model")
+    assert sorted(list_files(bucket / "model")) == sorted(list_files(model))
+    report = read_card(model).training
     counts = report["counts"]
-    assert report["steps"] == [40, 40]
-    assert (counts["unlabelled"], counts["concepts_not_in_text"], counts["training"] + counts["validation"]) == (
-        9,
-        9,
-        92,
-    )
+    assert (report["steps"], len(report["losses"])) == ([40, 40], 40)
+    assert counts["unlabelled"] == counts["concepts_not_in_text"] == 9
+    assert counts["training"] + counts["validation"] == 92
     assert report["validation"]["entities"] == report["validation_windows"] == counts["validation"] > 0
-    assert concepts(tmp_path / "model", "Item 500 is a hand tool.") == {"hand tool", "tool"}
+    with s3.exported():
+        assert concepts(f"{bucket}/model", "Item 500 is a hand tool.") == {"hand tool", "tool"}
+    assert s3.leaks(model) == []
 
 
 def test_a_table_without_concepts_runs_from_patterns_and_reruns_for_free(job, tmp_path):
@@ -67,16 +68,40 @@ def test_a_table_without_concepts_runs_from_patterns_and_reruns_for_free(job, tm
         job(entities, out, *LEARNS, "train.seed=1").run()
 
 
-def test_init_adapts_a_model_and_overwrite_replaces_it(job, model, tmp_path):
+def test_init_adapts_a_model_on_s3_and_overwrite_replaces_it(job, model, bucket, tmp_path):
     folder = shutil.copytree(model, tmp_path / "model")
+    copy_tree(model, bucket / "init")
     rows = [{"name": f"n{n}", "abstract": f"{n} grams of grit, kept dry", "concepts": ["grit"]} for n in range(30)]
     entities = write_jsonl(tmp_path / "a.jsonl", rows)
     assert "grit" not in concepts(folder, "77 grams of grit, kept dry")
     with pytest.raises(KpceError, match="--overwrite"):
         job(entities, folder).train(model)
-    job(entities, folder, "extractor.min_steps=25", "extractor.batch_size=4", overwrite=True).train(model)
+    job(entities, folder, "extractor.min_steps=25", "extractor.batch_size=4", overwrite=True).train(bucket / "init")
     assert concepts(folder, "77 grams of grit, kept dry") == {"grit"}
     assert read_card(folder).prompts == read_card(model).prompts
+
+
+def test_another_runs_checkpoints_are_refused_or_removed(store):
+    first, other = (ModelFolder(store, {"input": "a", "settings": value}) for value in "12")
+    first.begin()
+    assert other.needs_training(overwrite=False)  # Nothing would be lost yet.
+    write_bytes(first.checkpoints / "a", b"")
+    assert first.needs_training(overwrite=False)
+    first.begin()
+    with pytest.raises(KpceError, match="unfinished training with different settings"):
+        other.needs_training(overwrite=False)
+    assert other.needs_training(overwrite=True)
+    other.begin()
+    assert not any(list_files(other.checkpoints))
+
+
+def test_an_encoder_comes_from_s3(s3, bucket, model):
+    copy_tree(model / "encoder", bucket)
+    copy(model / "tokenizer.json", bucket / "tokenizer.json")
+    with s3.exported():
+        plan = make_plan(labelled_sample(), load_settings(None, [f"extractor.encoder={bucket}", "topics.source=paper"]))
+    assert plan.card.encoder == str(bucket)
+    assert encoders.load_encoder(plan.start).config.num_hidden_layers == 6
 
 
 def test_nothing_to_learn_from_is_an_error(job, tmp_path):

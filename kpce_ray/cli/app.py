@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,10 +25,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder.")]
+Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder, local or s3://.")]
 Out = Annotated[str, typer.Option(help="The folder to write.")]
 Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]
-Config = Annotated[Path | None, typer.Option(help="A YAML file of settings.")]
+Config = Annotated[str | None, typer.Option(help="A YAML file of settings.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", help="One setting, as key=value. Repeatable.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what a different run left in the folder.")]
 
@@ -58,10 +60,10 @@ def train(
 ) -> None:
     """Learn topics, a classifier, an extractor and its threshold from the graph."""
     from kpce_ray.cli.summary import model_summary
-    from kpce_ray.storage import local_path
+    from kpce_ray.storage.files import locate
 
     with _job(entities, out, config, overrides, overwrite) as job:
-        job.train(local_path(init) if init else None)
+        job.train(locate(init) if init else None)
     _print(model_summary(job.out))
 
 
@@ -76,10 +78,10 @@ def complete(
 ) -> None:
     """Extract the concepts of every entity. The same command resumes."""
     from kpce_ray.cli.summary import output_summary
-    from kpce_ray.storage import local_path
+    from kpce_ray.storage.files import locate
 
     with _job(entities, out, config, overrides, overwrite) as job:
-        manifest = job.complete(local_path(model))
+        manifest = job.complete(locate(model))
     _print(output_summary(job.out, manifest))
 
 
@@ -94,13 +96,37 @@ def extract(
     """Print one entity's topic and concepts as JSON, without Ray."""
     from kpce_ray.config import load_settings
     from kpce_ray.inference.extractor import Extractor
-    from kpce_ray.storage import local_path
+    from kpce_ray.storage.files import locate
+    from kpce_ray.tasks.loading import local_model
 
     settings = load_settings(config, overrides or ()).complete
-    extractor = Extractor(local_path(model), threshold=settings.threshold, max_chars=settings.max_chars)
+    extractor = Extractor(local_model(locate(model)), threshold=settings.threshold, max_chars=settings.max_chars)
     result = asdict(extractor.extract(text, name))
     del result["candidates"]
     print(json.dumps(result, ensure_ascii=False, indent=2))
+
+
+@app.command()
+def serve(
+    model: Model,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs a token in KPCE_TOKEN.")] = "127.0.0.1",
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Answer over HTTP until stopped."""
+    from kpce_ray.cli.progress import show_progress
+    from kpce_ray.cluster.online import online
+    from kpce_ray.config import load_settings
+    from kpce_ray.storage.files import locate
+
+    settings, token = load_settings(config, overrides or ()), os.environ.get("KPCE_TOKEN") or None
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        with show_progress() as on_progress:
+            on_progress("Starting Ray Serve", 0, 1)
+            url = running.enter_context(online(locate(model), settings, host, port, token))
+        _print([f"Serving {model} at {url}", f"The API is described at {url}/docs"])
+        threading.Event().wait()
 
 
 @app.command()
@@ -112,15 +138,15 @@ def demo(
 
 
 @contextmanager
-def _job(entities: str, out: str, config: Path | None, overrides: list[str] | None, overwrite: bool) -> Iterator["Job"]:
+def _job(entities: str, out: str, config: str | None, overrides: list[str] | None, overwrite: bool) -> Iterator["Job"]:
     from kpce_ray.cli.progress import show_progress
     from kpce_ray.cluster.jobs import Job
     from kpce_ray.config import load_settings
-    from kpce_ray.storage import local_path
+    from kpce_ray.storage.files import locate
 
     settings = load_settings(config, overrides or ())
     with show_progress() as on_progress:
-        yield Job(local_path(entities), local_path(out), settings, overwrite, on_progress)
+        yield Job(locate(entities), locate(out), settings, overwrite, on_progress)
 
 
 def _print(lines: Iterable[str], *, error: bool = False) -> None:
@@ -130,11 +156,11 @@ def _print(lines: Iterable[str], *, error: bool = False) -> None:
         typer.echo(printable(line), err=error)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app()
+        app(arguments, prog_name="kpce")
     except (KpceError, OSError) as error:
         _print(f"Error: {error}".split("\n"), error=True)
         sys.exit(1)

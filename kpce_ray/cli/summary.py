@@ -1,12 +1,13 @@
 """What a command prints when it is done."""
 
-from pathlib import Path
 from typing import Any
 
 import regex
 
 from kpce_ray.data.tables import sample_edges
 from kpce_ray.models.card import read_card, read_topic_names
+from kpce_ray.storage.files import Location
+from kpce_ray.storage.mirror import local_copy
 
 _UNUSED_CONCEPTS = {
     "concepts_not_in_text": "not in the abstract",
@@ -27,9 +28,10 @@ def printable(text: str) -> str:
     return regex.sub(r"[\p{Cc}\p{Bidi_Control}]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def model_summary(folder: Path) -> list[str]:
-    card = read_card(folder)
-    report, topics = card.training, read_topic_names(folder, card)
+def model_summary(folder: Location) -> list[str]:
+    local = local_copy(folder)
+    card = read_card(local)
+    report, topics = card.training, read_topic_names(local, card)
     counts, validation, accuracy = report["counts"], report["validation"], report["topic_accuracy"]
     tuned = "set" if report["settings"]["extractor"]["threshold"] else "tuned" if validation["entities"] else "untuned"
     return [
@@ -47,7 +49,7 @@ def model_summary(folder: Path) -> list[str]:
     ]
 
 
-def output_summary(out: Path, manifest: dict[str, Any]) -> list[str]:
+def output_summary(out: Location, manifest: dict[str, Any]) -> list[str]:
     counts = manifest["counts"]
     samples = sample_edges(out, list(manifest["files"]))
     return [

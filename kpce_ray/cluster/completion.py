@@ -1,73 +1,88 @@
 """Completion as a streaming Ray Data job."""
 
 import math
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import ray
 from ray.data import ActorPoolStrategy
 
 from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, unpack
-from kpce_ray.cluster.session import use_gpus
-from kpce_ray.config import CompleteSettings
+from kpce_ray.cluster.session import COMPLETION_NODES, gpu_share, model_workers, use_gpus
+from kpce_ray.config import Settings
 from kpce_ray.data.output import Output
 from kpce_ray.data.shards import Shard, Survey
-from kpce_ray.models.card import model_files, read_card
 from kpce_ray.records import OnProgress
-from kpce_ray.storage import fingerprint, fingerprint_files
-from kpce_ray.tasks.completion import Completer, CompletionJob
+from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.storage.locks import Confirm
+from kpce_ray.tasks.completion import ExtractBatches, complete_shard
+from kpce_ray.tasks.loading import PinnedModel
 
 # Workers that claimed whole CPUs would starve the readers that feed them.
 _WORKER_CPUS = 0.8
+_SENDER_CPUS = 0.05
 _READER_CPUS = 0.1
 _CPU_WORKERS_PER_READER = 32
-_RETRIES = 10  # By default, a shard that kills its worker is tried for ever.
 
 
 class _Worker:
-    def __init__(self, job: CompletionJob) -> None:
-        self._completer = Completer(job)
+    def __init__(self, connect: Callable[[], ExtractBatches], entities: int, output: Output, seconds: float) -> None:
+        self._connect = connect
+        self._complete = partial(complete_shard, batch_entities=entities, output=output, save_seconds=seconds)
+
+    @cached_property
+    def _extract(self) -> ExtractBatches:
+        """Made on first use, because an error in a constructor would reach the driver only as text."""
+        return self._connect()
 
     def __call__(self, batch: Batch) -> Batch:
-        return pack(self._completer.complete(shard) for shard in unpack(batch))
+        return pack((shard.name, self._complete(shard, self._extract)) for shard in unpack(batch))
 
 
 def complete(
     survey: Survey,
-    model: Path,
-    out: Path,
-    settings: CompleteSettings,
+    model: PinnedModel,
+    out: Location,
+    settings: Settings,
     overwrite: bool,
     on_progress: OnProgress,
+    confirm: Confirm,
 ) -> dict[str, Any]:
     """Extract for every shard that is not done yet, and return the manifest."""
-    on_gpu = use_gpus(settings.device, "complete.device")
+    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
     decisive = {
-        "threshold": settings.threshold or read_card(model).threshold,
-        "candidate_floor": settings.candidate_floor,
-        "max_chars": settings.max_chars,
-        "runtime": f"gpu-{settings.gpu_precision}" if on_gpu else "cpu",
+        "threshold": model.threshold,
+        "candidate_floor": settings.complete.candidate_floor,
+        "max_chars": settings.complete.max_chars,
+        "runtime": f"gpu-{settings.complete.gpu_precision}" if model.on_gpu else "cpu",
     }
-    fingerprints = {
-        "input": survey.fingerprint,
-        "model": fingerprint_files(model_files(model)),
-        "settings": fingerprint(decisive),
-    }
-    output = Output(out, fingerprints)
+    output = Output(out, {"input": survey.fingerprint, "model": model.fingerprint, "settings": fingerprint(decisive)})
     if manifest := output.begin(overwrite):
         return manifest
 
-    receipts = {name: receipt for name in survey.digests if (receipt := output.receipt(name))}
+    receipts = output.receipts(survey.digests)
     done = sum(receipt.counts["entities"] for receipt in receipts.values())
     if len(receipts) < len(survey.digests):
         on_progress("Extracting", done, survey.entities)
-        for receipt in stream(_pipeline(survey, set(receipts), CompletionJob(model, output, settings, on_gpu))):
-            done += receipt.counts["entities"]
-            on_progress("Extracting", done, survey.entities)
-    return output.publish(survey, {"settings": decisive})
+        with _pipeline(survey, set(receipts), model, output, settings) as dataset:
+            for shard, receipt in stream(dataset):
+                confirm()
+                receipts[shard] = receipt
+                done += receipt.counts["entities"]
+                on_progress("Extracting", done, survey.entities)
+    on_progress("Publishing", 0, 1)
+    manifest = output.publish(survey, receipts.values(), {"settings": decisive}, confirm)
+    on_progress("Publishing", 1, 1)
+    return manifest
 
 
-def _pipeline(survey: Survey, finished: set[str], job: CompletionJob) -> ray.data.Dataset:
+@contextmanager
+def _pipeline(
+    survey: Survey, finished: set[str], model: PinnedModel, output: Output, settings: Settings
+) -> Iterator[ray.data.Dataset]:
     digests = survey.digests
 
     def pending(shard: Shard) -> list[Shard]:
@@ -76,19 +91,30 @@ def _pipeline(survey: Survey, finished: set[str], job: CompletionJob) -> ray.dat
         check_unchanged(shard, digests)
         return [shard]
 
-    resources, per_gpu = ray.cluster_resources(), job.settings.workers_per_gpu
-    present = max(int(resources.get("GPU", 0) * per_gpu if job.on_gpu else resources.get("CPU", 0)), 1)
-    workers = min(job.settings.workers or present, len(digests) - len(finished))
-    readers = workers if job.on_gpu else math.ceil(workers / _CPU_WORKERS_PER_READER)
+    present, workers = (min(n, len(digests) - len(finished)) for n in model_workers(model.settings, model.on_gpu))
+    readers = workers if model.on_gpu else math.ceil(workers / _CPU_WORKERS_PER_READER)
     shards = read(survey.sources, survey.settings, pending, readers=readers, cpus=_READER_CPUS)
-    return shards.map_batches(
-        _Worker,
-        fn_constructor_args=(job,),
-        batch_size=None,
-        batch_format="pyarrow",
-        # Workers beyond those that fit now join when an autoscaler adds nodes.
-        compute=ActorPoolStrategy(min_size=min(workers, present), max_size=workers, max_tasks_in_flight_per_actor=2),
-        max_task_retries=_RETRIES,
-        num_cpus=_WORKER_CPUS,
-        num_gpus=math.floor(100 / per_gpu) / 100 if job.on_gpu else 0,
-    )
+
+    def through(connect: Callable[[], ExtractBatches], entities: int, cpus: float, gpus: float) -> ray.data.Dataset:
+        return shards.map_batches(
+            _Worker,
+            fn_constructor_args=(connect, entities, output, settings.recovery.save_seconds),
+            batch_size=None,
+            batch_format="pyarrow",
+            # Workers beyond those that fit now join when an autoscaler adds nodes.
+            compute=ActorPoolStrategy(min_size=present, max_size=workers, max_tasks_in_flight_per_actor=2),
+            max_task_retries=settings.recovery.retries,  # By default, a shard that kills its worker is tried for ever.
+            num_cpus=cpus,
+            num_gpus=gpus,
+            label_selector=COMPLETION_NODES,
+        )
+
+    if settings.complete.via == "actors":
+        gpus = gpu_share(model.settings, model.on_gpu)
+        yield through(lambda: partial(map, model.extractor().extract_many), model.batch_entities, _WORKER_CPUS, gpus)
+    else:
+        from kpce_ray.cluster.serving import serving_a_job
+
+        with serving_a_job(model, settings, str(output.folder), present, workers) as handles:
+            entities = settings.serve.extractor.batch_entities or model.batch_entities
+            yield through(lambda: handles.extract_batches, entities, _SENDER_CPUS, 0)

@@ -1,16 +1,21 @@
 """Connects to the user's Ray, or starts a private one for the length of a command."""
 
 import logging
+import math
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from kpce_ray.config import Device
+from kpce_ray.config import CompleteSettings, Device
 from kpce_ray.errors import KpceError
 
 _OBJECT_STORE_BYTES = 512 * 2**20
+
+# Label selectors that keep each job off the nodes that cluster.yaml has for the other. Nodes with no label take both.
+TRAINING_NODES = {"kpce-role": "!complete"}
+COMPLETION_NODES = {"kpce-role": "!train"}
 
 
 def is_attached() -> bool:
@@ -30,7 +35,7 @@ def ray_session() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise _user_error(error) or error from None
+        raise user_error(error) or error from None
     finally:
         if started:
             ray.shutdown()
@@ -77,9 +82,30 @@ def use_gpus(device: Device, setting: str) -> bool:
     return present if device == "auto" else device == "gpu"
 
 
-def _user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:
+def model_workers(settings: CompleteSettings, on_gpu: bool) -> tuple[int, int]:
+    """How many copies of the model to start now, and how many may run once an autoscaler has added nodes."""
+    import ray
+
+    resources = ray.cluster_resources()
+    fit = max(int(resources.get("GPU", 0) * settings.workers_per_gpu if on_gpu else resources.get("CPU", 0)), 1)
+    return min(fit, settings.workers or fit), settings.workers or fit
+
+
+def gpu_share(settings: CompleteSettings, on_gpu: bool) -> float:
+    return math.floor(100 / settings.workers_per_gpu) / 100 if on_gpu else 0
+
+
+def on_this_node() -> dict[str, str]:
+    """A label selector that keeps an actor beside the driver, and so off spot nodes."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:
+    """The fault of the user's that lies behind one of Ray's errors, if any."""
     if error is None or not depth:
         return None
     causes = [getattr(error, "cause", None), error.__cause__, *getattr(error, "worker_failures", {}).values()]
-    found = next(filter(None, (_user_error(cause, depth - 1) for cause in causes)), None)
+    found = next(filter(None, (user_error(cause, depth - 1) for cause in causes)), None)
     return found or (error if isinstance(error, KpceError) else None)

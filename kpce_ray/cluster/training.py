@@ -1,43 +1,52 @@
 """Training: Ray Data samples, labels and shards the entities, and Ray Train fits the networks."""
 
 import os
-import shutil
-import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
 import ray.train
 import torch
 from ray.data import Dataset
-from ray.train import Checkpoint, DataConfig, RunConfig, ScalingConfig
+from ray.train import DataConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer, get_device
 
 from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, unpack
 from kpce_ray.cluster.relay import relay
-from kpce_ray.cluster.session import is_attached, use_gpus
+from kpce_ray.cluster.session import TRAINING_NODES, is_attached, use_gpus, user_error
 from kpce_ray.config import Settings, TrainSettings
 from kpce_ray.data.labels import Labelled, label
 from kpce_ray.data.shards import Shard, Survey, sample_rank
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, OnProgress
-from kpce_ray.storage import WORK
+from kpce_ray.storage.files import Location, copy_tree, fingerprint
+from kpce_ray.storage.locks import Confirm
 from kpce_ray.tasks.kpce import train_networks
-from kpce_ray.tasks.model_folder import install_model
+from kpce_ray.tasks.model_folder import ModelFolder
 from kpce_ray.tasks.plan import Plan, is_validation, make_plan
 from kpce_ray.tasks.tuning import finish_model
+from kpce_ray.training.checkpoints import Checkpoints
 from kpce_ray.training.loop import Fitter
+
+
+@dataclass(frozen=True)
+class _Assignment:
+    plan: Plan
+    target: ModelFolder
+    threads: int
 
 
 def train(
     survey: Survey,
-    folder: Path,
+    target: ModelFolder,
     settings: Settings,
-    init: Path | None,
-    record: dict[str, Any],
+    init: Location | None,
     on_progress: OnProgress,
+    confirm: Confirm,
 ) -> None:
-    """Train a model into `folder`. Any model there stays whole until the new one is. `record` joins its card."""
+    """Train a model into its folder. Any model there stays whole until the new one is."""
     scaling, threads = _scaling(settings.train)
     labelled, sample = _label(survey, settings, on_progress)
     if not any(entity.spans for entity in sample):
@@ -49,20 +58,21 @@ def train(
     plan = make_plan(sample, settings, init)
     on_progress("Choosing the encoder and topics", 1, 1)
 
-    work = folder / WORK
-    shutil.rmtree(work, ignore_errors=True)  # Ray Train would take up any checkpoint that it found there.
-    work.mkdir(parents=True)
-    try:
-        staged = _fit(plan, labelled, scaling, threads, work, on_progress)
-        on_progress("Exporting and tuning", 0, 1)
-        validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
-        finish_model(staged, validation, settings.extractor.threshold, record)
-        on_progress("Exporting and tuning", 1, 1)
-    except BaseException:
-        shutil.rmtree(work, ignore_errors=True)
-        raise
-    install_model(staged, folder)
-    shutil.rmtree(work)
+    confirm()
+    target.begin()
+    _fit(_Assignment(plan, target, threads), labelled, scaling, on_progress)
+    on_progress("Exporting and tuning", 0, 1)
+    validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
+    record = {
+        "fingerprints": target.fingerprints,
+        "input": {"entities": survey.entities, "rejects": survey.rejects},
+        "settings": settings.of_training(),
+    }
+    with TemporaryDirectory() as scratch:
+        copy_tree(target.networks, Path(scratch))
+        finish_model(Path(scratch), validation, settings.extractor.threshold, record)
+        target.install(Path(scratch), confirm)
+    on_progress("Exporting and tuning", 1, 1)
 
 
 def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple[Dataset, list[Labelled]]:
@@ -91,39 +101,50 @@ def _scaling(settings: TrainSettings) -> tuple[ScalingConfig, int]:
     if use_gpus(settings.device, "train.device"):
         if settings.workers > resources.get("GPU", 0) and not is_attached():
             raise KpceError(f"train.workers is {settings.workers}, but this machine has {resources['GPU']:g} GPUs.")
-        return ScalingConfig(num_workers=settings.workers, use_gpu=True), 1
+        return ScalingConfig(num_workers=settings.workers, use_gpu=True, label_selector=TRAINING_NODES), 1
     share = min(resources.get("CPU", 1) / settings.workers, max(n["Resources"].get("CPU", 1) for n in ray.nodes()))
     # Claiming half leaves room for Ray Data's tasks, which would otherwise never start.
     claim = {"CPU": int(share / 2) or round(share / 2, 2)}
-    return ScalingConfig(num_workers=settings.workers, resources_per_worker=claim), max(int(share), 1)
+    scaling = ScalingConfig(num_workers=settings.workers, resources_per_worker=claim, label_selector=TRAINING_NODES)
+    return scaling, max(int(share), 1)
 
 
-def _fit(
-    plan: Plan, labelled: Dataset, scaling: ScalingConfig, threads: int, work: Path, on_progress: OnProgress
-) -> Path:
+def _fit(assignment: _Assignment, labelled: Dataset, scaling: ScalingConfig, on_progress: OnProgress) -> None:
     # Ray Train's own split makes shares equal by dropping rows.
-    count, workers = labelled.count(), plan.settings.train.workers
+    settings = assignment.plan.settings
+    count, workers = labelled.count(), settings.train.workers
     shares = labelled.split_at_indices([count * n // workers for n in range(1, workers)]) if workers > 1 else [labelled]
-    with relay(on_progress) as send:
-        result = TorchTrainer(
-            _work,
-            train_loop_config={"plan": ray.put(plan), "threads": threads, "send": send},
-            scaling_config=scaling,
-            datasets={f"share{rank}": share for rank, share in enumerate(shares)},
-            dataset_config=DataConfig(datasets_to_split=[]),
-            run_config=RunConfig(name="train", storage_path=str(work)),
-        ).fit()
-    assert result.checkpoint is not None
-    return Path(result.checkpoint.path)
+    # Ray Train's own restarts would also repeat every error that only the user can mend.
+    for restart in range(1, settings.recovery.retries + 2):
+        try:
+            with relay(on_progress) as send, TemporaryDirectory() as scratch:
+                TorchTrainer(
+                    _work,
+                    train_loop_config={"assignment": ray.put(assignment), "send": send},
+                    scaling_config=scaling,
+                    datasets={f"share{rank}": share for rank, share in enumerate(shares)},
+                    dataset_config=DataConfig(datasets_to_split=[]),
+                    run_config=RunConfig(name="train", storage_path=scratch),
+                ).fit()
+            return
+        except TrainingFailedError as error:
+            if user_error(error) or restart > settings.recovery.retries:
+                raise
+            on_progress(f"Restarting after a worker failed, {restart} of {settings.recovery.retries}", 1, 1)
 
 
 def _work(config: dict[str, Any]) -> None:
-    plan: Plan = ray.get(config["plan"])
+    assignment: _Assignment = ray.get(config["assignment"])
+    plan, target = assignment.plan, assignment.target
+    if not target.is_begun:
+        raise KpceError(f"A worker cannot see {target.folder}. On a cluster, use s3:// or a shared file system.")
     rank, device = ray.train.get_context().get_world_rank(), get_device()
     os.environ["DS_ACCELERATOR"] = device.type
-    torch.set_num_threads(config["threads"])
+    torch.set_num_threads(assignment.threads)
     entities = list(stream(ray.train.get_dataset_shard(f"share{rank}")))
-    fitter = Fitter(plan.settings.train, device, config["send"] if rank == 0 else lambda *_: None)
-    with tempfile.TemporaryDirectory() as folder:
-        train_networks(plan, entities, fitter, Path(folder))
-        ray.train.report({}, checkpoint=Checkpoint.from_directory(folder) if rank == 0 else None)
+    run = fingerprint([target.fingerprints, plan.fingerprint])[:12]
+    checkpoints = Checkpoints(target.checkpoints / run, plan.settings.recovery.save_seconds)
+    fitter = Fitter(plan.settings.train, device, config["send"] if rank == 0 else lambda *_: None, checkpoints)
+    with TemporaryDirectory() as scratch:
+        train_networks(plan, entities, fitter, Path(scratch))
+        copy_tree(Path(scratch), target.networks)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from kpce_ray.config import InputSettings
 from kpce_ray.data.fields import column_key, reject, require_columns, to_entity
-from kpce_ray.data.lines import MAX_RECORD_CHARS, TOO_LONG, Line, is_unicode
+from kpce_ray.data.lines import MAX_RECORD_CHARS, TOO_LONG, Line
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
+from kpce_ray.text import is_unicode
 
 _MAX_LINES_TO_HEADER = 50
 _MAX_RECORD_LINES = 10_000

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kpce_ray.config import Columns, InputSettings
-from kpce_ray.data.lines import is_unicode
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
+from kpce_ray.text import is_unicode
 
 _MAX_REJECT_CHARS = 10_000
 

@@ -26,12 +26,3 @@ def read_lines(stream: IO[bytes], encoding: str) -> Iterator[Line]:
         yield Line(number, line)
         while len(line) > MAX_RECORD_CHARS and not line.endswith(("\n", "\r")):
             line = text.readline(MAX_RECORD_CHARS + 1)
-
-
-def is_unicode(text: str) -> bool:
-    """Whether text has no lone surrogate."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

@@ -4,28 +4,38 @@ File names follow from the job and the shard alone, so work that is done twice i
 """
 
 import re
-import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any, get_args
 
-import pyarrow.parquet as pq
-
 from kpce_ray.data.shards import Shard, Survey
-from kpce_ray.data.tables import SCHEMAS, Receipt, write_shard, write_table
+from kpce_ray.data.tables import SCHEMAS, Receipt, count_rows, write_shard, write_table
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Result, Status
-from kpce_ray.storage import WORK, fingerprint, read_json, write_json
+from kpce_ray.records import Concept, Result, Status
+from kpce_ray.storage.files import (
+    WORK,
+    Location,
+    fingerprint,
+    in_parallel,
+    list_files,
+    move,
+    read_json,
+    remove_all,
+    remove_tree,
+    write_json,
+)
+from kpce_ray.storage.locks import Confirm
 
 FORMAT_VERSION = 1
+DRAFT_VERSION = 1
 MANIFEST = "manifest.json"
 _JOB = f"{WORK}/job.json"
-_OUR_FILE = re.compile(r"\.?part-[0-9a-f]{12}-(\d+-\d+|empty)\.parquet(\.\w+\.tmp)?")
+_OUR_FILE = re.compile(r"\w+/\.?part-[0-9a-f]{12}-(\d+-\d+|empty)\.parquet(\.\w+\.tmp)?")
 
 
-def read_manifest(out: Path) -> dict[str, Any] | None:
+def read_manifest(out: Location) -> dict[str, Any] | None:
     manifest = read_json(out / MANIFEST)
     if manifest is None:
         return None
@@ -36,19 +46,25 @@ def read_manifest(out: Path) -> dict[str, Any] | None:
     return manifest
 
 
-def holds_output(out: Path) -> bool:
+def holds_output(out: Location) -> bool:
     """Whether a job, finished or not, has written here. Files that no job wrote are an error."""
-    files = [file for table in SCHEMAS for file in (out / table).glob("[!.]*")]
-    if foreign := next((file for file in files if not _OUR_FILE.fullmatch(file.name)), None):
-        raise KpceError(f"{foreign} is not from kpce, and would mix with its output. Move it, or choose another --out.")
-    return bool(read_manifest(out) or files or (out / _JOB).exists())
+    files = [file for file in _table_files(out) if "/." not in file]
+    if foreign := next((file for file in files if not _OUR_FILE.fullmatch(file)), None):
+        raise KpceError(
+            f"{out / foreign} is not from kpce, and would mix with its output. Move it, or choose another --out."
+        )
+    return bool(read_manifest(out) or files or (out / _JOB).is_file())
+
+
+def _table_files(folder: Location) -> set[str]:
+    return {f"{table}/{name}" for table in SCHEMAS for name in list_files(folder / table)}
 
 
 @dataclass(frozen=True)
 class Output:
     """One job's view of an output folder. `fingerprints` say what its result depends on."""
 
-    folder: Path
+    folder: Location
     fingerprints: dict[str, str]
 
     def begin(self, overwrite: bool) -> dict[str, Any] | None:
@@ -56,7 +72,7 @@ class Output:
         occupied = holds_output(self.folder)
         manifest, begun = read_manifest(self.folder), read_json(self.folder / _JOB)
         if manifest and manifest["fingerprints"] == self.fingerprints:
-            missing = next((file for file in manifest["files"] if not (self.folder / file).exists()), None)
+            missing = min(manifest["files"].keys() - _table_files(self.folder), default=None)
             if missing is None:
                 self._sweep(manifest, work=begun in (None, self.fingerprints))
                 return manifest
@@ -74,39 +90,48 @@ class Output:
             write_json(self.folder / _JOB, self.fingerprints)
         return None
 
-    def receipt(self, shard: str) -> Receipt | None:
-        """A shard's receipt, if the shard is done and its files are there."""
-        fields = read_json(self._receipt_file(shard))
-        whole = fields and all(self._locate(file).exists() for file in fields["files"])
-        return Receipt(**fields) if whole else None
+    def receipts(self, shards: Iterable[str]) -> dict[str, Receipt]:
+        """The receipts of those shards that are done, and whose files are there."""
+        written = set(list_files(self.folder / WORK / "done"))
+        done = [shard for shard in shards if self._note("done", shard).name in written]
+        present = _table_files(self.folder) | _table_files(self.folder / WORK)
+        receipts = in_parallel(lambda shard: Receipt(**read_json(self._note("done", shard))), done)
+        return {shard: found for shard, found in zip(done, receipts, strict=True) if found.files.keys() <= present}
 
     def save(self, shard: Shard, results: Sequence[Result]) -> Receipt:
         receipt = write_shard(self._stage, f"{self._job}-{shard.name}", shard, results)
-        write_json(self._receipt_file(shard.name), asdict(receipt))
+        write_json(self._note("done", shard.name), asdict(receipt))
         return receipt
 
-    def publish(self, survey: Survey, details: dict[str, Any]) -> dict[str, Any]:
+    def save_draft(self, shard: str, results: Sequence[Result]) -> None:
+        """Keep the first results of a shard that is taking long."""
+        write_json(self._note("drafts", shard), {"format_version": DRAFT_VERSION, "results": [*map(asdict, results)]})
+
+    def draft(self, shard: str) -> list[Result]:
+        draft = read_json(self._note("drafts", shard))
+        return [
+            Result(**fields | {key: tuple(Concept(**c) for c in fields[key]) for key in ("concepts", "candidates")})
+            for fields in (draft["results"] if draft and draft["format_version"] == DRAFT_VERSION else ())
+        ]
+
+    def publish(
+        self, survey: Survey, receipts: Iterable[Receipt], details: dict[str, Any], confirm: Confirm
+    ) -> dict[str, Any]:
         """Check that every record is accounted for, write the manifest, and only then remove an older output."""
         files: dict[str, int] = {}
         counts = Counter(dict.fromkeys([*SCHEMAS, "new_edges", *get_args(Status)], 0))
-        for receipt in filter(None, map(self.receipt, survey.digests)):
+        for receipt in receipts:
             files |= receipt.files
             counts.update(receipt.counts)
-        stored = Counter[str]()
-        for file in files:
-            stored[file.partition("/")[0]] += pq.read_metadata(self._locate(file)).num_rows
-        for table, rows in {
-            "entities": survey.entities,
-            "rejects": survey.rejects,
-            "edges": counts["edges"],
-        }.items():
+        stored = self._stored_rows(files.keys())
+        for table, rows in {"entities": survey.entities, "rejects": survey.rejects, "edges": counts["edges"]}.items():
             if stored[table] != rows:
                 raise KpceError(f"{self.folder} should hold {rows:,} {table}, but {stored[table]:,} were written.")
             if not rows:  # An empty table still has a schema.
                 files[write_table(self._stage, table, f"{self._job}-empty", [])] = 0
-        for file in files:
-            (self.folder / file).parent.mkdir(exist_ok=True)
-            self._locate(file).replace(self.folder / file)
+        confirm()
+        staged = _table_files(self.folder / WORK) & files.keys()
+        in_parallel(lambda file: move(self.folder / WORK / file, self.folder / file), staged)
         manifest = {
             "format_version": FORMAT_VERSION,
             "fingerprints": self.fingerprints,
@@ -114,32 +139,36 @@ class Output:
             "counts": {"records": survey.entities + survey.rejects, **counts},
             "files": dict(sorted(files.items())),
         }
+        confirm()
         write_json(self.folder / MANIFEST, manifest)
         self._sweep(manifest, work=True)
         return manifest
 
-    @property
+    @cached_property
     def _job(self) -> str:
         return fingerprint(self.fingerprints)[:12]
 
-    @property
-    def _stage(self) -> Path:
+    @cached_property
+    def _stage(self) -> Location:
         """Where new files go: out of sight while an older output is still the published one."""
-        return self.folder / WORK if (self.folder / MANIFEST).exists() else self.folder
+        return self.folder / WORK if (self.folder / MANIFEST).is_file() else self.folder
 
-    def _locate(self, file: str) -> Path:
-        staged = self.folder / WORK / file
-        return staged if staged.exists() else self.folder / file
+    def _note(self, kind: str, shard: str) -> Location:
+        return self.folder / WORK / kind / f"{self._job}-{shard}.json"
 
-    def _receipt_file(self, shard: str) -> Path:
-        return self.folder / WORK / "done" / f"{self._job}-{shard}.json"
+    def _stored_rows(self, files: Iterable[str]) -> Counter[str]:
+        """Each table's rows, as the files themselves give them."""
+        places = dict.fromkeys(_table_files(self.folder), self.folder)
+        places |= dict.fromkeys(_table_files(self.folder / WORK), self.folder / WORK)
+        found = [file for file in files if file in places]
+        stored = Counter[str]()
+        for file, rows in zip(found, in_parallel(lambda file: count_rows(places[file] / file), found), strict=True):
+            stored[file.partition("/")[0]] += rows
+        return stored
 
     def _sweep(self, manifest: dict[str, Any] | None, work: bool) -> None:
         """Remove the files that jobs wrote and the manifest does not list."""
-        listed = manifest["files"] if manifest else {}
-        for table in SCHEMAS:
-            for file in (self.folder / table).glob("*"):
-                if _OUR_FILE.fullmatch(file.name) and f"{table}/{file.name}" not in listed:
-                    file.unlink()
-        if work and (self.folder / WORK).exists():
-            shutil.rmtree(self.folder / WORK)
+        unlisted = _table_files(self.folder).difference(manifest["files"] if manifest else ())
+        remove_all(self.folder, filter(_OUR_FILE.fullmatch, unlisted))
+        if work:
+            remove_tree(self.folder / WORK)

@@ -12,11 +12,11 @@ from kpce_ray.data.readers import read_records
 from kpce_ray.data.sources import Source
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
-from kpce_ray.storage import fingerprint
+from kpce_ray.storage.files import fingerprint
 
 _MAX_SHARD_CHARS = 16 * 2**20
 _REJECTS_SHOWN = 3
-_NO_TEXT = 2**64 - 1
+_WITH_CONCEPTS, _WITHOUT_CONCEPTS, _WITHOUT_TEXT = range(3)
 
 
 @dataclass
@@ -58,24 +58,29 @@ def _id_hash(entity: Entity) -> int:
 
 def sample_rank(entity: Entity) -> int:
     """An entity's place in the queue for training: a fixed shuffle, with those that have concepts first."""
-    return (_id_hash(entity) >> 2 | (not entity.concepts) << 62) if entity.has_text else _NO_TEXT
+    return _id_hash(entity) >> 2 | _tier(entity) << 62
+
+
+def _tier(entity: Entity) -> int:
+    return _WITHOUT_TEXT if not entity.has_text else _WITH_CONCEPTS if entity.concepts else _WITHOUT_CONCEPTS
 
 
 @dataclass(frozen=True)
 class ShardSummary:
-    """What the driver keeps of a shard: 16 bytes an entity."""
+    """What the driver keeps of a shard: 9 bytes an entity."""
 
     name: str
     digest: str
     id_hashes: np.ndarray
-    ranks: np.ndarray
+    tiers: np.ndarray
     rejects: int
     first_rejects: list[Reject]
 
     @classmethod
     def of(cls, shard: Shard) -> "ShardSummary":
-        hashes, ranks = (np.array([key(e) for e in shard.entities], dtype=np.uint64) for key in (_id_hash, sample_rank))
-        return cls(shard.name, shard.digest(), hashes, ranks, len(shard.rejects), shard.rejects[:1])
+        hashes = np.array([_id_hash(entity) for entity in shard.entities], dtype=np.uint64)
+        tiers = np.array([_tier(entity) for entity in shard.entities], dtype=np.uint8)
+        return cls(shard.name, shard.digest(), hashes, tiers, len(shard.rejects), shard.rejects[:1])
 
 
 class Survey:
@@ -95,8 +100,9 @@ class Survey:
 
     def sample(self, size: int) -> tuple[int, int]:
         """The highest `sample_rank` in a sample of at most `size` entities with text, and the sample's size."""
-        ranks = np.sort(np.concatenate([summary.ranks for summary in self._summaries]))[:size]
-        ranks = ranks[ranks != _NO_TEXT]
+        ranks = np.concatenate([s.id_hashes >> 2 | s.tiers.astype(np.uint64) << 62 for s in self._summaries])
+        ranks.sort()
+        ranks = ranks[:size][ranks[:size] >> 62 != _WITHOUT_TEXT]
         if not len(ranks):
             raise KpceError(f"No entity has any text in the column {self.settings.columns.abstract!r}.")
         return int(ranks[-1]), len(ranks)
@@ -112,7 +118,8 @@ class Survey:
             )
 
     def _check_ids(self) -> None:
-        hashes = np.sort(np.concatenate([summary.id_hashes for summary in self._summaries]))
+        hashes = np.concatenate([summary.id_hashes for summary in self._summaries])
+        hashes.sort()
         repeats = hashes[1:][hashes[1:] == hashes[:-1]]
         # Reading again names the id, and tells a true repeat from two ids with one hash.
         for suspects in (set(repeats[start : start + 1000].tolist()) for start in range(0, len(repeats), 1000)):

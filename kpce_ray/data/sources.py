@@ -7,13 +7,14 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
+from kpce_ray.storage.files import Location, list_files
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -31,16 +32,16 @@ _NOTES = ("readme", "license", "licence", "notice")
 class Source:
     """An input file. `name` is its path within the input, so moving the input changes nothing."""
 
-    path: Path
+    path: Location
     name: str
 
 
-def find_sources(entities: Path, settings: InputSettings) -> list[Source]:
+def find_sources(entities: Location, settings: InputSettings) -> list[Source]:
     """The file itself, or a folder's files in a fixed order."""
     if entities.is_file():
         sources = [Source(entities, entities.name)]
     elif entities.is_dir():
-        sources = [source for source in sorted(_walk(entities, ""), key=lambda s: s.name) if _is_data(source.name)]
+        sources = [Source(entities / name, name) for name in sorted(list_files(entities)) if _is_data(name)]
     else:
         raise KpceError(f"There is no file or folder {entities}.")
     if not sources:
@@ -56,14 +57,6 @@ def open_tables(source: Source, settings: InputSettings) -> Iterator[tuple[str, 
     with source.path.open("rb") as file:
         for name, stream in _members(source.name, file):
             yield name, _format(name, settings), _decompressed(name, stream)
-
-
-def _walk(folder: Path, prefix: str) -> Iterator[Source]:
-    for path in folder.iterdir():
-        if path.is_dir():
-            yield from _walk(path, f"{prefix}{path.name}/")
-        else:
-            yield Source(path, prefix + path.name)
 
 
 def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:

@@ -1,9 +1,9 @@
 """The three output tables, and how a shard's results become their files."""
 
+import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from kpce_ray.data.shards import Shard
 from kpce_ray.records import Concept, Result
-from kpce_ray.storage import write_atomically
+from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.text import concept_key
 
 _SPAN = [("concept", pa.string()), ("start", pa.int32()), ("end", pa.int32()), ("score", pa.float32())]
@@ -42,15 +42,21 @@ class Receipt:
     counts: dict[str, int]
 
 
-def write_table(folder: Path, table: str, part: str, rows: list[dict[str, Any]]) -> str:
+def write_table(folder: Location, table: str, part: str, rows: list[dict[str, Any]]) -> str:
     """Write one file of a table, and return its path within `folder`."""
     file = f"{table}/part-{part}.parquet"
-    with write_atomically(folder / file) as stream:
-        pq.write_table(pa.Table.from_pylist(rows, SCHEMAS[table]), stream, compression="zstd")
+    content = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMAS[table]), content, compression="zstd")
+    write_bytes(folder / file, content.getvalue())
     return file
 
 
-def write_shard(folder: Path, part: str, shard: Shard, results: Sequence[Result]) -> Receipt:
+def count_rows(file: Location) -> int:
+    with file.open("rb") as stream:
+        return pq.read_metadata(stream).num_rows
+
+
+def write_shard(folder: Location, part: str, shard: Shard, results: Sequence[Result]) -> Receipt:
     edges, entities = [], []
     for entity, result in zip(shard.entities, results, strict=True):
         known = {concept_key(concept) for concept in entity.concepts}
@@ -88,11 +94,11 @@ def _span(found: Concept, known: set[str]) -> dict[str, Any]:
     }
 
 
-def sample_edges(out: Path, files: Sequence[str], entities: int = 5) -> dict[str, list[str]]:
+def sample_edges(out: Location, files: Sequence[str], entities: int = 5) -> dict[str, list[str]]:
     """The new concepts of the first few entities that have some, under the entity's name or id."""
     found: dict[str, list[str]] = {}
     for file in [file for file in files if file.startswith("edges/")][:entities]:
-        for edge in pq.read_table(out / file).slice(0, 1000).to_pylist():
+        for edge in pq.ParquetFile(pa.BufferReader((out / file).read_bytes())).read().slice(0, 1000).to_pylist():
             key = edge["entity_name"] or edge["entity_id"]
             if not edge["known"] and (key in found or len(found) < entities):
                 found.setdefault(key, []).append(edge["concept"])

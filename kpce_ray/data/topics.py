@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from kpce_ray.errors import KpceError
+from kpce_ray.storage.files import locate
 from kpce_ray.text import concept_key, is_chinese
 
 
@@ -53,8 +54,8 @@ def _generalisations(concept: str) -> Iterable[str]:
 
 def read_topics(source: str | Path) -> Topics:
     """Read the paper's 17 topics (`paper`), or a file in the form of `topics.json`."""
-    file = files("kpce_ray.data") / "paper_topics.json" if source == "paper" else Path(source)
+    file = files("kpce_ray.data") / "paper_topics.json" if source == "paper" else locate(source)
     try:
-        return Topics.model_validate_json(file.read_text(encoding="utf-8-sig"))
+        return Topics.model_validate_json(file.read_bytes().decode("utf-8-sig"))
     except (OSError, UnicodeError, ValidationError) as error:
         raise KpceError(f"topics.source must be graph, paper or a topics file, and {source} is not: {error}") from None

@@ -1,16 +1,46 @@
-"""Batches of rows under a token budget."""
+"""Batches of entities and of rows, bounded in size and in memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-_BUCKET = 16
+from kpce_ray.errors import KpceError
+from kpce_ray.records import Entity
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+BUCKET = 16
+_CHARS_PER_ENTITY = 512
+
+
+def entity_batches(entities: Sequence[Entity], size: int) -> Iterator[Sequence[Entity]]:
+    """Runs of at most `size` entities, and of fewer where abstracts are long, so that each takes about as long."""
+    start = chars = 0
+    for stop, entity in enumerate(entities, 1):
+        chars += len(entity.abstract or "")
+        if stop - start == size or chars >= size * _CHARS_PER_ENTITY or stop == len(entities):
+            yield entities[start:stop]
+            start, chars = stop, 0
+
+
+def within_memory(run: Callable[[Sequence[Item]], list[Outcome]], rows: Sequence[Item]) -> list[Outcome]:
+    """Run some rows. If memory runs out, run each half of them in the same way."""
+    try:
+        return run(rows)
+    except MemoryError:
+        if len(rows) <= 1:
+            raise KpceError("One row alone does not fit in memory. Use fewer workers on each device.") from None
+    # Out here the traceback is gone, and with it the failed attempt's tensors.
+    half = len(rows) // 2
+    return within_memory(run, rows[:half]) + within_memory(run, rows[half:])
 
 
 def padded_length(length: int) -> int:
     """The next of a few fixed lengths. Kernels are built and cached for each shape that they meet."""
-    return -(-length // _BUCKET) * _BUCKET
+    return -(-length // BUCKET) * BUCKET
 
 
 def token_batches(lengths: Sequence[int], budget: int) -> Iterator[tuple[list[int], int]]:

@@ -1,17 +1,19 @@
 """From abstracts to concepts. Every caller goes through here, so none can disagree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from kpce_ray.errors import KpceError
+from kpce_ray.inference.batching import within_memory
 from kpce_ray.inference.decode import decode
+from kpce_ray.inference.reader import Prompted, Reader, Reading
 from kpce_ray.inference.runtimes import OnnxRuntime, Runtime
-from kpce_ray.inference.windows import Framer, Passage
-from kpce_ray.models.card import TOKENIZER, read_card, read_topic_names
-from kpce_ray.models.pieces import Pieces
-from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
-from kpce_ray.text import concept_key, sentences, subject
+from kpce_ray.models.card import read_card, read_topic_names
+from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Entity, Result, Status
+from kpce_ray.text import concept_key, is_unicode
 
 
 class Extractor:
@@ -30,53 +32,36 @@ class Extractor:
         self.topics = read_topic_names(folder, self._card)
         self.threshold = self._card.threshold if threshold is None else threshold
         self._runtime = runtime or OnnxRuntime(folder)
-        self._framer = Framer(Pieces.read(folder / TOKENIZER), self._card)
-        self._floor, self._max_chars = min(floor, self.threshold), max_chars
+        self._reader = Reader(folder, lambda rows: within_memory(self._runtime.topics, rows), max_chars)
+        self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None) -> Result:
         """The topic and concepts of one entity."""
         for value in (abstract, name):
-            if value is not None and (not isinstance(value, str) or value.encode(errors="replace").decode() != value):
+            if value is not None and (not isinstance(value, str) or not is_unicode(value)):
                 raise KpceError(f"An abstract or name must be valid Unicode text, and {value!r:.60} is not.")
         return self.extract_many([Entity("", name, abstract)])[0]
 
     def extract_many(self, entities: Sequence[Entity]) -> list[Result]:
         """One result for each entity, in order."""
-        results = [Result("no_text")] * len(entities)
-        passages: dict[int, Passage] = {}
-        for index, entity in enumerate(entities):
-            if entity.abstract and entity.has_text:
-                text = self._readable_part(entity.abstract)
-                passage = self._framer.passage(text, subject(entity.name, text))
-                if self._framer.pieces.can_read(text, passage.ids):
-                    passages[index] = passage
-                else:
-                    results[index] = Result("unreadable_text")
+        return self.finish(self._reader.read(entities))
 
-        topics = self._runtime.topics([self._framer.topic_row(passage) for passage in passages.values()])
+    def finish(self, readings: Sequence[Reading]) -> list[Result]:
+        """The second half of extraction, for readings that may have been made in another process."""
         rows = [
-            self._framer.row(passage, window, topic)
-            for passage, topic in zip(passages.values(), topics, strict=True)
-            for window in passage.windows
+            self._reader.framer.row(reading.passage, window, reading.topic)
+            for reading in readings
+            if isinstance(reading, Prompted)
+            for window in reading.passage.windows
         ]
-        scores = iter(self._runtime.scores(rows))
-        for (index, passage), topic in zip(passages.items(), topics, strict=True):
-            found = decode(passage, list(islice(scores, len(passage.windows))), self._floor, self._card)
-            results[index] = self._result(entities[index], self.topics[topic], found, len(passage.text))
-        return results
+        scores = iter(within_memory(self._runtime.scores, rows))
+        return [self._result(reading, scores) if isinstance(reading, Prompted) else reading for reading in readings]
 
-    def _readable_part(self, abstract: str) -> str:
-        """The text up to the limit, ending with a whole sentence or word so that no phrase is cut."""
-        if len(abstract) <= self._max_chars:
-            return abstract
-        head = abstract[: self._max_chars + 1]
-        cuts = sentences(head)[-1][0], head.rfind(" "), self._max_chars
-        return head[: next(cut for cut in cuts if 2 * cut >= self._max_chars)]
-
-    def _result(self, entity: Entity, topic: str, found: list[Concept], chars_read: int) -> Result:
-        own_name = concept_key(entity.name or "")
+    def _result(self, reading: Prompted, scores: Iterator[np.ndarray]) -> Result:
+        name, passage, topic, truncated = reading
+        found = decode(passage, list(islice(scores, len(passage.windows))), self._floor, self._card)
+        own_name = concept_key(name or "")
         candidates = tuple(concept for concept in found if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
-        truncated = chars_read < len(entity.abstract or "")
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
-        return Result(status, topic, concepts, candidates, chars_read, truncated)
+        return Result(status, self.topics[topic], concepts, candidates, len(passage.text), truncated)

@@ -13,7 +13,7 @@ from kpce_ray.models.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
 
 
 class Runtime(Protocol):
-    """Runs the two networks. A row's result must not depend on the other rows."""
+    """Runs the two networks. A row's result must not depend on the other rows. Too many raise `MemoryError`."""
 
     def topics(self, rows: Sequence[np.ndarray]) -> list[int]: ...
 
@@ -22,7 +22,15 @@ class Runtime(Protocol):
         ...
 
 
-class OnnxRuntime:
+class OnnxTopics:
+    def __init__(self, folder: Path) -> None:
+        self._classifier = _session(folder / CLASSIFIER_GRAPH, 1)
+
+    def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
+        return [int(self._classifier.run(None, {"ids": ids[None]})[0].argmax()) for ids in rows]
+
+
+class OnnxRuntime(OnnxTopics):
     """Runs one row at a time.
 
     int8 scales activations over the whole input, so rows in one batch would change each other's results.
@@ -30,11 +38,8 @@ class OnnxRuntime:
     """
 
     def __init__(self, folder: Path, threads: int = 0) -> None:
-        self._classifier = _session(folder / CLASSIFIER_GRAPH, 1)
+        super().__init__(folder)
         self._extractor = _session(folder / EXTRACTOR_GRAPH, threads)
-
-    def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
-        return [int(self._classifier.run(None, {"ids": ids[None]})[0].argmax()) for ids in rows]
 
     def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
         return [self._score(row) for row in rows]

@@ -1,6 +1,7 @@
 """The runtime for GPUs: half precision, and batches under a token budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,16 @@ from kpce_ray.models.networks import TopicClassifier, read_classifier, read_extr
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 
+@contextmanager
+def _as_memory_error() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+            raise MemoryError from None
+        raise
+
+
 class TorchRuntime:
     def __init__(self, folder: Path, device: str, precision: str, batch_tokens: int) -> None:
         card = read_card(folder)
@@ -22,9 +33,11 @@ class TorchRuntime:
         self._extractor = read_extractor(folder, card).to(device, _DTYPES[precision])
         self._device, self._batch_tokens = device, batch_tokens
 
+    @_as_memory_error()
     def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
         return predict_topics(self._classifier, rows, self._batch_tokens)
 
+    @_as_memory_error()
     @torch.inference_mode()
     def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
         found = {}

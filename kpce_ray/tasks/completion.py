@@ -1,50 +1,27 @@
 """Completes one shard after another."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
-from kpce_ray.config import CompleteSettings
 from kpce_ray.data.output import Output
 from kpce_ray.data.shards import Shard
 from kpce_ray.data.tables import Receipt
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.runtimes import OnnxRuntime, Runtime
+from kpce_ray.inference.batching import entity_batches
+from kpce_ray.records import Entity, Result
 
-_GPU_ENTITIES = 4096
-_CPU_ENTITIES = 64
-
-
-@dataclass(frozen=True)
-class CompletionJob:
-    model: Path
-    output: Output
-    settings: CompleteSettings
-    on_gpu: bool
+ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]
+"""Yields each batch's results, in order."""
 
 
-class Completer:
-    """Holds a model for as long as its worker lives."""
-
-    def __init__(self, job: CompletionJob) -> None:
-        settings = job.settings
-        runtime: Runtime
-        if job.on_gpu:
-            from kpce_ray.inference.torch_runtime import (
-                TorchRuntime,
-            )  # CPU workers are spared torch's memory.
-
-            runtime = TorchRuntime(job.model, "cuda", settings.gpu_precision, settings.batch_tokens)
-        else:
-            runtime = OnnxRuntime(job.model, threads=1)
-        self._extractor = Extractor(
-            job.model,
-            runtime,
-            threshold=settings.threshold,
-            floor=settings.candidate_floor,
-            max_chars=settings.max_chars,
-        )
-        self._output, self._step = job.output, _GPU_ENTITIES if job.on_gpu else _CPU_ENTITIES
-
-    def complete(self, shard: Shard) -> Receipt:
-        chunks = (shard.entities[start : start + self._step] for start in range(0, len(shard.entities), self._step))
-        return self._output.save(shard, [result for chunk in chunks for result in self._extractor.extract_many(chunk)])
+def complete_shard(
+    shard: Shard, extract: ExtractBatches, batch_entities: int, output: Output, save_seconds: float
+) -> Receipt:
+    """Write a shard's files. With a slow model or long abstracts, drafts keep the work on the way there."""
+    results, saved_at = output.draft(shard.name), time.monotonic()
+    for found in extract(entity_batches(shard.entities[len(results) :], batch_entities)):
+        results += found
+        if time.monotonic() - saved_at >= save_seconds and len(results) < len(shard.entities):
+            output.save_draft(shard.name, results)
+            saved_at = time.monotonic()
+    return output.save(shard, results)

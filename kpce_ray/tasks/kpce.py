@@ -21,6 +21,7 @@ from kpce_ray.training import group
 from kpce_ray.training.loop import Fitter
 
 _FOLDS = 3
+_LOSSES_KEPT = 500
 
 
 class _Item(NamedTuple):
@@ -33,7 +34,7 @@ class _Item(NamedTuple):
 
 def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder: Path) -> None:
     """Train together with the other workers. The first of them writes the networks to `folder`."""
-    settings, framer = plan.settings, plan.framer()
+    settings, framer = plan.settings, plan.framer
     counts: Counter[str] = Counter(dict.fromkeys(["training", "validation", "unlabelled", "unreadable"], 0))
     training: list[_Item] = []
     validation: list[_Item] = []
@@ -64,6 +65,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
     report: dict[str, Any] = {
         "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
         "steps": fitted.steps,
+        "losses": fitted.losses[:: len(fitted.losses) // (_LOSSES_KEPT + 1) + 1],
         "topic_accuracy": sum(marks) / len(marks) if marks else None,
         "validation_windows": sum(group.gather(len(held_out_examples))),
         "validation_loss": fitter.evaluate(task, fitted.network, held_out_examples),
@@ -111,7 +113,7 @@ def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassi
 
 def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
     """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
-    framer, card = plan.framer(), plan.card
+    framer, card = plan.framer, plan.card
     heads = head_words(item.entity for item in items)
     return [
         example

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -12,10 +13,13 @@ from kpce_ray.data.induction import induce_topics
 from kpce_ray.data.labels import Labelled
 from kpce_ray.data.topics import Topics, read_topics
 from kpce_ray.errors import KpceError
+from kpce_ray.inference.batching import BUCKET
 from kpce_ray.inference.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.models import encoders
 from kpce_ray.models.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
 from kpce_ray.models.pieces import Pieces
+from kpce_ray.storage.files import Location, fingerprint, locate
+from kpce_ray.storage.mirror import local_copy
 
 _LANGUAGE_SAMPLE = 1000
 _MAX_CLASSIFIER_VOCABULARY = 32_768
@@ -23,34 +27,53 @@ _MAX_CLASSIFIER_VOCABULARY = 32_768
 
 @dataclass(frozen=True)
 class Plan:
-    """`start` is a pre-trained encoder, or a model folder to adapt. `tokenizer` is its JSON."""
+    """Training starts from `encoder` or, without one, adapts the model in `folder`. `tokenizer` is its JSON.
+
+    An encoder that is not from the hub has its `folder` too.
+    """
 
     settings: Settings
     card: Card
     topics: Topics
-    start: encoders.Encoder | Path
+    encoder: encoders.Encoder | None
+    folder: Location | None
     tokenizer: str
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([asdict(self.card), [topic.model_dump() for topic in self.topics.topics]])
+
+    @cached_property
+    def start(self) -> encoders.Encoder | Path:
+        """The pre-trained encoder or the model to adapt, as this machine can open it."""
+        if self.folder is None:
+            assert self.encoder
+            return self.encoder
+        local = local_copy(self.folder)
+        return replace(self.encoder, name=str(local)) if self.encoder else local
+
+    @cached_property
     def framer(self) -> Framer:
         return Framer(Pieces(Tokenizer.from_str(self.tokenizer)), self.card)
 
 
-def make_plan(sample: Sequence[Labelled], settings: Settings, init: Path | None = None) -> Plan:
+def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> Plan:
     """Choose the encoder and the topics from a sample of labelled entities."""
     texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
     if init:
-        card, pieces = read_card(init), Pieces.read(init / TOKENIZER)
+        local = local_copy(init)
+        card, pieces = read_card(local), Pieces.read(local / TOKENIZER)
         encoders.check_readable(str(init), pieces, texts)
-        return Plan(settings, card, read_topics(init / TOPICS), init, pieces.tokenizer.to_str())
+        return Plan(settings, card, read_topics(local / TOPICS), None, init, pieces.tokenizer.to_str())
 
     extractor, classifier = settings.extractor, settings.classifier
     encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
-    # Workers do not share the driver's working directory.
-    name = str(Path(encoder.name).resolve()) if Path(encoder.name).is_dir() else encoder.name
-    encoder = encoders.Encoder(name, extractor.layers or encoder.layers)
-    pieces = Pieces(encoders.load_tokenizer(encoder.name))
+    folder = locate(encoder.name) if "://" in encoder.name or Path(encoder.name).is_dir() else None
+    encoder = encoders.Encoder(str(folder or encoder.name), extractor.layers or encoder.layers)
+    source = str(local_copy(folder)) if folder else encoder.name
+    pieces = Pieces(encoders.load_tokenizer(source))
     encoders.check_readable(encoder.name, pieces, texts)
-    room = encoders.max_positions(encoder.name) - MAX_FRAME_TOKENS - 16  # Batches pad to a multiple of 16.
+    room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
     if extractor.window_tokens > room:
         raise KpceError(f"Invalid setting extractor.window_tokens: {encoder.name} has room for {room}.")
 
@@ -72,7 +95,7 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Path | None 
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return Plan(settings, card, topics, encoder, pieces.tokenizer.to_str())
+    return Plan(settings, card, topics, encoder, folder, pieces.tokenizer.to_str())
 
 
 def draw(entity: Labelled, purpose: str, seed: int) -> float:

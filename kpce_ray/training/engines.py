@@ -1,5 +1,6 @@
 """Engines step a network: with plain torch, or with DeepSpeed."""
 
+from pathlib import Path
 from typing import Protocol
 
 import torch
@@ -8,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from kpce_ray.config import TrainSettings
+from kpce_ray.errors import KpceError
 from kpce_ray.training import group
 
 _MAX_GRADIENT_NORM = 1.0
@@ -19,6 +21,14 @@ class Engine(Protocol):
         ...
 
     def step(self, loss: Tensor) -> None: ...
+
+    def save(self, folder: Path) -> None:
+        """Write this worker's part of the weights and the optimiser. All workers must call it together."""
+        ...
+
+    def load(self, folder: Path) -> None:
+        """Go on from all the workers' parts."""
+        ...
 
     def weights(self) -> dict[str, Tensor]:
         """The whole trainable parameters, in fp32 on the CPU. All workers must call it together."""
@@ -56,6 +66,15 @@ class TorchEngine:
         self._optimizer.step()
         self._optimizer.zero_grad()
 
+    def save(self, folder: Path) -> None:
+        if group.rank() == 0:
+            torch.save({"weights": self.weights(), "optimizer": self._optimizer.state_dict()}, folder / "engine.pt")
+
+    def load(self, folder: Path) -> None:
+        state = torch.load(folder / "engine.pt", map_location="cpu", weights_only=True)
+        self._network.load_state_dict(state["weights"], strict=False)
+        self._optimizer.load_state_dict(state["optimizer"])
+
     def weights(self) -> dict[str, Tensor]:
         return {name: p.detach().cpu() for name, p in self._network.named_parameters() if p.requires_grad}
 
@@ -84,6 +103,13 @@ class DeepSpeedEngine:
     def step(self, loss: Tensor) -> None:
         self._engine.backward(loss)
         self._engine.step()
+
+    def save(self, folder: Path) -> None:
+        self._engine.save_checkpoint(str(folder), tag="engine", save_latest=False)
+
+    def load(self, folder: Path) -> None:
+        if self._engine.load_checkpoint(str(folder), tag="engine")[0] is None:
+            raise KpceError("DeepSpeed cannot load the checkpoint. Remove the model's _work folder to start again.")
 
     def weights(self) -> dict[str, Tensor]:
         from deepspeed.utils import safe_get_full_fp32_param

@@ -1,0 +1,115 @@
+"""The topic classifier and the extractor as Ray Serve deployments. A request to either is a list of entities."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import ray
+from ray import serve
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.serve import Application
+from ray.serve._private import replica
+
+from kpce_ray.cluster.session import COMPLETION_NODES, gpu_share
+from kpce_ray.config import DeploymentSettings, ServeSettings
+from kpce_ray.tasks.loading import PinnedModel
+
+# Together with a job's senders and readers, these fill each core with one extractor.
+_EXTRACTOR_CPUS = 0.7
+_CLASSIFIER_CPUS = 0.1
+_CPU_EXTRACTORS_PER_CLASSIFIER = 8
+_REQUESTS_PER_REPLICA = 32
+_STUCK_SECONDS = 600
+
+
+def listen_on_the_nodes_address() -> None:
+    """Call from a replica's constructor. Serve then opens a gRPC port, on every interface and with no way to say no."""
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(server, address)
+
+
+class Stage:
+    """Runs a function over whichever requests are waiting, and keeps one request's fault from the others."""
+
+    def __init__(self, load: Callable[[], Callable[[Sequence[Any]], list[Any]]], entities: int, wait: float) -> None:
+        listen_on_the_nodes_address()
+        self._run = load()
+        self._busy_since: float | None = None
+
+        @serve.batch(
+            max_batch_size=entities,
+            batch_wait_timeout_s=wait,
+            # Serve refuses a request that counts for more than a whole batch.
+            batch_size_fn=lambda requests: sum(min(max(len(request), 1), entities) for request in requests),
+        )
+        async def batched(requests: list[Sequence[Any]]) -> list[list[Any] | Exception]:
+            self._busy_since = time.monotonic()
+            try:
+                return await asyncio.to_thread(run_together, self._run, requests)
+            finally:
+                self._busy_since = None
+
+        self._batched: Any = batched
+
+    async def __call__(self, items: Sequence[Any]) -> list[Any]:
+        outcome = await self._batched(items)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def check_health(self) -> None:
+        """Serve replaces a replica whose batcher has died, since this then never returns."""
+        if self._busy_since is None:
+            await self([])
+        elif time.monotonic() - self._busy_since > _STUCK_SECONDS:
+            raise TimeoutError("A batch is stuck.")
+
+
+def run_together(
+    run: Callable[[Sequence[Any]], list[Any]], requests: Sequence[Sequence[Any]]
+) -> list[list[Any] | Exception]:
+    """Each request's results, or its own error."""
+    try:
+        results = iter(run([item for request in requests for item in request]))
+    except Exception as error:
+        return [error] if len(requests) == 1 else [run_together(run, [request])[0] for request in requests]
+    return [list(islice(results, len(request))) for request in requests]
+
+
+def bind_stages(
+    model: PinnedModel, settings: ServeSettings, present: int, most: int, *, for_job: bool
+) -> tuple[Application, Application]:
+    """The classifier and the extractor. `present` extractors fit the cluster now, and `most` are wanted."""
+
+    def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
+        upper = own.max_replicas or max(math.ceil(most * share), own.min_replicas or 1)
+        initial = min(max(math.ceil(present * share), own.min_replicas or 1), upper)
+        deployment = serve.deployment(
+            Stage,
+            name=name,
+            ray_actor_options={**resources, "label_selector": COMPLETION_NODES},
+            max_ongoing_requests=max(_REQUESTS_PER_REPLICA, math.ceil(2 * own.target_requests)),
+            autoscaling_config={
+                # Serve outlives a driver that is killed, so a job's replicas must give their GPUs back unasked.
+                "min_replicas": 0 if for_job else own.min_replicas or 1,
+                "initial_replicas": initial,
+                "max_replicas": upper,
+                "target_ongoing_requests": own.target_requests,
+                "upscale_delay_s": 10,
+                "downscale_delay_s": 300,
+            },
+            graceful_shutdown_wait_loop_s=0.2,
+            logging_config={"enable_access_log": False},
+        )
+        return deployment.bind(load, own.batch_entities or model.batch_entities, own.batch_wait_ms / 1000)
+
+    share = 1 if model.on_gpu else 1 / _CPU_EXTRACTORS_PER_CLASSIFIER
+    extractor = {"num_cpus": _EXTRACTOR_CPUS, "num_gpus": gpu_share(model.settings, model.on_gpu)}
+    return (
+        bind("classifier", lambda: model.reader().read, settings.classifier, share, {"num_cpus": _CLASSIFIER_CPUS}),
+        bind("extractor", lambda: model.extractor().finish, settings.extractor, 1, extractor),
+    )

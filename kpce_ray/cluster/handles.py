@@ -1,0 +1,43 @@
+"""Calls the two deployments in turn, for the endpoint and for the completion job alike."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from ray.exceptions import RayError, RayTaskError, TaskCancelledError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
+
+from kpce_ray.records import Entity, Result
+
+_BATCHES_IN_FLIGHT = 3
+
+
+@dataclass(frozen=True)
+class Handles:
+    classifier: DeploymentHandle
+    extractor: DeploymentHandle
+    retries: int
+
+    async def extract(self, entities: Sequence[Entity]) -> list[Result]:
+        return await self._call(self.extractor, await self._call(self.classifier, entities))
+
+    def extract_batches(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
+        """Keep enough batches under way to leave no replica idle, and no more. That is the job's backpressure."""
+        with ThreadPoolExecutor(_BATCHES_IN_FLIGHT) as pool:
+            yield from pool.map(lambda batch: asyncio.run(self.extract(batch)), batches)
+
+    async def _call(self, handle: DeploymentHandle, items: Sequence[Any]) -> list[Any]:
+        """Send a request again if its replica dies. An error that the replica raised would only recur."""
+        for attempt in range(self.retries + 1):
+            try:
+                response: Any = handle.remote(items)
+                return await response
+            except (RayTaskError, TaskCancelledError):
+                raise
+            except (RayError, RayServeException) as error:
+                fault = error
+                await asyncio.sleep(min(0.1 * 2**attempt, 10))
+        raise ConnectionError(f"No {handle.deployment_name} replica answered: {type(fault).__name__}.")

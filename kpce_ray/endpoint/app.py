@@ -1,0 +1,88 @@
+"""The routes."""
+
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from kpce_ray.config import ServeSettings
+from kpce_ray.endpoint.limits import Capacity, read_body, unavailable
+from kpce_ray.endpoint.metrics import Metrics
+from kpce_ray.endpoint.models import Extract, Models
+from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
+from kpce_ray.endpoint.tokens import is_loopback, matches
+from kpce_ray.inference.batching import entity_batches
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+_BATCH_ENTITIES = 16
+_PAGE = {
+    "/": ("page.html", "text/html"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/page.css": ("page.css", "text/css"),
+}
+_PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_REFUSALS = {
+    401: "The bearer token is missing or wrong",
+    413: "The body is too large, or has too many entities",
+    422: "The body is malformed",
+    503: "The server is overloaded, or the models do not answer",
+}
+
+
+def create_app(extract: Extract, settings: ServeSettings, digest: str | None) -> FastAPI:
+    """`digest` is the SHA-256 of the bearer token. Without one, only callers on loopback are answered."""
+    app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version=version("kpce-ray"))
+    models, capacity = Models(extract), Capacity(settings.max_requests)
+    metrics = Metrics(capacity)
+
+    def authorize(request: Request, bearer: Bearer) -> None:
+        if digest is None:
+            # The address that the connection came to, so this holds however the proxy was configured.
+            if not is_loopback((request.scope.get("server") or [""])[0]):
+                raise HTTPException(403, "This server has no token, so it answers on a loopback address only.")
+        elif bearer is None or not matches(bearer.credentials, digest):
+            raise HTTPException(401, f"{_REFUSALS[401]}.", headers={"WWW-Authenticate": "Bearer"})
+
+    @app.post(
+        "/v1/concepts",
+        openapi_extra=request_schema(settings.max_entities),
+        responses={code: {"description": meaning} for code, meaning in _REFUSALS.items()},
+    )
+    async def concepts(request: Request, bearer: Bearer) -> Answer:
+        """The topic and concepts of each entity, in order."""
+        with metrics.request():
+            authorize(request, bearer)
+            with capacity.take(1):
+                entities = parse(await read_body(request, settings.max_body_bytes), settings.max_entities)
+            batches = list(entity_batches(entities, _BATCH_ENTITIES))
+            with capacity.take(len(batches)):
+                results = await models.extract(batches)
+            metrics.count(results)
+            return Answer(results=list(map(EntityOut.of, entities, results)))
+
+    @app.get("/healthz", responses={503: {"description": "The models do not answer"}})
+    async def health() -> dict[str, str]:
+        """200 when both models answer."""
+        if not await models.are_healthy():
+            raise unavailable("The models do not answer.")
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus(request: Request, bearer: Bearer) -> Response:
+        """Counts and latencies, for Prometheus."""
+        authorize(request, bearer)
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    for path, (name, media_type) in _PAGE.items():
+        _add_file(app, path, (files(__package__) / name).read_bytes(), media_type)
+    return app
+
+
+def _add_file(app: FastAPI, path: str, content: bytes, media_type: str) -> None:
+    @app.get(path, include_in_schema=False)
+    async def file() -> Response:
+        return Response(content, media_type=media_type, headers=_PAGE_HEADERS)

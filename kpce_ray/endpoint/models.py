@@ -1,0 +1,62 @@
+"""The endpoint's view of the models: fair shares of them, deadlines, and whether they answer."""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+from kpce_ray.endpoint.limits import unavailable
+from kpce_ray.records import Entity, Result
+
+Extract: TypeAlias = Callable[[Sequence[Entity]], Awaitable[list[Result]]]
+
+_BATCHES_IN_FLIGHT = 4
+_BATCH_SECONDS = 120
+_HEALTH_SECONDS = 5
+_FRESH_SECONDS = 1
+_PROBE = Entity("", "Porto", "Porto is a city.")
+
+
+class Models:
+    def __init__(self, extract: Extract) -> None:
+        self._extract, self._answered_at = extract, -math.inf
+        self._probe: asyncio.Task[bool] | None = None
+
+    async def extract(self, batches: Sequence[Sequence[Entity]]) -> list[Result]:
+        """A large request goes a few batches at a time, so that small ones get in between."""
+        turns = asyncio.Semaphore(_BATCHES_IN_FLIGHT)
+
+        async def run(batch: Sequence[Entity]) -> list[Result]:
+            async with turns:
+                return await self._ask(batch, _BATCH_SECONDS)
+
+        tasks = [asyncio.create_task(run(batch)) for batch in batches]
+        try:
+            return [result for results in await asyncio.gather(*tasks) for result in results]
+        except (TimeoutError, ConnectionError):
+            raise unavailable("The models do not answer. Try again shortly.") from None
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def are_healthy(self) -> bool:
+        """Recent answers are proof enough, and callers share a probe. So asking cannot add to an overload."""
+        if time.monotonic() - self._answered_at < _FRESH_SECONDS:
+            return True
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._answers())
+        return await asyncio.shield(self._probe)
+
+    async def _answers(self) -> bool:
+        asked_at = time.monotonic()
+        try:
+            await self._ask([_PROBE], _HEALTH_SECONDS)
+        except Exception:
+            return self._answered_at > asked_at  # The probe may only have been queueing.
+        return True
+
+    async def _ask(self, batch: Sequence[Entity], seconds: float) -> list[Result]:
+        results = await asyncio.wait_for(self._extract(batch), seconds)
+        self._answered_at = time.monotonic()
+        return results

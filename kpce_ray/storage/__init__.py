@@ -1,0 +1,1 @@
+"""Local disk and S3 behind one set of operations."""

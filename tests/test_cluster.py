@@ -1,0 +1,123 @@
+"""The cluster's files, and the jobs on a real head."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2 as httpx
+import pytest
+import ray
+import yaml
+from helpers import ROOT, SAMPLE, edges, own_ray
+from ray.autoscaler._private.util import prepare_config, validate_config
+from servers import free_ports, kill_family, wait_for
+
+from kpce_ray import KpceError
+from kpce_ray.cluster.serving import application
+from kpce_ray.cluster.session import COMPLETION_NODES, TRAINING_NODES
+from kpce_ray.storage.files import copy, copy_tree
+
+
+def test_the_cluster_file_is_valid_pinned_and_private():
+    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    validate_config(config)
+    commands = " ".join(command for key in config if key.endswith("_commands") for command in config[key])
+    assert (config["auth_mode"], "--dashboard-host=127.0.0.1" in commands) == ("token", True)
+    assert "0.0.0.0" not in commands
+    installs = [command for command in config["head_setup_commands"] if "pip install" in command]
+    assert installs
+    assert all("==" in command or "--constraint" in command for command in installs)
+    assert f"ray=={ray.__version__}" in (ROOT / "constraints.txt").read_text().split()
+    assert all((ROOT / source).exists() for source in config["file_mounts"].values())
+
+    nodes = config["available_node_types"]
+    assert [name for name, node in nodes.items() if "InstanceMarketOptions" in node["node_config"]] == ["complete"]
+    for name, selector in {"complete": TRAINING_NODES, "train": COMPLETION_NODES}.items():
+        assert {key: f"!{value}" for key, value in nodes[name]["labels"].items()} == selector
+        assert nodes[name]["min_workers"] == 0 < nodes[name]["max_workers"]
+
+
+@pytest.mark.parametrize("name", ["train", "complete"])
+def test_a_script_takes_its_commands_arguments(name):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    assert f"kpce {name}" in subprocess.check_output(
+        [ROOT / f"jobs/{name}.py", "--help"], env=os.environ | path, text=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({}, "args are model"), ({"model": "m", "token_sha256": "secret"}, "not the token itself")],
+)
+def test_bad_deploy_arguments_are_named(arguments, message):
+    with pytest.raises(KpceError, match=message):
+        application(arguments)
+
+
+@pytest.fixture(scope="module")
+def head(s3):
+    """Runs a client command against `ray start --head`, which has token authentication and the keys for S3."""
+    home, (gcs, dashboard, client, agent) = Path(tempfile.mkdtemp()), free_ports(4)  # Socket paths must be short.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses where it is.
+    with s3.exported():
+        environment = own_ray() | {
+            "HOME": str(home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": "the-heads-token",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+    options = f"--port={gcs} --dashboard-port={dashboard} --ray-client-server-port={client} --disable-usage-stats"
+    options += f" --dashboard-agent-listen-port={agent} --temp-dir={home} --object-store-memory={2**28}"
+    process = subprocess.Popen(["ray", "start", "--head", "--block", *options.split()], env=environment, cwd=home)
+    url = f"http://127.0.0.1:{dashboard}"
+
+    def refuses_strangers():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/api/jobs/", trust_env=False).status_code == 401
+
+    def run(*command):
+        addresses = {"RAY_API_SERVER_ADDRESS": url, "RAY_DASHBOARD_ADDRESS": url}
+        done = subprocess.run(
+            command, env=environment | addresses, cwd=ROOT, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run.logs = home / "session_latest" / "logs"
+    try:
+        wait_for(refuses_strangers)
+        yield run
+    finally:
+        kill_family(process.pid)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucket, demo, model, tmp_path):
+    copy_tree(model, bucket / "model")
+    copy(SAMPLE, bucket / SAMPLE.name)
+    config, [port] = yaml.safe_load((ROOT / "configs/serve.yaml").read_text()), free_ports(1)
+    config["http_options"]["port"] = port
+    config["applications"][0]["args"] |= {"model": f"{bucket}/model", "token_sha256": hashlib.sha256(b"t").hexdigest()}
+    config["applications"][0]["args"]["settings"]["serve"]["extractor"]["max_replicas"] = 1
+    (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
+    head("serve", "deploy", tmp_path / "serve.yaml")
+
+    def concepts(token="t"):
+        with suppress(httpx.TransportError), httpx.Client(trust_env=False, timeout=60) as client:
+            body, headers = {"entities": [{"abstract": "Porto is a city."}]}, {"Authorization": f"Bearer {token}"}
+            return client.post(f"http://127.0.0.1:{port}/v1/concepts", json=body, headers=headers).status_code
+
+    wait_for(lambda: concepts() == 200)
+    arguments = f"{bucket}/{SAMPLE.name} --model {bucket}/model --out {bucket}/out --config configs/cluster.yaml"
+    arguments += " --set complete.device=cpu"
+    log = head("ray", "job", "submit", "--working-dir", ".", "--", "jobs/complete.py", *arguments.split())
+    assert "are new to the graph" in log
+    assert edges(bucket / "out") == edges(demo[0])
+    assert (concepts(), concepts("wrong")) == (200, 401)
+    assert s3.leaks(head.logs, bucket / "out") == []

@@ -1,0 +1,71 @@
+"""An interrupted fit goes on with the losses and weights of an undisturbed one, on every engine."""
+
+import os
+
+import torch
+from helpers import Crash, crash, once
+from servers import free_ports
+from torch import distributed, nn
+
+from kpce_ray.config import Schedule, TrainSettings
+from kpce_ray.storage.files import list_files
+from kpce_ray.training.checkpoints import Checkpoints
+from kpce_ray.training.loop import Fitter
+
+SCHEDULE = Schedule(epochs=2, min_steps=0, batch_size=4, learning_rate=0.01)
+ENGINES = [{"engine": "torch"}, *({"engine": "deepspeed", "zero_stage": stage} for stage in range(4))]
+ENGINES += [{"engine": "deepspeed", "zero_stage": 2, "precision": "bf16"}]
+
+
+class Regression:
+    def network(self):
+        network = nn.Sequential(nn.Embedding(64, 8), nn.Linear(8, 16), nn.Dropout(0.5), nn.Linear(16, 1))
+        network[0].requires_grad_(False)
+        return network
+
+    def parameter_groups(self, network):
+        return [{"params": list(network[1].parameters())}, {"params": list(network[3].parameters()), "lr": 0.1}]
+
+    def lengths(self, examples):
+        return examples
+
+    def loss(self, forward, batch, device):
+        return (forward(torch.tensor(batch))[:, 0].float() - torch.tensor(batch) / 64).square().mean()
+
+
+def check_resuming(folder, settings, examples):
+    def fit(name, on_progress):
+        fitter = Fitter(settings, torch.device("cpu"), on_progress, Checkpoints(folder / name, 0))
+        return fitter.fit("Fitting", Regression(), examples, SCHEDULE)
+
+    whole = fit("whole", lambda *_: None)
+    try:
+        fit("resumed", once("Fitting", 5, crash))
+    except Crash:
+        watch = once(None, 0, None)
+    resumed, finished = fit("resumed", watch), fit("resumed", watch)
+    assert [step for _, step, _ in watch.seen] == list(range(6, 13)), settings
+    assert len(set(whole.losses)) == 12
+    for fitted in (resumed, finished):
+        assert (fitted.losses, set(fitted.steps)) == (whole.losses, {12}), settings
+        assert all(map(torch.equal, fitted.network.parameters(), whole.network.parameters())), settings
+
+
+def test_one_worker_resumes(store):
+    check_resuming(store, TrainSettings(precision="fp32"), list(range(23)))
+    assert sorted(list_files(store / "resumed")) == ["fitting/finished/weights.safetensors", "fitting/latest.json"]
+
+
+def worker(rank, port, folder):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", DS_ACCELERATOR="cpu")
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")
+    torch.set_num_threads(1)
+    distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    for number, engine in enumerate(ENGINES):
+        settings = TrainSettings(**{"precision": "fp32"} | engine)
+        check_resuming(folder / str(number), settings, list(range(23) if rank else range(30, 39)))
+
+
+def test_two_workers_with_unequal_shares_resume_on_every_engine(tmp_path):
+    torch.multiprocessing.spawn(worker, (*free_ports(1), tmp_path), nprocs=2)
+    assert len(list(tmp_path.glob("*/resumed/fitting/finished"))) == len(ENGINES)
