@@ -13,7 +13,7 @@ from cpuinfo import get_cpu_info
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 KPCE = [sys.executable, "-m", "kpce_ray"]
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # For `servers`.
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # For `helpers` and `servers`.
 
 
 def dataset(name: str) -> Path:
@@ -41,6 +41,13 @@ def machine() -> str:
     info = get_cpu_info()
     flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in info["flags"]]
     return f"{cores()} cores of {info['brand_raw']} ({', '.join(flags)})"
+
+
+def steady_rate(out: Path, shard_rows: int) -> float:
+    """Entities a second, from when every worker has written a shard until each has one left to write."""
+    written = sorted(file.stat().st_mtime for file in out.glob("entities/*.parquet"))
+    steady = written[cores() - 1 : -cores()]
+    return (len(steady) - 1) * shard_rows / (steady[-1] - steady[0])
 
 
 def memory(process: psutil.Process) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
-from common import KPCE, cores, machine, memory, rows, write_rows
+from common import KPCE, cores, machine, memory, rows, steady_rate, write_rows
 
 from kpce_ray.config import InputSettings
 
@@ -66,11 +66,8 @@ def main() -> None:
         seconds = time.monotonic() - started
         if process.returncode:
             sys.exit("kpce complete failed.")
-        written = sorted(file.stat().st_mtime for file in out.glob("entities/*.parquet"))
+        rate = steady_rate(out, InputSettings().shard_rows)
 
-    # Steady state runs from when every worker has written a shard until each has one left to write.
-    steady = written[cores() - 1 : -cores()]
-    rate = (len(steady) - 1) * InputSettings().shard_rows / (steady[-1] - steady[0])
     proportional, resident = (max(sizes) / 2**30 for sizes in zip(*samples, strict=True))
     print(f"\n{arguments.entities:,} entities on {machine()}")
     print(f"Reference loop        {reference:7.2f} entities/s")

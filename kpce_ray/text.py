@@ -21,6 +21,7 @@ _SENTENCE_END = regex.compile(
     r"|\.(?<=\p{Ll}{3}\.)(?=\p{Lu}\p{Ll})|\n\s*\n\s*"
 )
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
+_WORD_GAP = regex.compile(r"[\s_‐-]+")
 _MAX_SUBJECT_CHARS = 200
 
 
@@ -52,7 +53,7 @@ def is_chinese(text: str) -> bool:
 def concept_key(concept: str) -> str:
     """A form in which spellings of one concept are equal: case, hyphens and plurals are folded."""
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
-    return " ".join(_singular(word) for word in regex.split(r"[\s_‐-]+", folded) if word)
+    return " ".join(_singular(word) for word in _WORD_GAP.split(folded) if word)
 
 
 def _singular(word: str) -> str:

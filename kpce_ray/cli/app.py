@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -121,12 +122,17 @@ def serve(
     from kpce_ray.storage.files import locate
 
     settings, token = load_settings(config, overrides or ()), os.environ.get("KPCE_TOKEN") or None
-    with suppress(KeyboardInterrupt), ExitStack() as running:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start out ignoring it.
+    with ExitStack() as running:
         with show_progress() as on_progress:
             on_progress("Starting Ray Serve", 0, 1)
             url = running.enter_context(online(locate(model), settings, host, port, token))
         _print([f"Serving {model} at {url}", f"The API is described at {url}/docs"])
-        threading.Event().wait()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with show_progress():
+            with suppress(KeyboardInterrupt):
+                threading.Event().wait()
+            running.close()
 
 
 @app.command()

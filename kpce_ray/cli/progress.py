@@ -5,9 +5,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
@@ -47,11 +47,12 @@ def show_progress() -> Iterator[OnProgress]:
 
 @contextmanager
 def _stderr_to_ourselves() -> Iterator[TextIO]:
-    """Hold back what libraries write to stderr, from C++ too. It is shown only after an unforeseen error."""
+    """Hold back what libraries write, from C++ too. It is shown only after an unforeseen error."""
     with os.fdopen(os.dup(2), "w", encoding="utf-8") as stderr, tempfile.TemporaryFile() as held:
         os.dup2(held.fileno(), 2)
         try:
-            yield stderr
+            with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
+                yield stderr
         except KpceError:
             raise
         except Exception:
@@ -66,9 +67,8 @@ def _stderr_to_ourselves() -> Iterator[TextIO]:
 @contextmanager
 def _bars(console: Console) -> Iterator[OnProgress]:
     columns = TextColumn("{task.description}"), BarColumn(20), _Figures()
-    bars = Progress(
-        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=120, redirect_stderr=False
-    )
+    left_alone: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
+    bars = Progress(*columns, console=console, disable=not console.is_terminal, speed_estimate_period=120, **left_alone)
     stages: dict[str, TaskID] = {}
     logged_at = time.monotonic()
 

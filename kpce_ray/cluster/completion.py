@@ -26,6 +26,7 @@ _WORKER_CPUS = 0.8
 _SENDER_CPUS = 0.05
 _READER_CPUS = 0.1
 _CPU_WORKERS_PER_READER = 32
+_SHARDS_AHEAD = 32  # For each worker. Ray gives the readers about half of this, and by default all the memory there is.
 
 
 class _Worker:
@@ -93,7 +94,8 @@ def _pipeline(
 
     present, workers = (min(n, len(digests) - len(finished)) for n in model_workers(model.settings, model.on_gpu))
     readers = workers if model.on_gpu else math.ceil(workers / _CPU_WORKERS_PER_READER)
-    shards = read(survey.sources, survey.settings, pending, readers=readers, cpus=_READER_CPUS)
+    ahead = _SHARDS_AHEAD * workers * survey.shard_bytes
+    shards = read(survey.sources, survey.settings, pending, readers=readers, cpus=_READER_CPUS, ahead_bytes=ahead)
 
     def through(connect: Callable[[], ExtractBatches], entities: int, cpus: float, gpus: float) -> ray.data.Dataset:
         return shards.map_batches(

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 import ray.data
-from ray.data import DataContext, Dataset, TaskPoolStrategy
+from ray.data import DataContext, Dataset, ExecutionResources, TaskPoolStrategy
 
 from kpce_ray.config import InputSettings
 from kpce_ray.data.shards import Shard, ShardSummary, Survey, read_shards
@@ -27,13 +27,15 @@ def pack(values: Iterable[Any]) -> Batch:
 
 
 def unpack(batch: Batch) -> list[Any]:
-    return [pickle.loads(value) for value in batch["value"].to_pylist()]
+    return [pickle.loads(value) for value in batch["value"].to_pylist()] if len(batch) else []
 
 
-def stream(dataset: Any) -> Iterator[Any]:
-    """Run a dataset, or a training worker's share of one, and yield its values as they come."""
-    for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        yield from unpack(batch)
+def stream(dataset: Dataset) -> Iterator[Any]:
+    """Run a dataset, and yield its values as they come."""
+    # `iter_batches` would send the statistics of every block so far to an actor, every few seconds.
+    for bundle in dataset.iter_internal_ref_bundles():
+        for block in ray.get(list(bundle.block_refs)):
+            yield from unpack(block)
 
 
 def read(
@@ -44,9 +46,13 @@ def read(
     readers: int | None = None,
     cpus: float = 1,
     ordered: bool = False,
+    ahead_bytes: int | None = None,
 ) -> Dataset:
-    """The values that `convert` makes of each shard: in the input's order, or each as soon as it is ready."""
-    _configure(ordered)
+    """The values that `convert` makes of each shard: in the input's order, or each as soon as it is ready.
+
+    `ahead_bytes` bounds how far reading may run ahead of what follows it.
+    """
+    _configure(ordered, ahead_bytes)
 
     def shards(batch: Batch) -> Iterator[Batch]:
         for number, source in unpack(batch):
@@ -76,11 +82,12 @@ def check_unchanged(shard: Shard, digests: dict[str, str]) -> None:
         raise KpceError("The input changed while it was being read. Run again when nothing is writing to it.")
 
 
-def _configure(ordered: bool) -> None:
+def _configure(ordered: bool, ahead_bytes: int | None) -> None:
     context = DataContext.get_current()
     # At one byte, each row is passed on at once, so one big file feeds every worker.
     context.target_max_block_size = _ORDERED_BLOCK_BYTES if ordered else 1
     context.execution_options.preserve_order = ordered
+    context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=ahead_bytes)
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     for name in ("ray.data", "ray.train"):

@@ -56,6 +56,8 @@ def _start() -> None:
             "local",
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
+            # With no dashboard, nothing reads these, and they pile up for as long as a job runs.
+            _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
             logging_level=logging.ERROR,
             log_to_driver=False,
         )

@@ -141,7 +141,10 @@ def _work(config: dict[str, Any]) -> None:
     rank, device = ray.train.get_context().get_world_rank(), get_device()
     os.environ["DS_ACCELERATOR"] = device.type
     torch.set_num_threads(assignment.threads)
-    entities = list(stream(ray.train.get_dataset_shard(f"share{rank}")))
+    share: Any = ray.train.get_dataset_shard(f"share{rank}")
+    entities = [
+        entity for batch in share.iter_batches(batch_size=None, batch_format="pyarrow") for entity in unpack(batch)
+    ]
     run = fingerprint([target.fingerprints, plan.fingerprint])[:12]
     checkpoints = Checkpoints(target.checkpoints / run, plan.settings.recovery.save_seconds)
     fitter = Fitter(plan.settings.train, device, config["send"] if rank == 0 else lambda *_: None, checkpoints)

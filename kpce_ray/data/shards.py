@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -71,6 +72,7 @@ class ShardSummary:
 
     name: str
     digest: str
+    size: int
     id_hashes: np.ndarray
     tiers: np.ndarray
     rejects: int
@@ -80,7 +82,9 @@ class ShardSummary:
     def of(cls, shard: Shard) -> "ShardSummary":
         hashes = np.array([_id_hash(entity) for entity in shard.entities], dtype=np.uint64)
         tiers = np.array([_tier(entity) for entity in shard.entities], dtype=np.uint8)
-        return cls(shard.name, shard.digest(), hashes, tiers, len(shard.rejects), shard.rejects[:1])
+        return cls(
+            shard.name, shard.digest(), len(pickle.dumps(shard)), hashes, tiers, len(shard.rejects), shard.rejects[:1]
+        )
 
 
 class Survey:
@@ -92,6 +96,7 @@ class Survey:
         self.digests = {summary.name: summary.digest for summary in self._summaries}
         self.fingerprint = fingerprint(self.digests)
         self.entities = sum(len(summary.id_hashes) for summary in summaries)
+        self.shard_bytes = max((summary.size for summary in summaries), default=0)
         self.rejects = sum(summary.rejects for summary in summaries)
         self._check_rejects()
         if not self.entities:

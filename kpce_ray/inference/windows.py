@@ -115,5 +115,6 @@ class Framer:
         pieces = self.pieces
         lead = [*pieces.prefix, *self._prompts[topic], *pieces.middle, *passage.subject, *pieces.comma]
         ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *pieces.suffix], dtype=np.int64)
-        roles = np.pad(passage.roles[window.start : window.stop], (len(lead), len(pieces.suffix)))
-        return Row(ids, roles, len(lead), len(ids) - len(pieces.suffix))
+        roles, stop = np.zeros_like(ids), len(ids) - len(pieces.suffix)
+        roles[len(lead) : stop] = passage.roles[window.start : window.stop]
+        return Row(ids, roles, len(lead), stop)

@@ -43,9 +43,9 @@ class Pieces:
 
     def can_read(self, text: str, ids: Sequence[int] | np.ndarray) -> bool:
         """Whether the vocabulary knows the text's words, and does not just spell them out."""
-        unknown = np.isin(ids, self._unknown)
+        unknown = (np.asarray(ids)[:, None] == self._unknown).any(axis=1)
         # A readable opening is enough: an abstract about a script goes on to quote it.
-        if len(ids) and min(unknown.mean(), unknown[:_OPENING_TOKENS].mean()) > _MAX_UNKNOWN_SHARE:
+        if unknown.any() and min(unknown.mean(), unknown[:_OPENING_TOKENS].mean()) > _MAX_UNKNOWN_SHARE:
             return False
         if text.isascii():
             return True
