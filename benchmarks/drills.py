@@ -47,7 +47,7 @@ class Drills:
         """Start a run, and return when the extractor has a checkpoint."""
         process = self.start("run", SAMPLE, "--out", out, settings=TRAINING, address=address)
         saved = "training-the-extractor/latest.json"
-        wait_for(lambda: any(name.endswith(saved) for name in list_files(out)) or process.poll() is not None, 600)
+        wait_for(lambda: any(name.endswith(saved) for name in list_files(out)) or process.poll() is not None)
         return process
 
     @cached_property
@@ -62,12 +62,12 @@ class Drills:
 
     def check_completion(self, out, process) -> None:
         assert read_manifest(out) is None, "The job was over before the fault."
-        assert process.wait(900) == 0
+        assert process.wait(300) == 0
         assert ids(out) == list(range(ROWS))
         assert edges(out) == edges(self.completed) != []
 
     def check_training(self, out, process) -> None:
-        assert process.wait(900) == 0
+        assert process.wait(300) == 0
         cards = [read_json(folder / "model/model.json") for folder in (out, self.trained)]
         assert cards[0]["training"]["losses"] == cards[1]["training"]["losses"]
         assert edges(out) == edges(self.trained) != []

@@ -1,4 +1,4 @@
-"""The error that a user can act on."""
+"""The errors that a user can act on."""
 
 
 class KpceError(Exception):
@@ -7,3 +7,7 @@ class KpceError(Exception):
 
 class StorageError(KpceError):
     """Object storage is out of reach, or refuses a request."""
+
+
+class UnavailableError(KpceError):
+    """No replica of a model answers."""

@@ -3,6 +3,7 @@ import shutil
 import duckdb
 import pyarrow.parquet as pq
 import pytest
+import ray
 from helpers import Crash, crash, ids, items, once, spans, table, write_jsonl
 
 from kpce_ray import KpceError
@@ -39,6 +40,18 @@ def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
     assert kept == [edge["concept"] for edge in edges]
 
 
+@pytest.fixture
+def no_whole_cpu(shared_ray):
+    """As beside an endpoint, or the replicas that a killed driver left."""
+    holder = ray.remote(num_cpus=int(ray.cluster_resources()["CPU"]) - 1)(type("Holder", (), {})).remote()
+    other = ray.remote(num_cpus=0.05)(type("Other", (), {})).remote()
+    ray.get([holder.__ray_ready__.remote(), other.__ray_ready__.remote()])
+    yield
+    ray.kill(holder)
+    ray.kill(other)
+
+
+@pytest.mark.usefixtures("no_whole_cpu")
 def test_empty_and_null_shards_keep_the_schema(job, model, tmp_path):
     write_jsonl(tmp_path / "in/1.jsonl", [{"abstract": None}] * 50)
     write_jsonl(tmp_path / "in/2.jsonl", [])

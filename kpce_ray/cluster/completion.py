@@ -24,7 +24,6 @@ from kpce_ray.tasks.loading import PinnedModel
 # Workers that claimed whole CPUs would starve the readers that feed them.
 _WORKER_CPUS = 0.8
 _SENDER_CPUS = 0.05
-_READER_CPUS = 0.1
 _CPU_WORKERS_PER_READER = 32
 _SHARDS_AHEAD = 32  # For each worker. Ray gives the readers about half of this, and by default all the memory there is.
 
@@ -95,7 +94,7 @@ def _pipeline(
     present, workers = (min(n, len(digests) - len(finished)) for n in model_workers(model.settings, model.on_gpu))
     readers = workers if model.on_gpu else math.ceil(workers / _CPU_WORKERS_PER_READER)
     ahead = _SHARDS_AHEAD * workers * survey.shard_bytes
-    shards = read(survey.sources, survey.settings, pending, readers=readers, cpus=_READER_CPUS, ahead_bytes=ahead)
+    shards = read(survey.sources, survey.settings, pending, readers=readers, ahead_bytes=ahead)
 
     def through(connect: Callable[[], ExtractBatches], entities: int, cpus: float, gpus: float) -> ray.data.Dataset:
         return shards.map_batches(

@@ -3,7 +3,6 @@
 Ray is free to merge and split blocks, but never a row. So a shard keeps its identity from reader to file.
 """
 
-import logging
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -20,6 +19,7 @@ from kpce_ray.records import OnProgress
 
 Batch: TypeAlias = pa.Table
 _ORDERED_BLOCK_BYTES = 2**19
+_TASK_CPUS = 0.1
 
 
 def pack(values: Iterable[Any]) -> Batch:
@@ -44,7 +44,6 @@ def read(
     convert: Callable[[Shard], list[Any]],
     *,
     readers: int | None = None,
-    cpus: float = 1,
     ordered: bool = False,
     ahead_bytes: int | None = None,
 ) -> Dataset:
@@ -60,9 +59,18 @@ def read(
                 if values := convert(shard):
                     yield pack(values)
 
-    files = ray.data.from_arrow([pack([numbered]) for numbered in enumerate(sources)])
-    compute = TaskPoolStrategy(size=readers)
-    return files.map_batches(shards, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=cpus)
+    # Unlike `from_arrow`, this starts no task that needs a whole CPU.
+    files = ray.data.from_blocks([pack([numbered]) for numbered in enumerate(sources)])
+    return transform(files, shards, readers)
+
+
+def transform(dataset: Dataset, function: Callable[[Batch], Any], tasks: int | None = None) -> Dataset:
+    """Run a task for each core, unless `tasks` says otherwise.
+
+    Each claims little, or it could wait for ever on nodes where models hold part of every core.
+    """
+    compute = TaskPoolStrategy(size=tasks or max(int(ray.cluster_resources().get("CPU", 0)), 1))
+    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=_TASK_CPUS)
 
 
 def survey_input(sources: list[Source], settings: InputSettings, on_progress: OnProgress) -> Survey:
@@ -90,7 +98,3 @@ def _configure(ordered: bool, ahead_bytes: int | None) -> None:
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=ahead_bytes)
     context.enable_progress_bars = False
     context.print_on_execution_start = False
-    for name in ("ray.data", "ray.train"):
-        for handler in logging.getLogger(name).handlers:
-            if not isinstance(handler, logging.FileHandler) and "File" not in type(handler).__name__:
-                handler.setLevel(logging.CRITICAL)

@@ -10,6 +10,7 @@ from ray.exceptions import RayError, RayTaskError, TaskCancelledError
 from ray.serve.exceptions import RayServeException
 from ray.serve.handle import DeploymentHandle
 
+from kpce_ray.errors import UnavailableError
 from kpce_ray.records import Entity, Result
 
 _BATCHES_IN_FLIGHT = 3
@@ -40,4 +41,4 @@ class Handles:
             except (RayError, RayServeException) as error:
                 fault = error
                 await asyncio.sleep(min(0.1 * 2**attempt, 10))
-        raise ConnectionError(f"No {handle.deployment_name} replica answered: {type(fault).__name__}.")
+        raise UnavailableError(f"No {handle.deployment_name} replica answered: {type(fault).__name__}.")

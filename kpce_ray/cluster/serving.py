@@ -1,5 +1,6 @@
 """Runs the deployments on Ray Serve: behind the HTTP ingress, or for the length of a completion job."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ import regex
 from fastapi import FastAPI
 from ray import serve
 from ray.serve import Application, RunTarget
+from ray.serve._private.common import ReplicaState
 from ray.serve.context import _get_global_client
 from ray.serve.handle import DeploymentHandle
 
@@ -74,7 +76,7 @@ def serving_http(model: PinnedModel, settings: Settings, host: str, port: int, d
         actual = client.http_config  # Serve keeps the options that it first started with.
         if (actual.host, actual.port) != (host, port) or not serve.status().proxies:
             raise KpceError(f"Ray Serve already runs on this cluster, and does not listen on {host} port {port}.")
-        serve.run(_bind(model, settings, digest), name=_APPLICATION)
+        _run([RunTarget(_bind(model, settings, digest), _APPLICATION)])
         yield
 
 
@@ -87,8 +89,21 @@ def serving_a_job(model: PinnedModel, settings: Settings, out: str, present: int
         for name in serve.status().applications.keys() & names:
             serve.delete(name)
         targets = [RunTarget(stage, name, route_prefix=None) for stage, name in zip(stages, names, strict=True)]
-        classifier, extractor = serve.run_many(targets)
+        classifier, extractor = _run(targets)
         yield Handles(classifier, extractor, settings.recovery.retries)
+
+
+def _run(targets: list[RunTarget]) -> list[DeploymentHandle]:
+    """Return once every deployment has a replica. Serve would wait for all, which a busy cluster may never fit."""
+    handles = serve.run_many(targets, wait_for_applications_running=False)
+    while True:
+        applications = serve.status().applications
+        deployments = [each for target in targets for each in applications[target.name].deployments.values()]
+        if failed := next((each for each in deployments if each.status == "DEPLOY_FAILED"), None):
+            raise KpceError(f"A replica cannot start: {failed.message.strip().splitlines()[-1]}")
+        if deployments and all(each.replica_states.get(ReplicaState.RUNNING) for each in deployments):
+            return handles
+        time.sleep(0.2)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ray.data import Dataset
 from ray.train import DataConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer, get_device
 
-from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, unpack
+from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, transform, unpack
 from kpce_ray.cluster.relay import relay
 from kpce_ray.cluster.session import TRAINING_NODES, is_attached, use_gpus, user_error
 from kpce_ray.config import Settings, TrainSettings
@@ -89,7 +89,7 @@ def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple
 
     on_progress("Labelling", 0, size)
     entities = read(survey.sources, survey.settings, sampled, ordered=True).materialize()
-    labelled = entities.map_batches(label_batch, batch_size=None, batch_format="pyarrow").materialize()
+    labelled = transform(entities, label_batch).materialize()
     on_progress("Labelling", size, size)
     step = -(-size // settings.topics.max_entities)
     return labelled, [entity for number, entity in enumerate(stream(labelled)) if number % step == 0]

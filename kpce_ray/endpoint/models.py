@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
 from kpce_ray.endpoint.limits import unavailable
+from kpce_ray.errors import UnavailableError
 from kpce_ray.records import Entity, Result
 
 Extract: TypeAlias = Callable[[Sequence[Entity]], Awaitable[list[Result]]]
@@ -34,7 +35,7 @@ class Models:
         tasks = [asyncio.create_task(run(batch)) for batch in batches]
         try:
             return [result for results in await asyncio.gather(*tasks) for result in results]
-        except (TimeoutError, ConnectionError):
+        except (TimeoutError, UnavailableError):
             raise unavailable("The models do not answer. Try again shortly.") from None
         finally:
             for task in tasks:
