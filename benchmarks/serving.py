@@ -13,7 +13,7 @@ import aiohttp
 import numpy as np
 from common import KPCE, machine, rows, steady_rate, write_rows
 from helpers import edges
-from servers import free_ports
+from servers import descendants, free_ports
 
 SHARD_ROWS = 250
 WARM_SECONDS, LOAD_SECONDS = 3, 20
@@ -44,9 +44,10 @@ def time_endpoint(model: str, abstracts: list[str]) -> None:
     with subprocess.Popen([*KPCE, "serve", "--model", model, "--port", str(port)], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline()
-            asyncio.run(load(f"http://127.0.0.1:{port}", abstracts, 4, WARM_SECONDS))
-            for clients in (1, 8, 64):
-                print(asyncio.run(load(f"http://127.0.0.1:{port}", abstracts, clients, LOAD_SECONDS)), flush=True)
+            asyncio.run(load(f"http://127.0.0.1:{port}", abstracts, 1, WARM_SECONDS))
+            for clients in (1, 64, 8, 64):  # The first 64 give the autoscaler its load.
+                figures = asyncio.run(load(f"http://127.0.0.1:{port}", abstracts, clients, LOAD_SECONDS))
+                print(f"{figures}; {len(descendants(process.pid, 'kpce:extractor'))} extractors", flush=True)
         finally:
             process.send_signal(signal.SIGINT)
 

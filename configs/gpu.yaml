@@ -1,4 +1,4 @@
-# Millions of entities on a cluster with at least four GPUs and a shared file system.
+# Millions of entities on machines that have four or more GPUs already. For autoscaling, see cluster.yaml beside this.
 # Not yet run on a GPU: these are starting points, not tuned values.
 input:
   shard_rows: 10000

@@ -104,7 +104,6 @@ def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucke
     config, [port] = yaml.safe_load((ROOT / "configs/serve.yaml").read_text()), free_ports(1)
     config["http_options"]["port"] = port
     config["applications"][0]["args"] |= {"model": f"{bucket}/model", "token_sha256": hashlib.sha256(b"t").hexdigest()}
-    config["applications"][0]["args"]["settings"]["serve"]["extractor"]["max_replicas"] = 1
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
     head("serve", "deploy", tmp_path / "serve.yaml")
 

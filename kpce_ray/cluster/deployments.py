@@ -81,13 +81,13 @@ def run_together(
 
 
 def bind_stages(
-    model: PinnedModel, settings: ServeSettings, present: int, most: int, *, for_job: bool
+    model: PinnedModel, settings: ServeSettings, first: int, most: int, *, for_job: bool
 ) -> tuple[Application, Application]:
-    """The classifier and the extractor. `present` extractors fit the cluster now, and `most` are wanted."""
+    """The classifier and the extractor. `first` extractors start at once, and there are never more than `most`."""
 
     def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
         upper = own.max_replicas or max(math.ceil(most * share), own.min_replicas or 1)
-        initial = min(max(math.ceil(present * share), own.min_replicas or 1), upper)
+        initial = min(max(math.ceil(first * share), own.min_replicas or 1), upper)
         deployment = serve.deployment(
             Stage,
             name=name,

@@ -48,12 +48,13 @@ def application(arguments: dict[str, Any]) -> Application:
     if digest is not None and not regex.fullmatch("[0-9a-fA-F]{64}", str(digest)):
         raise KpceError("token_sha256 is the token's SHA-256 in 64 hexadecimal digits, not the token itself.")
     settings = check_settings(dict(flatten(arguments.get("settings") or {})))
-    return _bind(PinnedModel.pin(locate(arguments["model"]), settings.complete), settings, digest and digest.lower())
+    model, device = PinnedModel.pin(locate(arguments["model"]), settings.complete), settings.complete.device
+    on_gpu = device == "gpu" or use_gpus(device, "complete.device")  # An autoscaler may have yet to start one.
+    return _bind(replace(model, on_gpu=on_gpu), settings, digest and digest.lower())
 
 
 def _bind(model: PinnedModel, settings: Settings, digest: str | None) -> Application:
-    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
-    stages = bind_stages(model, settings.serve, *model_workers(model.settings, model.on_gpu), for_job=False)
+    stages = bind_stages(model, settings.serve, 1, model_workers(model.settings, model.on_gpu)[1], for_job=False)
     # One replica, on the node that outlives the others, keeps the limits and the metrics whole.
     ingress = serve.deployment(
         _Ingress,
@@ -71,6 +72,7 @@ def _bind(model: PinnedModel, settings: Settings, digest: str | None) -> Applica
 def serving_http(model: PinnedModel, settings: Settings, host: str, port: int, digest: str | None) -> Iterator[None]:
     if _APPLICATION in serve.status().applications:
         raise KpceError(f"This cluster already serves an application named {_APPLICATION}.")
+    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
     with _serve([_APPLICATION], "HeadOnly", {"host": host, "port": port}):
         client: Any = _get_global_client()
         actual = client.http_config  # Serve keeps the options that it first started with.

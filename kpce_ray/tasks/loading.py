@@ -1,5 +1,7 @@
 """A model as a job names it, and as each worker then loads it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,10 +30,10 @@ class PinnedModel:
 
     @classmethod
     def pin(cls, folder: Location, settings: CompleteSettings) -> "PinnedModel":
-        local = local_model(folder)
-        card = read_card(local)
-        read_topic_names(local, card)
-        return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
+        with _mirrored(folder) as local:
+            card = read_card(local)
+            read_topic_names(local, card)
+            return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
 
     @property
     def batch_entities(self) -> int:
@@ -64,10 +66,17 @@ class PinnedModel:
 
 
 def local_model(folder: Location) -> Path:
-    """A model folder on this machine. Errors name the folder that the user gave, not its copy."""
+    """A model folder on this machine."""
+    with _mirrored(folder) as local:
+        read_card(local)
+        return local
+
+
+@contextmanager
+def _mirrored(folder: Location) -> Iterator[Path]:
+    """Errors name the folder that the user gave, not its copy."""
     local = local_copy(folder)
     try:
-        read_card(local)
+        yield local
     except KpceError as error:
         raise KpceError(str(error).replace(str(local), str(folder))) from None
-    return local
