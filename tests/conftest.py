@@ -42,8 +42,10 @@ def store(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
+def demo(tmp_path_factory, request):
     """The packaged sample, run by the real command with default settings and its own Ray."""
+    if WEED:
+        request.getfixturevalue("s3")  # It takes few writes in its first 15 seconds, which can pass meanwhile.
     out = tmp_path_factory.mktemp("demo")
     return out, kpce("demo", "--out", out)
 

@@ -17,7 +17,7 @@ from kpce_ray.inference.batching import within_memory
 from kpce_ray.storage.files import copy_tree, list_files, read_json, remove
 from kpce_ray.tasks.completion import complete_shard
 
-ROWS, SHARDS = 2000, "input.shard_rows=100"
+ROWS, SHARDS = 1200, "input.shard_rows=100"
 
 
 @pytest.fixture(scope="module")

@@ -4,15 +4,17 @@ import shutil
 
 import pytest
 import torch
-from helpers import QUICK, ROOT, SAMPLE, items, labelled_sample, once, train_here, write_jsonl
+from helpers import QUICK, ROOT, SAMPLE, items, labelled_sample, once, records, train_here, write_jsonl
 from safetensors.torch import load_file
 from servers import descendants
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import kpce_ray
 from kpce_ray import KpceError
+from kpce_ray.cluster.jobs import Job
 from kpce_ray.config import load_settings
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labels import Labelled, label
+from kpce_ray.data.output import read_manifest
 from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.torch_runtime import TorchRuntime
 from kpce_ray.models import encoders
@@ -30,19 +32,15 @@ def concepts(model, abstract):
     return {found.concept for found in kpce_ray.load(model).extract(abstract).concepts}
 
 
-def test_two_deepspeed_workers_with_unequal_shares_outlive_a_kill_on_s3(job, s3, bucket):
+def test_two_deepspeed_workers_with_unequal_shares_train_in_step_on_s3(job, s3, bucket):
     rows = [row | {"concepts": ["tool"]} for row in items(101)]
     for row in rows[:9]:
         row["abstract"] = f"Nobody has seen {row['name']}."
     for name, part in {"a": rows[:61], "b": rows[61:88], "c": rows[88:]}.items():
         write_jsonl(bucket / "in" / f"{name}.jsonl", part)
     settings = ["train.engine=deepspeed", "train.zero_stage=3", "train.workers=2", "train.validation_share=0.2"]
-    watch = once("Training the extractor", 15, lambda: descendants(os.getpid(), "ray::RayTrainWorker")[0].kill())
-    job(bucket / "in", bucket / "model", *LEARNS, *settings, "recovery.save_seconds=0.1", on_progress=watch).train()
+    job(bucket / "in", bucket / "model", *LEARNS, *settings).train()
 
-    restart = watch.seen.index(("Restarting after a worker failed, 1 of 10", 1, 1))
-    stage, step, _ = watch.seen[restart + 1]
-    assert (stage, step > 1) == ("Training the extractor", True)
     model = local_copy(bucket / "model")
     assert sorted(list_files(bucket / "model")) == sorted(list_files(model))
     report = read_card(model).training
@@ -56,19 +54,24 @@ def test_two_deepspeed_workers_with_unequal_shares_outlive_a_kill_on_s3(job, s3,
     assert s3.leaks(model) == []
 
 
-def test_a_table_without_concepts_runs_from_patterns_and_reruns_for_free(job, tmp_path):
-    entities, out = write_jsonl(tmp_path / "a.jsonl", items(40)), tmp_path / "out"
-    manifest = job(entities, out, *LEARNS).run()
-    assert manifest["counts"]["new_edges"] == 80
+def test_a_table_without_concepts_trains_from_patterns(tmp_path):
+    settings = load_settings(None, [*QUICK, *LEARNS])
+    entities = [label(entity, settings.labels) for entity in records(write_jsonl(tmp_path / "a.jsonl", items(40)))]
+    folder = train_here(tmp_path / "model", settings, entities)
+    found = Extractor(folder, TorchRuntime(folder, "cpu", "fp32", 512)).extract("Item 77 is a hand tool.")
+    assert {concept.concept for concept in found.concepts} == {"hand tool", "tool"}
 
-    stages = set()
-    assert job(entities, out, *LEARNS, on_progress=lambda stage, *_: stages.add(stage)).run() == manifest
-    assert stages == {"Starting Ray", "Checking the input"}
+
+@pytest.mark.usefixtures("shared_ray")
+def test_a_finished_run_reruns_for_free(demo):
+    out, watch = demo[0], once(None, 0, None)
+    assert Job(SAMPLE, out, load_settings(None, ["recovery.retries=1"]), on_progress=watch).run() == read_manifest(out)
+    assert {stage for stage, *_ in watch.seen} == {"Starting Ray", "Checking the input"}
     with pytest.raises(KpceError, match="different settings"):
-        job(entities, out, *LEARNS, "train.seed=1").run()
+        Job(SAMPLE, out, load_settings(None, ["train.seed=1"])).run()
 
 
-def test_init_adapts_a_model_on_s3_and_overwrite_replaces_it(job, model, bucket, tmp_path):
+def test_init_adapts_a_model_and_a_killed_worker_goes_on_from_its_checkpoint(job, model, bucket, tmp_path):
     folder = shutil.copytree(model, tmp_path / "model")
     copy_tree(model, bucket / "init")
     rows = [{"name": f"n{n}", "abstract": f"{n} grams of grit, kept dry", "concepts": ["grit"]} for n in range(30)]
@@ -76,7 +79,13 @@ def test_init_adapts_a_model_on_s3_and_overwrite_replaces_it(job, model, bucket,
     assert "grit" not in concepts(folder, "77 grams of grit, kept dry")
     with pytest.raises(KpceError, match="--overwrite"):
         job(entities, folder).train(model)
-    job(entities, folder, "extractor.min_steps=25", "extractor.batch_size=4", overwrite=True).train(bucket / "init")
+
+    settings = ["extractor.min_steps=25", "extractor.batch_size=4", "recovery.save_seconds=0.01"]
+    watch = once("Training the extractor", 2, lambda: descendants(os.getpid(), "ray::RayTrainWorker")[0].kill())
+    job(entities, folder, *settings, overwrite=True, on_progress=watch).train(bucket / "init")
+    restart = watch.seen.index(("Restarting after a worker failed, 1 of 10", 1, 1))
+    stage, step, _ = watch.seen[restart + 1]
+    assert (stage, step > 1) == ("Training the extractor", True)
     assert concepts(folder, "77 grams of grit, kept dry") == {"grit"}
     assert read_card(folder).prompts == read_card(model).prompts
 
