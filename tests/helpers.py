@@ -44,7 +44,7 @@ def need(program, advice):
 
 def own_ray():
     """An environment in which a command starts a Ray of its own."""
-    return {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
+    return {key: value for key, value in os.environ.items() if key not in ("RAY_ADDRESS", "KPCE_TOKEN")}
 
 
 def kpce(*arguments, check=True):

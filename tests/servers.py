@@ -82,6 +82,7 @@ class S3Server:
         self.stop()
 
     def start(self):
+        assert WEED, INSTALL_WEED
         parts = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
         options = "-ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -s3 -s3.port.iceberg=0"
         options += " -master.volumeSizeLimitMB=256 -volume.max=100 -volume.preStopSeconds=0"

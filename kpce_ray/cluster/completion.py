@@ -96,26 +96,26 @@ def _pipeline(
     ahead = _SHARDS_AHEAD * workers * survey.shard_bytes
     shards = read(survey.sources, survey.settings, pending, readers=readers, ahead_bytes=ahead)
 
-    def through(connect: Callable[[], ExtractBatches], entities: int, cpus: float, gpus: float) -> ray.data.Dataset:
+    def through(connect: Callable[[], ExtractBatches], entities: int, first: int, **claim: Any) -> ray.data.Dataset:
         return shards.map_batches(
             _Worker,
             fn_constructor_args=(connect, entities, output, settings.recovery.save_seconds),
             batch_size=None,
             batch_format="pyarrow",
             # Workers beyond those that fit now join when an autoscaler adds nodes.
-            compute=ActorPoolStrategy(min_size=present, max_size=workers, max_tasks_in_flight_per_actor=2),
+            compute=ActorPoolStrategy(min_size=first, max_size=workers, max_tasks_in_flight_per_actor=2),
             max_task_retries=settings.recovery.retries,  # By default, a shard that kills its worker is tried for ever.
-            num_cpus=cpus,
-            num_gpus=gpus,
             label_selector=COMPLETION_NODES,
+            **claim,
         )
 
     if settings.complete.via == "actors":
-        gpus = gpu_share(model.settings, model.on_gpu)
-        yield through(lambda: partial(map, model.extractor().extract_many), model.batch_entities, _WORKER_CPUS, gpus)
+        claim = {"num_cpus": _WORKER_CPUS, "num_gpus": gpu_share(model.settings, model.on_gpu)}
+        yield through(lambda: partial(map, model.extractor().extract_many), model.batch_entities, present, **claim)
     else:
         from kpce_ray.cluster.serving import serving_a_job
 
         with serving_a_job(model, settings, str(output.folder), present, workers) as handles:
             entities = settings.serve.extractor.batch_entities or model.batch_entities
-            yield through(lambda: handles.extract_batches, entities, _SENDER_CPUS, 0)
+            # All the senders start at once, since their requests are what makes Serve ask for more nodes.
+            yield through(lambda: handles.extract_batches, entities, workers, num_cpus=_SENDER_CPUS)

@@ -101,6 +101,7 @@ def bind_stages(
                 "target_ongoing_requests": own.target_requests,
                 "upscale_delay_s": 10,
                 "downscale_delay_s": 300,
+                "downscale_to_zero_delay_s": 10,
             },
             graceful_shutdown_wait_loop_s=0.2,
             logging_config={"enable_access_log": False},

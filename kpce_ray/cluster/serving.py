@@ -71,7 +71,7 @@ def _bind(model: PinnedModel, settings: Settings, digest: str | None) -> Applica
 @contextmanager
 def serving_http(model: PinnedModel, settings: Settings, host: str, port: int, digest: str | None) -> Iterator[None]:
     if _APPLICATION in serve.status().applications:
-        raise KpceError(f"This cluster already serves an application named {_APPLICATION}.")
+        raise KpceError(f"This cluster already serves an application named {_APPLICATION}. `serve shutdown` ends it.")
     model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
     with _serve([_APPLICATION], "HeadOnly", {"host": host, "port": port}):
         client: Any = _get_global_client()

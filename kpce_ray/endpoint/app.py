@@ -1,6 +1,5 @@
 """The routes."""
 
-from importlib.metadata import version
 from importlib.resources import files
 from typing import Annotated
 
@@ -35,7 +34,7 @@ _REFUSALS = {
 
 def create_app(extract: Extract, settings: ServeSettings, digest: str | None) -> FastAPI:
     """`digest` is the SHA-256 of the bearer token. Without one, only callers on loopback are answered."""
-    app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version=version("kpce-ray"))
+    app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
     models, capacity = Models(extract), Capacity(settings.max_requests)
     metrics = Metrics(capacity)
 
