@@ -23,7 +23,7 @@ tools:
 	fi
 
 test: install tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 10
 
 lint: install
 	$(BIN)/ruff check .

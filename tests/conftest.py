@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from helpers import chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
@@ -12,6 +14,14 @@ from kpce_ray.tasks.tuning import finish_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("RAY_worker_niceness", "0")  # Or Ray's workers crawl beside the other test process.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two processes use the time that each spends waiting for servers. Only one of them has to train the demo."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else "rest"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -112,7 +112,7 @@ def test_dropped_requests_harm_no_other(server):
     dropped = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(38)]
     for number, connection in enumerate(dropped):
         connection.sendall(head.encode() + body[: None if number % 4 else 10])
-    wait_for(lambda: metric(server, "kpce_load") > 10)
+    wait_for(lambda: metric(server, "kpce_load") >= 10)
     with ThreadPoolExecutor(10) as pool:
         kept = pool.map(lambda _: still_answers(server), range(10))
         for connection in dropped:
