@@ -14,7 +14,9 @@ from kpce_ray.tasks.tuning import finish_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
-os.environ.setdefault("RAY_worker_niceness", "0")  # Or Ray's workers crawl beside the other test process.
+# Without these, Ray's workers and torch's threads crawl beside the other test process.
+os.environ.setdefault("RAY_worker_niceness", "0")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @pytest.hookimpl(tryfirst=True)
