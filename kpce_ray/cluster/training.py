@@ -98,15 +98,15 @@ def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple
 def _scaling(settings: TrainSettings) -> tuple[ScalingConfig, int]:
     """The workers' resources, and the threads that each may use."""
     resources = ray.cluster_resources()
+    workers: dict[str, Any] = {"num_workers": settings.workers, "label_selector": TRAINING_NODES}
     if use_gpus(settings.device, "train.device"):
         if settings.workers > resources.get("GPU", 0) and not is_attached():
             raise KpceError(f"train.workers is {settings.workers}, but this machine has {resources['GPU']:g} GPUs.")
-        return ScalingConfig(num_workers=settings.workers, use_gpu=True, label_selector=TRAINING_NODES), 1
+        return ScalingConfig(**workers, use_gpu=True), 1
     share = min(resources.get("CPU", 1) / settings.workers, max(n["Resources"].get("CPU", 1) for n in ray.nodes()))
     # Claiming half leaves room for Ray Data's tasks, which would otherwise never start.
     claim = {"CPU": int(share / 2) or round(share / 2, 2)}
-    scaling = ScalingConfig(num_workers=settings.workers, resources_per_worker=claim, label_selector=TRAINING_NODES)
-    return scaling, max(int(share), 1)
+    return ScalingConfig(**workers, resources_per_worker=claim), max(int(share), 1)
 
 
 def _fit(assignment: _Assignment, labelled: Dataset, scaling: ScalingConfig, on_progress: OnProgress) -> None:
