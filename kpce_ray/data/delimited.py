@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from kpce_ray.config import InputSettings
-from kpce_ray.data.fields import column_key, reject, require_columns, to_entity
+from kpce_ray.data.fields import Layout, Record, column_key, reject
 from kpce_ray.data.lines import MAX_RECORD_CHARS, TOO_LONG, Line
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Entity, Reject
+from kpce_ray.records import Reject
 from kpce_ray.text import is_unicode
 
 _MAX_LINES_TO_HEADER = 50
@@ -26,15 +25,15 @@ class _Header(NamedTuple):
 
 
 def read_delimited(
-    source: str, lines: Iterator[Line], usual: str, settings: InputSettings
-) -> Iterator[Entity | Reject]:
+    source: str, lines: Iterator[Line], usual: str, layout: Layout[Record], encoding: str
+) -> Iterator[Record | Reject]:
     """`usual` is the delimiter that the file's extension promises. The header has the last word."""
     csv.field_size_limit(MAX_RECORD_CHARS)
     waiting = deque(islice(lines, _MAX_LINES_TO_HEADER))
     if not any(line.text.strip() for line in waiting):
         return
-    header = _find_header(source, list(waiting), usual, settings)
-    matched = require_columns(source, header.cells, settings.columns)
+    header = _find_header(source, list(waiting), usual, layout, encoding)
+    matched = layout.require(source, header.cells)
     positions = {field: header.cells.index(column) for field, column in matched.items()}
     width = len(header.cells)
     while line := waiting.popleft() if waiting else next(lines, None):
@@ -49,23 +48,23 @@ def read_delimited(
                 continue
             if len(cells) > width or len(cells) <= max(positions.values()):
                 raise ValueError(f"the row has {len(cells)} fields, and the header has {width}")
-            yield to_entity({field: cells[i] for field, i in positions.items()}, source, line.number, settings)
+            yield layout.convert({field: cells[i] for field, i in positions.items()}, source, line.number)
         except ValueError as error:
             yield reject(source, line.number, str(error), line.text)
 
 
-def _find_header(source: str, lines: list[Line], usual: str, settings: InputSettings) -> _Header:
-    """The first row that names the abstract's column and is wider than any title above it."""
-    wanted = column_key(settings.columns.abstract)
+def _find_header(source: str, lines: list[Line], usual: str, layout: Layout[Record], encoding: str) -> _Header:
+    """The first row that names the main column and is wider than any title above it."""
+    wanted = {column_key(column) for column in layout.columns[layout.required[0]]}
     if "\0" in lines[0].text:
-        raise KpceError(f"{source} is not {settings.encoding} text. If it is UTF-16, set input.encoding=utf-16.")
+        raise KpceError(f"{source} is not {encoding} text. If it is UTF-16, set input.encoding=utf-16.")
     found = []
     for delimiter in dict.fromkeys([usual, ",", "\t", ";", "|"]):
         widest = 0
         for line in lines:
             cells = next(csv.reader([line.text[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
             filled = sum(bool(cell.strip()) for cell in cells)
-            if wanted in map(column_key, cells) and filled > widest:
+            if wanted.intersection(map(column_key, cells)) and filled > widest:
                 padded = line.text.count(f"{delimiter} ") == len(cells) - 1 > 0
                 found.append(_Header(line.number, cells, delimiter, line.text.startswith('"'), padded))
             widest = max(widest, filled)
@@ -73,11 +72,11 @@ def _find_header(source: str, lines: list[Line], usual: str, settings: InputSett
                 break
     if found:
         # A title that is just the column's name gives way to a fuller header.
-        fields = {column_key(column) for _, column in settings.columns}
+        fields = {column_key(column) for names in layout.columns.values() for column in names}
         return max(found, key=lambda header: len(fields.intersection(map(column_key, header.cells))))
     first = next(line for line in lines if line.text.strip())
     if not is_unicode(first.text):
-        raise KpceError(f"{source} is not {settings.encoding} text. Set input.encoding.")
+        raise KpceError(f"{source} is not {encoding} text. Set input.encoding.")
     delimiter = max([usual, ",", "\t", ";"], key=first.text.count)
     return _Header(first.number, first.text.strip().split(delimiter), delimiter, False, False)
 

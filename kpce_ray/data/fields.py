@@ -1,15 +1,18 @@
-"""From a table's columns and values to an entity."""
+"""From a table's columns and values to a record, such as an entity."""
 
 import ast
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from kpce_ray.config import Columns, InputSettings
+from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
 from kpce_ray.text import is_unicode
 
+Record = TypeVar("Record")
 _MAX_REJECT_CHARS = 10_000
 
 
@@ -21,34 +24,59 @@ def column_key(column: str) -> str:
     return column.strip(" \t\xa0\ufeff").casefold()
 
 
-def match_columns(present: Iterable[str], columns: Columns) -> dict[str, str]:
-    """Map each field to the column that holds it. An exact name wins over one in another letter case."""
-    present = list(present)
-    matched = {}
-    for field, wanted in columns:
-        close = [column for column in present if column_key(column) == column_key(wanted)]
-        close = [column for column in close if column == wanted] or close
-        if len(close) > 1:
-            raise ValueError(f"the column {wanted!r} appears {len(close)} times")
-        if close:
-            matched[field] = close[0]
-    return matched
+@dataclass(frozen=True)
+class Layout(Generic[Record]):
+    """One kind of table. `columns` has the names that each field may go by, the preferred one first.
+
+    The header is the row that names the first `required` field. `convert` takes a row's values by field, its source
+    and its line, and raises a ValueError that says what is wrong with them. `setting` is where users rename columns.
+    """
+
+    columns: dict[str, tuple[str, ...]]
+    required: tuple[str, ...]
+    convert: Callable[[Mapping[str, Any], str, int], Record]
+    setting: str | None = None
+
+    def match(self, present: Iterable[str]) -> dict[str, str]:
+        """Map each field to the column that holds it. An exact name wins over one in another letter case."""
+        present = list(present)
+        matched = {}
+        for field, names in self.columns.items():
+            for wanted in names:
+                close = [column for column in present if column_key(column) == column_key(wanted)]
+                close = [column for column in close if column == wanted] or close
+                if len(close) > 1:
+                    raise ValueError(f"the column {wanted!r} appears {len(close)} times")
+                if close:
+                    matched[field] = close[0]
+                    break
+        return matched
+
+    def require(self, source: str, present: Iterable[str]) -> dict[str, str]:
+        """Like `match`, but the required fields must be there."""
+        present = list(present)
+        try:
+            matched = self.match(present)
+        except ValueError as error:
+            raise KpceError(f"In {source}, {error}.") from None
+        for field in self.required:
+            if field not in matched:
+                raise KpceError(
+                    f"{source} has no column {' or '.join(map(repr, self.columns[field]))}. "
+                    f"It has: {', '.join(map(repr, present))[:500]}."
+                    + (f" Name the right one with --set {self.setting}.{field}=COLUMN." if self.setting else "")
+                )
+        return matched
 
 
-def require_columns(source: str, present: Iterable[str], columns: Columns) -> dict[str, str]:
-    """Like `match_columns`, but the abstract must be there, and so must every column that a setting names."""
-    present = list(present)
-    try:
-        matched = match_columns(present, columns)
-    except ValueError as error:
-        raise KpceError(f"In {source}, {error}.") from None
-    for field, wanted in columns:
-        if field not in matched and (field == "abstract" or wanted != field):
-            raise KpceError(
-                f"{source} has no column {wanted!r}. It has: {', '.join(map(repr, present))[:500]}. "
-                f"Name the right one with --set input.columns.{field}=COLUMN."
-            )
-    return matched
+def entity_layout(settings: InputSettings) -> Layout[Entity]:
+    """The abstract must be there, and so must every column that a setting names."""
+    return Layout(
+        {field: (column,) for field, column in settings.columns},
+        ("abstract", *(field for field, column in settings.columns if column != field)),
+        partial(_to_entity, separator=settings.concept_separator),
+        "input.columns",
+    )
 
 
 def reject(source: str, line: int, reason: str, record: str) -> Reject:
@@ -60,18 +88,17 @@ def reject(source: str, line: int, reason: str, record: str) -> Reject:
     )
 
 
-def to_entity(values: Mapping[str, Any], source: str, line: int, settings: InputSettings) -> Entity:
-    """Build an entity from the values of its fields. A ValueError says what is wrong with them."""
+def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str) -> Entity:
     if isinstance(values.get("abstract"), Number):
         raise ValueError("abstract is a number, not text")
-    identifier, name, abstract = (_text(field, values.get(field)) for field in ("id", "name", "abstract"))
-    concepts = _concepts(values.get("concepts"), settings.concept_separator)
+    identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
+    concepts = _concepts(values.get("concepts"), separator)
     if identifier is None or not identifier.strip():
         identifier = f"{source}:{line}"
     return Entity(identifier, name or None, abstract or None, concepts, source, line)
 
 
-def _text(field: str, value: Any) -> str | None:
+def as_text(field: str, value: Any) -> str | None:
     if value is None:
         return None
     if isinstance(value, bytes):
@@ -83,12 +110,19 @@ def _text(field: str, value: Any) -> str | None:
     return str(value)
 
 
+def filled(field: str, values: Mapping[str, Any]) -> str:
+    """A field that no row may leave empty, without the spaces around it."""
+    if text := (as_text(field, values.get(field)) or "").strip():
+        return text
+    raise ValueError(f"{field} is empty")
+
+
 def _concepts(value: Any, separator: str) -> tuple[str, ...]:
     if not isinstance(value, list):
-        cell = (_text("concepts", value) or "").strip()
+        cell = (as_text("concepts", value) or "").strip()
         is_list = cell == "[]" or (cell.startswith(('["', "['")) and cell.endswith("]"))
         value = _written_list(cell) if is_list else cell.split(separator)
-    concepts = ((_text("a concept", item) or "").strip() for item in value)
+    concepts = ((as_text("a concept", item) or "").strip() for item in value)
     return tuple(dict.fromkeys(concept for concept in concepts if concept))
 
 

@@ -36,27 +36,33 @@ class Source:
     name: str
 
 
-def find_sources(entities: Location, settings: InputSettings) -> list[Source]:
+def list_sources(path: Location) -> list[Source]:
     """The file itself, or a folder's files in a fixed order."""
-    if entities.is_file():
-        sources = [Source(entities, entities.name)]
-    elif entities.is_dir():
-        sources = [Source(entities / name, name) for name in sorted(list_files(entities)) if _is_data(name)]
+    if path.is_file():
+        sources = [Source(path, path.name)]
+    elif path.is_dir():
+        sources = [Source(path / name, name) for name in sorted(list_files(path)) if _is_data(name)]
     else:
-        raise KpceError(f"There is no file or folder {entities}.")
+        raise KpceError(f"There is no file or folder {path}.")
     if not sources:
-        raise KpceError(f"{entities} holds no input files.")
-    for source in sources:
-        if _suffixes(source.name)[0] not in _ARCHIVES:
-            _format(source.name, settings)
+        raise KpceError(f"{path} holds no input files.")
     return sources
 
 
-def open_tables(source: Source, settings: InputSettings) -> Iterator[tuple[str, str, IO[bytes]]]:
-    """Yield the name, format and decompressed bytes of each table in a file. Only archives have several."""
+def find_sources(entities: Location, settings: InputSettings) -> list[Source]:
+    """The files of an entity table, whose names must all give their format."""
+    sources = list_sources(entities)
+    for source in sources:
+        if _suffixes(source.name)[0] not in _ARCHIVES:
+            table_format(source.name, settings)
+    return sources
+
+
+def open_members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield the name and decompressed bytes of what a file holds. Only archives have several members."""
     with source.path.open("rb") as file:
         for name, stream in _members(source.name, file):
-            yield name, _format(name, settings), _decompressed(name, stream)
+            yield name, _decompressed(name, stream)
 
 
 def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
@@ -93,8 +99,12 @@ def _suffixes(name: str) -> tuple[str, str]:
     return (path.with_suffix("").suffix, path.suffix) if path.suffix in _CODECS else (path.suffix, "")
 
 
-def _format(name: str, settings: InputSettings) -> str:
-    found = _FORMATS.get(_suffixes(name)[0]) if settings.format == "auto" else settings.format
+def named_format(name: str) -> str | None:
+    return _FORMATS.get(_suffixes(name)[0])
+
+
+def table_format(name: str, settings: InputSettings) -> str:
+    found = named_format(name) if settings.format == "auto" else settings.format
     if found is None:
         raise KpceError(
             f"Cannot tell the format of {name}. Input is .parquet, .jsonl, .csv or .tsv: "
