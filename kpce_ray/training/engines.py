@@ -1,7 +1,8 @@
 """Engines step a network: with plain torch, or with DeepSpeed."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,9 @@ class Engine(Protocol):
         """The network's forward pass."""
         ...
 
-    def step(self, loss: Tensor) -> None: ...
+    def step(self, loss: Tensor) -> None:
+        """Add one pass's gradient. After a step's last pass, move the weights by the mean of them."""
+        ...
 
     def save(self, folder: Path) -> None:
         """Write this worker's part of the weights and the optimiser. All workers must call it together."""
@@ -36,12 +39,17 @@ class Engine(Protocol):
 
 
 def start_engine(
-    network: nn.Module, optimizer: Optimizer, batch_size: int, device: torch.device, settings: TrainSettings
+    network: nn.Module,
+    optimizer: Optimizer,
+    batch_size: int,
+    passes: int,
+    device: torch.device,
+    settings: TrainSettings,
 ) -> Engine:
     bf16 = settings.precision == "bf16" or (settings.precision == "auto" and _has_fast_bf16(device))
     if settings.engine == "deepspeed":
-        return DeepSpeedEngine(network, optimizer, batch_size, settings.zero_stage, bf16)
-    return TorchEngine(network, optimizer, device, bf16)
+        return DeepSpeedEngine(network, optimizer, batch_size, passes, settings.zero_stage, bf16)
+    return TorchEngine(network, optimizer, passes, device, bf16)
 
 
 def _has_fast_bf16(device: torch.device) -> bool:
@@ -52,16 +60,27 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 
 class TorchEngine:
-    def __init__(self, network: nn.Module, optimizer: Optimizer, device: torch.device, bf16: bool) -> None:
+    def __init__(self, network: nn.Module, optimizer: Optimizer, passes: int, device: torch.device, bf16: bool) -> None:
         self._network, self._optimizer, self._device, self._bf16 = network, optimizer, device, bf16
-        self._forward = DistributedDataParallel(network, find_unused_parameters=True) if group.size() > 1 else network
+        self._forward: Any = (
+            DistributedDataParallel(network, find_unused_parameters=True) if group.size() > 1 else network
+        )
+        self._passes = self._passes_left = passes
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...] | Tensor:
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+        quiet = self._passes_left > 1 and group.size() > 1  # Workers exchange gradients once a step.
+        with (
+            self._forward.no_sync() if quiet else nullcontext(),
+            torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16),
+        ):
             return self._forward(*inputs)
 
     def step(self, loss: Tensor) -> None:
-        loss.backward()
+        (loss / self._passes).backward()
+        self._passes_left -= 1
+        if self._passes_left:
+            return
+        self._passes_left = self._passes
         nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
         self._optimizer.step()
         self._optimizer.zero_grad()
@@ -80,13 +99,16 @@ class TorchEngine:
 
 
 class DeepSpeedEngine:
-    def __init__(self, network: nn.Module, optimizer: Optimizer, batch_size: int, stage: int, bf16: bool) -> None:
+    def __init__(
+        self, network: nn.Module, optimizer: Optimizer, batch_size: int, passes: int, stage: int, bf16: bool
+    ) -> None:
         import deepspeed
 
         # Otherwise the first start on a CPU spends minutes compiling a shared-memory operator.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         config = {
             "train_micro_batch_size_per_gpu": batch_size,
+            "gradient_accumulation_steps": passes,
             "gradient_clipping": _MAX_GRADIENT_NORM,
             "bf16": {"enabled": bf16},
             "zero_optimization": {
@@ -109,7 +131,7 @@ class DeepSpeedEngine:
 
     def load(self, folder: Path) -> None:
         if self._engine.load_checkpoint(str(folder), tag="engine")[0] is None:
-            raise KpceError("DeepSpeed cannot load the checkpoint. Remove the model's _work folder to start again.")
+            raise KpceError("DeepSpeed cannot load the checkpoint. Remove the result's _work folder to start again.")
 
     def weights(self) -> dict[str, Tensor]:
         from deepspeed.utils import safe_get_full_fp32_param

@@ -4,8 +4,9 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
+from operator import add
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Generic, Protocol, TypeVar
@@ -23,24 +24,52 @@ from kpce_ray.training.engines import Engine, start_engine
 
 Network = TypeVar("Network", bound=nn.Module)
 Example = TypeVar("Example")
+Batch = TypeVar("Batch")
+Given = TypeVar("Given", contravariant=True)
 
 _WARMUP_SHARE = 0.06
 _SORTED_BATCHES = 32
 _WEIGHTS = "weights.safetensors"
 
 
-class Task(Protocol[Network, Example]):
+class Objective(Protocol[Network, Given]):
     def network(self) -> Network:
         """A network to start from."""
         ...
 
     def parameter_groups(self, network: Network) -> list[dict[str, Any]]: ...
 
+    def loss(self, forward: Callable[..., Any], batch: Given, device: torch.device, /) -> Tensor | dict[str, Tensor]:
+        """A batch's mean loss, or its named parts."""
+        ...
+
+
+class Task(Objective[Network, list[Example]], Protocol[Network, Example]):
+    """An objective whose examples fit in memory."""
+
     def lengths(self, examples: list[Example]) -> list[int]: ...
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        """The mean loss of some examples."""
-        ...
+
+@dataclass(frozen=True)
+class Feed(Generic[Batch]):
+    """One worker's batches. `after(n)` yields, for each step past the first n, a batch for each of its passes."""
+
+    steps: int
+    batch_size: int
+    passes: int
+    after: Callable[[int], Iterator[list[Batch]]]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step that has been taken. `losses` are means over the workers. If `saving`, a checkpoint follows."""
+
+    number: int
+    losses: dict[str, float]
+    learning_rate: float
+    saving: bool
+    network: nn.Module
+    forward: Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -64,6 +93,27 @@ class Fitter:
     def fit(
         self, stage: str, task: Task[Network, Example], examples: list[Example], schedule: Schedule
     ) -> Fitted[Network]:
+        """Train on examples that are in memory."""
+        # A worker that took fewer steps would leave the others waiting for ever, so all take the
+        # longest one's count. One without examples borrows some.
+        shares = group.gather((len(examples), examples[: schedule.batch_size]))
+        most, spare = max(shares, key=lambda share: share[0])
+        examples = examples or spare
+
+        def after(done: int) -> Iterator[list[list[Example]]]:
+            order = batches(task.lengths(examples), schedule.batch_size, self.settings.seed + group.rank())
+            return ([[examples[index] for index in indices]] for indices in islice(order, done, None))
+
+        return self.fit_feed(stage, task, Feed(count_steps(most, schedule), schedule.batch_size, 1, after), schedule)
+
+    def fit_feed(
+        self,
+        stage: str,
+        task: Objective[Network, Batch],
+        feed: Feed[Batch],
+        schedule: Schedule,
+        watch: Callable[[Step], None] = lambda _: None,
+    ) -> Fitted[Network]:
         """Train a network, going on from the stage's checkpoint if it has one."""
         mark = self.checkpoints.latest(stage)
         if mark.finished:
@@ -71,7 +121,7 @@ class Fitter:
                 weights = load_file(folder / _WEIGHTS)
         else:
             try:
-                weights, losses = self._train(stage, task, examples, schedule, mark)
+                weights, losses = self._train(stage, task, feed, schedule, watch, mark)
             except torch.OutOfMemoryError:
                 raise KpceError(f"{stage}: a batch does not fit in memory. Lower the batch size.") from None
             if not all(weight.isfinite().all() for weight in weights.values()):
@@ -85,16 +135,14 @@ class Fitter:
         return Fitted(trained.to(self.device).eval(), group.gather(len(mark.losses)), mark.losses)
 
     def _train(
-        self, stage: str, task: Task[Network, Example], examples: list[Example], schedule: Schedule, mark: Mark
+        self,
+        stage: str,
+        task: Objective[Network, Batch],
+        feed: Feed[Batch],
+        schedule: Schedule,
+        watch: Callable[[Step], None],
+        mark: Mark,
     ) -> tuple[dict[str, Tensor], list[float]]:
-        # A worker that took fewer steps would leave the others waiting for ever, so all take the
-        # longest one's count. One without examples borrows some.
-        shares = group.gather((len(examples), examples[: schedule.batch_size]))
-        most, spare = max(shares, key=lambda share: share[0])
-        examples = examples or spare
-        total = max(schedule.epochs * math.ceil(most / schedule.batch_size), schedule.min_steps)
-        total = min(total, schedule.max_steps or total) if most else 0
-
         torch.manual_seed(self.settings.seed)
         network = task.network().to(self.device).train()
         optimizer = torch.optim.AdamW(
@@ -104,22 +152,30 @@ class Fitter:
             fused=True,
         )
         rates = [parameters["lr"] for parameters in optimizer.param_groups]
-        engine = start_engine(network, optimizer, schedule.batch_size, self.device, self.settings)
-        seed = self.settings.seed + group.rank()
-        torch.manual_seed(seed)
-        losses = list(mark.losses)
+        engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings)
+        torch.manual_seed(self.settings.seed + group.rank())
+        losses, total = list(mark.losses), feed.steps
         if losses:
             with self.checkpoints.fetch(stage, mark) as folder:
                 _load_state(engine, self.device, folder)
-        order = enumerate(batches(task.lengths(examples), schedule.batch_size, seed))
-        for step, indices in islice(order, len(losses), total):
+        for step, passes in zip(range(len(losses), total), feed.after(len(losses)), strict=False):
+            factor = _warm_then_decay(step, total) if schedule.decay == "linear" else 1
             for parameters, rate in zip(optimizer.param_groups, rates, strict=True):
-                parameters["lr"] = rate * (_warm_then_decay(step, total) if schedule.decay == "linear" else 1)
-            loss = task.loss(engine, [examples[index] for index in indices], self.device)
-            engine.step(loss)
-            reports = group.gather((loss.item(), self.checkpoints.due))
-            losses.append(fmean(value for value, _ in reports))
-            if reports[0][1] and step + 1 < total:  # The first worker's clock decides for all.
+                parameters["lr"] = rate * factor
+            parts = []
+            for batch in passes:
+                parts.append(_named(task.loss(engine, batch, self.device)))
+                engine.step(reduce(add, parts[-1].values()))
+            own = {name: fmean(part[name].item() for part in parts) for name in parts[0]}
+            reports = group.gather((own, self.checkpoints.due))
+            means = {name: fmean(values[name] for values, _ in reports) for name in own}
+            losses.append(sum(means.values()))
+            if not math.isfinite(losses[-1]):
+                self.checkpoints.discard()
+                raise KpceError(f"{stage}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
+            saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
+            watch(Step(step + 1, means, rates[0] * factor, saving, network, engine))
+            if saving:
                 self.checkpoints.save(stage, Mark(losses), partial(_save_state, engine, self.device))
             self.on_progress(stage, step + 1, total)
         return engine.weights(), losses
@@ -128,9 +184,18 @@ class Fitter:
     def evaluate(self, task: Task[Network, Example], network: Network, examples: list[Example]) -> float | None:
         """The mean loss over all workers' examples, each scored once."""
         chunks = [examples[start : start + 16] for start in range(0, len(examples), 16)]
-        loss = sum(float(task.loss(network, chunk, self.device)) * len(chunk) for chunk in chunks)
+        loss = sum(
+            float(part) * len(chunk)
+            for chunk in chunks
+            for part in _named(task.loss(network, chunk, self.device)).values()
+        )
         count = sum(group.gather(len(examples)))
         return sum(group.gather(loss)) / count if count else None
+
+
+def count_steps(examples: int, schedule: Schedule) -> int:
+    steps = max(schedule.epochs * math.ceil(examples / schedule.batch_size), schedule.min_steps)
+    return min(steps, schedule.max_steps or steps) if examples else 0
 
 
 def batches(lengths: Sequence[int], size: int, seed: int) -> Iterator[list[int]]:
@@ -145,6 +210,10 @@ def batches(lengths: Sequence[int], size: int, seed: int) -> Iterator[list[int]]
             epoch += [pool[first : first + size] for first in range(0, len(pool), size)]
         generator.shuffle(epoch)
         yield from epoch
+
+
+def _named(loss: Tensor | dict[str, Tensor]) -> dict[str, Tensor]:
+    return loss if isinstance(loss, dict) else {"loss": loss}
 
 
 def _save_weights(weights: dict[str, Tensor], folder: Path) -> None:
