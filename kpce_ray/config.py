@@ -148,6 +148,43 @@ class CompleteSettings(Section):
     via: Literal["actors", "serve"] = "actors"
 
 
+class CorpusSettings(Section):
+    max_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
+    link_repeats: bool = True
+    min_score: float = 0.3
+    wiki: Text | None = None
+
+
+class TaxonomySettings(Section):
+    relations: Text = "P31|P279|P106|P7937|P136|isA"
+    language: Text | None = None
+    min_mentions: Count | None = None
+    min_searched_mentions: Count | None = None
+    min_qrank: Count = 1_000_000
+    single_word: bool = True
+
+
+class PretrainSettings(Schedule):
+    """Here `batch_size` is the rows of one step over all workers."""
+
+    encoder: Text = "auto"
+    layers: Count | None = None
+    epochs: Count = 3
+    min_steps: Annotated[int, Field(ge=0)] = 100
+    max_steps: Count | None = 1000
+    batch_size: Count = 8
+    micro_batch_size: Count = 8
+    learning_rate: Rate = 1e-4
+    head_learning_rate: Rate = 2e-3
+    head_steps: Count = 100
+    concept_weight: Annotated[float, Field(ge=0)] = 1.0
+    mask_rate: Rate = 0.15
+    mention_mask_rate: Share = 0.15
+    validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    validation_mentions: Count = 2000
+    evaluate_steps: Count = 500
+
+
 class RecoverySettings(Section):
     save_seconds: Annotated[float, Field(ge=0)] = 30
     retries: Annotated[int, Field(ge=0)] = 10
@@ -185,6 +222,9 @@ class Settings(Section):
     extractor: ExtractorSettings = ExtractorSettings()
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
+    corpus: CorpusSettings = CorpusSettings()
+    taxonomy: TaxonomySettings = TaxonomySettings()
+    pretrain: PretrainSettings = PretrainSettings()
     recovery: RecoverySettings = RecoverySettings()
     serve: ServeSettings = ServeSettings()
 
@@ -192,10 +232,18 @@ class Settings(Section):
         """The settings that a trained model depends on."""
         return self.model_dump(include={"labels", "topics", "classifier", "extractor", "train"})
 
+    def of_pretraining(self) -> dict[str, Any]:
+        """The settings that a pre-trained encoder depends on."""
+        return self.model_dump(
+            include={"pretrain": True, "train": {"seed", "workers", "engine", "zero_stage", "precision"}}
+        )
 
-def load_settings(file: str | Path | None = None, overrides: Sequence[str] = ()) -> Settings:
-    """Read and check the settings. Any error names its key."""
-    values = dict(flatten(_read_file(file))) if file else {}
+
+def load_settings(
+    file: str | Path | None = None, overrides: Sequence[str] = (), defaults: dict[str, Any] | None = None
+) -> Settings:
+    """Read and check the settings, over any `defaults` of one command. An error names its key."""
+    values = (defaults or {}) | (dict(flatten(_read_file(file))) if file else {})
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:

@@ -14,6 +14,9 @@ _JOINER = r"[-‐‑'’&]|\.(?=[\p{Ll}\d])|(?<=\b\p{Lu})\."
 WORD = regex.compile(rf"(?:{_LETTERS}|[{_UNSPACED}]\p{{M}}*)(?:(?:{_JOINER}){_LETTERS})*[+#]*", regex.V1)
 """A word, such as `singer-songwriter`, `R&B` or `C++`. In scripts without spaces, one character."""
 
+RUN = regex.compile(rf"{_LETTERS}|[{_UNSPACED}]\p{{M}}*", regex.V1)
+"""Letters and digits with nothing between them. In scripts without spaces, one character."""
+
 _HAN = regex.compile(r"\p{Han}")
 _ABBREVIATION = r"\b(?:\p{L}|St|Mt|Dr|Mr|Mrs|Ms|Jr|Sr|Inc|Ltd|Co|Corp|Bros|No|vs|lit|ca|Prof|Rev|Gen|Lt)"
 _SENTENCE_END = regex.compile(

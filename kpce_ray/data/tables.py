@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kpce_ray.data.shards import Shard
+from kpce_ray.errors import KpceError
 from kpce_ray.records import Concept, Result
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.text import concept_key
@@ -45,10 +46,21 @@ class Receipt:
 def write_table(folder: Location, table: str, part: str, rows: list[dict[str, Any]]) -> str:
     """Write one file of a table, and return its path within `folder`."""
     file = f"{table}/part-{part}.parquet"
-    content = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows, SCHEMAS[table]), content, compression="zstd")
-    write_bytes(folder / file, content.getvalue())
+    write_bytes(folder / file, parquet_bytes(pa.Table.from_pylist(rows, SCHEMAS[table])))
     return file
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    content = io.BytesIO()
+    pq.write_table(table, content, compression="zstd")
+    return content.getvalue()
+
+
+def read_parquet(file: Location) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+    except (FileNotFoundError, pa.ArrowException) as error:
+        raise KpceError(f"Cannot read {file}: {error}") from None
 
 
 def count_rows(file: Location) -> int:
@@ -98,7 +110,7 @@ def sample_edges(out: Location, files: Sequence[str], entities: int = 5) -> dict
     """The new concepts of the first few entities that have some, under the entity's name or id."""
     found: dict[str, list[str]] = {}
     for file in [file for file in files if file.startswith("edges/")][:entities]:
-        for edge in pq.ParquetFile(pa.BufferReader((out / file).read_bytes())).read().slice(0, 1000).to_pylist():
+        for edge in read_parquet(out / file).slice(0, 1000).to_pylist():
             key = edge["entity_name"] or edge["entity_id"]
             if not edge["known"] and (key in found or len(found) < entities):
                 found.setdefault(key, []).append(edge["concept"])

@@ -1,0 +1,1 @@
+"""Wikimedia's dumps, as users download them."""

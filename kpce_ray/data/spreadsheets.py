@@ -1,0 +1,20 @@
+"""CSV for people, in which a spreadsheet takes no text for a formula."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+_RISKY = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+
+
+def to_csv(rows: Iterable[Sequence[str | int]]) -> bytes:
+    content = io.StringIO()
+    csv.writer(content, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_RISKY) else cell for cell in row] for row in rows
+    )
+    return content.getvalue().encode("utf-8-sig")  # Excel needs the BOM.
+
+
+def from_cell(cell: str) -> str:
+    """The text that `to_csv` was given."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_RISKY) else cell
