@@ -4,12 +4,13 @@ import os
 from typing import TYPE_CHECKING
 
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Concept, Result
+from kpce_ray.records import Concept, Prediction, Result
 
 if TYPE_CHECKING:
+    from kpce_ray.inference.concepts import ConceptPredictor
     from kpce_ray.inference.extractor import Extractor
 
-__all__ = ["Concept", "KpceError", "Result", "load"]
+__all__ = ["Concept", "KpceError", "Prediction", "Result", "load", "load_concepts"]
 
 
 def load(model: str | os.PathLike[str]) -> "Extractor":
@@ -19,3 +20,15 @@ def load(model: str | os.PathLike[str]) -> "Extractor":
     from kpce_ray.tasks.loading import local_model
 
     return Extractor(local_model(locate(model)))
+
+
+def load_concepts(encoder: str | os.PathLike[str]) -> "ConceptPredictor":
+    """Open the concept head of a folder that `kpce pretrain` wrote, local or on S3, on this machine's CPU."""
+    from kpce_ray.inference.concepts import ConceptPredictor
+    from kpce_ray.storage.files import locate
+    from kpce_ray.storage.mirror import local_copy
+    from kpce_ray.tasks.encoder_folder import EncoderFolder
+
+    folder = locate(encoder)
+    card = EncoderFolder.read(folder)
+    return ConceptPredictor(local_copy(folder), card)

@@ -54,6 +54,15 @@ class Concept:
 
 
 @dataclass(frozen=True, slots=True)
+class Prediction:
+    """A concept of a taxonomy, and the probability that a mention's entity belongs to it."""
+
+    id: str
+    label: str
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """What a model found for one entity, best first.
 

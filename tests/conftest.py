@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from concept_helpers import tiny_encoder
 from helpers import chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
@@ -81,6 +82,11 @@ def shared_ray():
 @pytest.fixture
 def job(shared_ray):
     return make_job
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("tiny-bert"))
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from helpers import ROOT, SAMPLE, kpce, records, table
 
-from kpce_ray.cli.summary import printable
+from kpce_ray.cli.options import printable
 from kpce_ray.data.output import read_manifest
 
 

@@ -93,13 +93,13 @@ def test_init_adapts_a_model_and_a_killed_worker_goes_on_from_its_checkpoint(job
 def test_another_runs_checkpoints_are_refused_or_removed(store):
     first, other = (ModelFolder(store, {"input": "a", "settings": value}) for value in "12")
     first.begin()
-    assert other.needs_training(overwrite=False)  # Nothing would be lost yet.
+    assert other.is_due(overwrite=False)  # Nothing would be lost yet.
     write_bytes(first.checkpoints / "a", b"")
-    assert first.needs_training(overwrite=False)
+    assert first.is_due(overwrite=False)
     first.begin()
     with pytest.raises(KpceError, match="unfinished training with different settings"):
-        other.needs_training(overwrite=False)
-    assert other.needs_training(overwrite=True)
+        other.is_due(overwrite=False)
+    assert other.is_due(overwrite=True)
     other.begin()
     assert not any(list_files(other.checkpoints))
 

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kpce_ray.cli import concept
+from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
 
 if TYPE_CHECKING:
@@ -25,13 +27,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(concept.app)
 
 Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder, local or s3://.")]
-Out = Annotated[str, typer.Option(help="The folder to write.")]
 Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]
-Config = Annotated[str | None, typer.Option(help="A YAML file of settings.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", help="One setting, as key=value. Repeatable.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what a different run left in the folder.")]
 
 
 @app.command()
@@ -47,7 +46,7 @@ def run(
 
     with _job(entities, out, config, overrides, overwrite) as job:
         manifest = job.run()
-    _print([*model_summary(job.out / "model"), *output_summary(job.out, manifest)])
+    show([*model_summary(job.out / "model"), *output_summary(job.out, manifest)])
 
 
 @app.command()
@@ -65,7 +64,7 @@ def train(
 
     with _job(entities, out, config, overrides, overwrite) as job:
         job.train(locate(init) if init else None)
-    _print(model_summary(job.out))
+    show(model_summary(job.out))
 
 
 @app.command()
@@ -83,7 +82,7 @@ def complete(
 
     with _job(entities, out, config, overrides, overwrite) as job:
         manifest = job.complete(locate(model))
-    _print(output_summary(job.out, manifest))
+    show(output_summary(job.out, manifest))
 
 
 @app.command()
@@ -127,7 +126,7 @@ def serve(
         with show_progress() as on_progress:
             on_progress("Starting Ray Serve", 0, 1)
             url = running.enter_context(online(locate(model), settings, host, port, token))
-        _print([f"Serving {model} at {url}", f"The API is described at {url}/docs"])
+        show([f"Serving {model} at {url}", f"The API is described at {url}/docs"])
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with show_progress():
             with suppress(KeyboardInterrupt):
@@ -155,18 +154,11 @@ def _job(entities: str, out: str, config: str | None, overrides: list[str] | Non
         yield Job(locate(entities), locate(out), settings, overwrite, on_progress)
 
 
-def _print(lines: Iterable[str], *, error: bool = False) -> None:
-    from kpce_ray.cli.summary import printable
-
-    for line in lines:
-        typer.echo(printable(line), err=error)
-
-
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="kpce")
     except (KpceError, OSError) as error:
-        _print(f"Error: {error}".split("\n"), error=True)
+        show(f"Error: {error}".split("\n"), error=True)
         sys.exit(1)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import regex
-
 from kpce_ray.data.tables import sample_edges
 from kpce_ray.models.card import read_card, read_topic_names
 from kpce_ray.storage.files import Location
@@ -21,11 +19,6 @@ _STATUSES = {
     "truncated": "truncated",
     "unreadable_text": "in a language that the model cannot read",
 }
-
-
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that users' text cannot drive a terminal."""
-    return regex.sub(r"[\p{Cc}\p{Bidi_Control}]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def model_summary(folder: Location) -> list[str]:

@@ -12,6 +12,7 @@ import ray.data
 from ray.data import DataContext, Dataset, ExecutionResources, TaskPoolStrategy
 
 from kpce_ray.config import InputSettings
+from kpce_ray.data.dumps.chunks import CHUNK_CHARS, Chunk, Input
 from kpce_ray.data.shards import Shard, ShardSummary, Survey, read_shards
 from kpce_ray.data.sources import Source
 from kpce_ray.errors import KpceError
@@ -20,6 +21,7 @@ from kpce_ray.records import OnProgress
 Batch: TypeAlias = pa.Table
 _ORDERED_BLOCK_BYTES = 2**19
 _TASK_CPUS = 0.1
+_CHUNKS_AHEAD = 16  # For each core.
 
 
 def pack(values: Iterable[Any]) -> Batch:
@@ -51,7 +53,6 @@ def read(
 
     `ahead_bytes` bounds how far reading may run ahead of what follows it.
     """
-    _configure(ordered, ahead_bytes)
 
     def shards(batch: Batch) -> Iterator[Batch]:
         for number, source in unpack(batch):
@@ -59,18 +60,37 @@ def read(
                 if values := convert(shard):
                     yield pack(values)
 
-    # Unlike `from_arrow`, this starts no task that needs a whole CPU.
-    files = ray.data.from_blocks([pack([numbered]) for numbered in enumerate(sources)])
-    return transform(files, shards, readers)
+    return transform(_rows(enumerate(sources), ordered, ahead_bytes), shards, readers)
 
 
-def transform(dataset: Dataset, function: Callable[[Batch], Any], tasks: int | None = None) -> Dataset:
+def map_each(values: Iterable[Any], function: Callable[[Any], Any]) -> Iterator[Any]:
+    """What a function makes of each value, in no order."""
+    return stream(transform(_rows(values, False, None), lambda batch: pack(map(function, unpack(batch)))))
+
+
+def map_chunks(
+    inputs: Iterable[Input], function: Callable[[Chunk], Any], cut: Callable[[Input], Iterable[Chunk]] = Input.chunks
+) -> Iterator[Any]:
+    """What a function makes of each chunk of some dumps, in no order. Reading runs only a few chunks ahead."""
+
+    def chunks(batch: Batch) -> Iterator[Batch]:
+        return (pack([chunk]) for file in unpack(batch) for chunk in cut(file))
+
+    files = _rows(inputs, False, _CHUNKS_AHEAD * CHUNK_CHARS * _cores())
+    # Ray fuses steps that claim the same, which would leave each file to one core.
+    cut_files = transform(files, chunks, cpus=_TASK_CPUS / 2)
+    return stream(transform(cut_files, lambda batch: pack(map(function, unpack(batch)))))
+
+
+def transform(
+    dataset: Dataset, function: Callable[[Batch], Any], tasks: int | None = None, cpus: float = _TASK_CPUS
+) -> Dataset:
     """Run a task for each core, unless `tasks` says otherwise.
 
     Each claims little, or it could wait for ever on nodes where models hold part of every core.
     """
-    compute = TaskPoolStrategy(size=tasks or max(int(ray.cluster_resources().get("CPU", 0)), 1))
-    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=_TASK_CPUS)
+    compute = TaskPoolStrategy(size=tasks or _cores())
+    return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=cpus)
 
 
 def survey_input(sources: list[Source], settings: InputSettings, on_progress: OnProgress) -> Survey:
@@ -90,7 +110,11 @@ def check_unchanged(shard: Shard, digests: dict[str, str]) -> None:
         raise KpceError("The input changed while it was being read. Run again when nothing is writing to it.")
 
 
-def _configure(ordered: bool, ahead_bytes: int | None) -> None:
+def _cores() -> int:
+    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
+
+
+def _rows(values: Iterable[Any], ordered: bool, ahead_bytes: int | None) -> Dataset:
     context = DataContext.get_current()
     # At one byte, each row is passed on at once, so one big file feeds every worker.
     context.target_max_block_size = _ORDERED_BLOCK_BYTES if ordered else 1
@@ -98,3 +122,5 @@ def _configure(ordered: bool, ahead_bytes: int | None) -> None:
     context.execution_options.resource_limits = ExecutionResources.for_limits(object_store_memory=ahead_bytes)
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    # Unlike `from_arrow`, this starts no task that needs a whole CPU.
+    return ray.data.from_blocks([pack([value]) for value in values])

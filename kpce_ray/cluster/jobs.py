@@ -74,7 +74,7 @@ class Job:
         self, survey: Survey, model: Location, init: Location | None, fingerprints: dict[str, str], confirm: Confirm
     ) -> None:
         target = ModelFolder(model, {"input": survey.fingerprint, **fingerprints})
-        if target.needs_training(self.overwrite):
+        if target.is_due(self.overwrite):
             from kpce_ray.cluster.training import train
 
             train(survey, target, self.settings, init, self.on_progress, confirm)

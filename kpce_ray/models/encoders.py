@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer, normalizers
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
 from kpce_ray.errors import KpceError
@@ -47,18 +47,18 @@ def default_encoder(texts: Sequence[str]) -> Encoder:
     return ENGLISH if foreign <= (1 - _ONE_LANGUAGE) * len(texts) else MULTILINGUAL
 
 
-def check_readable(name: str, pieces: Pieces, texts: Sequence[str]) -> None:
+def check_readable(name: str, pieces: Pieces, texts: Sequence[str], setting: str = "extractor.encoder") -> None:
     """Refuse an encoder whose vocabulary cannot read a sample of abstracts."""
     unreadable = [text for text in texts if not pieces.can_read(text, pieces.ids(text))]
     if len(unreadable) > (1 - _MIN_READABLE) * len(texts):
         raise KpceError(
             f"The vocabulary of {name} cannot read {len(unreadable)} of {len(texts)} sampled abstracts, such as "
-            f"{unreadable[0][:60]!r}. Set extractor.encoder to an encoder for their language."
+            f"{unreadable[0][:60]!r}. Set {setting} to an encoder for their language."
         )
 
 
 def load_tokenizer(name: str) -> Tokenizer:
-    tokenizer = _pretrained(AutoTokenizer, name).backend_tokenizer
+    tokenizer = pretrained(AutoTokenizer, name).backend_tokenizer
     # bert-base-chinese has no capital letters, yet does not lower-case its input.
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and tokenizer.token_to_id("A") is None:
         tokenizer.normalizer.lowercase = True
@@ -67,21 +67,26 @@ def load_tokenizer(name: str) -> Tokenizer:
 
 def max_positions(name: str) -> int:
     """The longest input that is safe. RoBERTa's positions start at 2."""
-    return int(getattr(_pretrained(AutoConfig, name), "max_position_embeddings", 512)) - 2
+    return int(getattr(pretrained(AutoConfig, name), "max_position_embeddings", 512)) - 2
 
 
 def load_encoder(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedModel:
-    config = _pretrained(AutoConfig, encoder.name)
+    config = encoder_config(encoder, dropout, attention_dropout)
+    return pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+
+
+def encoder_config(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedConfig:
+    config = pretrained(AutoConfig, encoder.name)
     if encoder.layers:
         config.num_hidden_layers = min(encoder.layers, config.num_hidden_layers)
     rates = dict.fromkeys(["hidden_dropout_prob", "dropout"], dropout)
     rates |= dict.fromkeys(["attention_probs_dropout_prob", "attention_dropout"], attention_dropout)
     config.update({key: rate for key, rate in rates.items() if hasattr(config, key)})
-    return _pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+    return config
 
 
-def _pretrained(loader: Any, name: str, **options: Any) -> Any:
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
     try:
         return loader.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
-        raise KpceError(f"Cannot load the encoder {name} (extractor.encoder): {error}") from None
+        raise KpceError(f"Cannot load the encoder {name}: {error}") from None

@@ -11,7 +11,7 @@ from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.reader import Reader
 from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics, Runtime
 from kpce_ray.models.card import model_files, read_card, read_topic_names
-from kpce_ray.storage.files import Location, fingerprint_files
+from kpce_ray.storage.files import Location, fingerprint_files, locate
 from kpce_ray.storage.mirror import local_copy
 
 _GPU_ENTITIES = 2048
@@ -63,6 +63,11 @@ class PinnedModel:
         if fingerprint_files(model_files(folder)) != self.fingerprint:
             raise KpceError(f"The model in {self.folder} was replaced while it was in use.")
         return folder
+
+
+def encoder_folder(name: str) -> Location | None:
+    """The folder that an encoder's name points to, unless it is a name on the hub."""
+    return locate(name) if "://" in name or Path(name).is_dir() else None
 
 
 def local_model(folder: Location) -> Path:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from kpce_ray.inference.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.models import encoders
 from kpce_ray.models.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
 from kpce_ray.models.pieces import Pieces
-from kpce_ray.storage.files import Location, fingerprint, locate
+from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.mirror import local_copy
+from kpce_ray.tasks.base_encoder import BaseEncoder
 
 _LANGUAGE_SAMPLE = 1000
 _MAX_CLASSIFIER_VOCABULARY = 32_768
@@ -27,16 +28,12 @@ _MAX_CLASSIFIER_VOCABULARY = 32_768
 
 @dataclass(frozen=True)
 class Plan:
-    """Training starts from `encoder` or, without one, adapts the model in `folder`. `tokenizer` is its JSON.
-
-    An encoder that is not from the hub has its `folder` too.
-    """
+    """Training starts from `origin`: an encoder, or the folder of a model to adapt. `tokenizer` is its JSON."""
 
     settings: Settings
     card: Card
     topics: Topics
-    encoder: encoders.Encoder | None
-    folder: Location | None
+    origin: BaseEncoder | Location
     tokenizer: str
 
     @property
@@ -46,11 +43,7 @@ class Plan:
     @cached_property
     def start(self) -> encoders.Encoder | Path:
         """The pre-trained encoder or the model to adapt, as this machine can open it."""
-        if self.folder is None:
-            assert self.encoder
-            return self.encoder
-        local = local_copy(self.folder)
-        return replace(self.encoder, name=str(local)) if self.encoder else local
+        return self.origin.local() if isinstance(self.origin, BaseEncoder) else local_copy(self.origin)
 
     @cached_property
     def framer(self) -> Framer:
@@ -64,13 +57,12 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
         local = local_copy(init)
         card, pieces = read_card(local), Pieces.read(local / TOKENIZER)
         encoders.check_readable(str(init), pieces, texts)
-        return Plan(settings, card, read_topics(local / TOPICS), None, init, pieces.tokenizer.to_str())
+        return Plan(settings, card, read_topics(local / TOPICS), init, pieces.tokenizer.to_str())
 
     extractor, classifier = settings.extractor, settings.classifier
     encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
-    folder = locate(encoder.name) if "://" in encoder.name or Path(encoder.name).is_dir() else None
-    encoder = encoders.Encoder(str(folder or encoder.name), extractor.layers or encoder.layers)
-    source = str(local_copy(folder)) if folder else encoder.name
+    base = BaseEncoder.of(encoder, extractor.layers)
+    encoder, source = base.encoder, base.local().name
     pieces = Pieces(encoders.load_tokenizer(source))
     encoders.check_readable(encoder.name, pieces, texts)
     room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
@@ -95,7 +87,7 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return Plan(settings, card, topics, encoder, folder, pieces.tokenizer.to_str())
+    return Plan(settings, card, topics, base, pieces.tokenizer.to_str())
 
 
 def draw(entity: Labelled, purpose: str, seed: int) -> float:

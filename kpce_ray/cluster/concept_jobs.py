@@ -1,0 +1,124 @@
+"""ConcEPT's commands from end to end. Whatever can be refused without Ray is refused before Ray starts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kpce_ray.cluster.session import ray_session
+from kpce_ray.config import Settings
+from kpce_ray.data import decisions, taxonomy
+from kpce_ray.data.corpus import Corpus, CorpusFolder
+from kpce_ray.errors import KpceError
+from kpce_ray.records import OnProgress
+from kpce_ray.storage.files import Location, is_within, write_bytes
+from kpce_ray.storage.locks import Confirm, exclusive
+from kpce_ray.tasks.encoder_folder import SAMPLE, EncoderFolder
+
+PRETRAINING_DEFAULTS = {"train.engine": "deepspeed"}
+SAMPLE_DEFAULTS = PRETRAINING_DEFAULTS | {
+    "corpus.max_tokens": 64,
+    "pretrain.head_steps": 10,
+    "pretrain.max_steps": 20,
+    "pretrain.validation_share": 0.2,
+}
+
+_SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+@dataclass(frozen=True)
+class ConceptJob:
+    out: Location
+    settings: Settings
+    overwrite: bool = False
+    on_progress: OnProgress = lambda *_: None
+    has_ray: bool = False
+
+    def corpus(self, texts: list[Location], titles: Iterable[Location] = ()) -> dict[str, Any]:
+        """Write a corpus, unless this very one is there, and return its manifest."""
+        from kpce_ray.tasks.corpus_plan import CorpusPlan
+
+        with self._holding(*texts, *titles) as confirm:
+            plan = CorpusPlan.of(texts, list(titles), self.settings)
+            target = CorpusFolder(self.out, plan.fingerprints())
+            if target.is_due(self.overwrite):
+                with self._ray():
+                    from kpce_ray.cluster.corpus import build_corpus
+
+                    build_corpus(plan, target, self.on_progress, confirm)
+            return target.read(self.out)
+
+    def taxonomy(
+        self,
+        edges: list[Location],
+        corpus: Location,
+        labels: Iterable[Location] = (),
+        qrank: Iterable[Location] = (),
+        decided: Location | None = None,
+    ) -> dict[str, Any]:
+        """Scan the dumps unless that has been done, choose the concepts, and return the taxonomy's card."""
+        from kpce_ray.tasks.taxonomy import TaxonomyPlan
+
+        with self._holding(*edges, *labels, *qrank, corpus) as confirm:
+            plan = TaxonomyPlan.of(edges, list(labels), list(qrank), Corpus.open(corpus), self.settings)
+            target, own = taxonomy.ScanFolder(self.out, plan.fingerprints()), self.out / decisions.FILE
+            file = decided or (own if own.is_file() else None)
+            made = decisions.read_decisions(file, self.settings.input.encoding) if file else []
+            if (
+                decided
+                and own.is_file()
+                and decisions.read_decisions(own, self.settings.input.encoding) not in ([], made)
+            ):
+                raise KpceError(f"{own} holds decisions too. Move them to {decided}, or leave out --decisions.")
+            # A scan that has given no taxonomy is no result to guard.
+            if target.is_due(self.overwrite or not (self.out / taxonomy.CARD).is_file()):
+                with self._ray():
+                    from kpce_ray.cluster.taxonomy import scan
+
+                    scan(plan, target, self.on_progress, confirm)
+            if not file:
+                write_bytes(own, decisions.EMPTY)
+            confirm()
+            return plan.choose(self.out, made)
+
+    def pretrain(self, corpus: Location, concepts: Location) -> dict[str, Any]:
+        """Pre-train an encoder, unless this very one is there, and return its card."""
+        from kpce_ray.tasks.pretraining import Pretraining
+
+        plan = Pretraining.of(Corpus.open(corpus), taxonomy.Taxonomy.open(concepts), self.settings)
+        with self._holding(*filter(None, [plan.base.folder])) as confirm:
+            target = EncoderFolder(self.out, plan.fingerprints())
+            if target.is_due(self.overwrite):
+                with self._ray():
+                    from kpce_ray.cluster.pretraining import run_pretraining
+
+                    run_pretraining(plan, target, self.on_progress, confirm)
+            return target.read(self.out)
+
+    def sample(self) -> dict[str, Any]:
+        """All three steps on the packaged wiki."""
+        corpus, concepts = self.out / SAMPLE / "corpus", self.out / SAMPLE / "taxonomy"
+        wiki, edges = _SAMPLES / "wiki.xml", _SAMPLES / "isa.csv"
+        with self._ray():
+            job = replace(self, has_ray=True)
+            replace(job, out=corpus).corpus([wiki])
+            replace(job, out=concepts).taxonomy([edges], corpus)
+            return job.pretrain(corpus, concepts)
+
+    @contextmanager
+    def _holding(self, *inputs: Location) -> Iterator[Confirm]:
+        for given in inputs:
+            if is_within(self.out, given):
+                raise KpceError(f"{self.out} is within {given}, which is read. Choose another --out.")
+        with exclusive(self.out) as confirm:
+            yield confirm
+
+    @contextmanager
+    def _ray(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if not self.has_ray:
+                self.on_progress("Starting Ray", 0, 1)
+                stack.enter_context(ray_session())
+                self.on_progress("Starting Ray", 1, 1)
+            yield

@@ -1,0 +1,32 @@
+<mediawiki xml:lang="en">
+<siteinfo><sitename>A model-written sample</sitename></siteinfo>
+<page><title>Plato</title><ns>0</ns><id>1</id><revision><text>'''Plato''' taught in [[Athens]], where he founded the Academy. He wrote down the arguments of [[Socrates]], and [[Aristotle]] studied under him. Much of Socrates is known only through Plato.</text></revision></page>
+<page><title>Socrates</title><ns>0</ns><id>2</id><revision><text>'''Socrates''' questioned the people of [[Athens]] about virtue and knowledge. A jury in Athens condemned him. [[Plato]] was among his pupils.</text></revision></page>
+<page><title>Aristotle</title><ns>0</ns><id>3</id><revision><text>'''Aristotle''' wrote on logic, ethics and animals. He left [[Athens]] after the death of [[Plato]]. Centuries later, [[Avicenna]] commented on Aristotle.</text></revision></page>
+<page><title>Avicenna</title><ns>0</ns><id>4</id><revision><text>'''Avicenna''' argued about the soul and about being. He was born near [[Bukhara]], and read [[Aristotle]] as a boy.</text></revision></page>
+<page><title>Immanuel Kant</title><ns>0</ns><id>5</id><revision><text>'''Immanuel Kant''' asked what reason can know. He said that [[David Hume]] had woken him. His ideas spread from [[Germany]] to [[France]].</text></revision></page>
+<page><title>David Hume</title><ns>0</ns><id>6</id><revision><text>'''David Hume''' doubted that we observe causes. He lived in [[Edinburgh]] and for a time in [[Paris]]. [[Kant]] answered his arguments.</text></revision></page>
+<page><title>Jane Austen</title><ns>0</ns><id>7</id><revision><text>'''Jane Austen''' wrote six novels about the gentry of [[England]]. She lived in [[Bath]] for five years. [[Virginia Woolf]] admired her sentences.</text></revision></page>
+<page><title>Virginia Woolf</title><ns>0</ns><id>8</id><revision><text>'''Virginia Woolf''' set a novel on one day in [[London]]. She wrote essays on [[Jane Austen]] and on [[Leo Tolstoy]].</text></revision></page>
+<page><title>Leo Tolstoy</title><ns>0</ns><id>9</id><revision><text>'''Leo Tolstoy''' wrote long novels about families in [[Russia]]. One of them follows a war to the gates of [[Moscow]]. He read [[Victor Hugo]] and [[Kant]].</text></revision></page>
+<page><title>Victor Hugo</title><ns>0</ns><id>10</id><revision><text>'''Victor Hugo''' published poems and novels about the poor of [[Paris]]. He spent years in exile from [[France]], and came back to Paris in 1870.</text></revision></page>
+<page><title>Chinua Achebe</title><ns>0</ns><id>11</id><revision><text>'''Chinua Achebe''' told of village life in [[Nigeria]]. He wrote his first novel while working in [[Lagos]], and it was published in [[London]].</text></revision></page>
+<page><title>Louisa May Alcott</title><ns>0</ns><id>12</id><revision><text>'''Louisa May Alcott''' drew on her sisters for a novel. She grew up near [[Boston]], and travelled through [[France]] and [[Italy]].</text></revision></page>
+<page><title>Claude Monet</title><ns>0</ns><id>13</id><revision><text>'''Claude Monet''' painted the [[Seine]] in changing light. In [[London]] he made canvases of the [[Thames]] in fog.</text></revision></page>
+<page><title>Rembrandt</title><ns>0</ns><id>14</id><revision><text>'''Rembrandt''' painted portraits in [[Amsterdam]]. He never saw [[Italy]], but studied the pictures of [[Titian]].</text></revision></page>
+<page><title>Titian</title><ns>0</ns><id>15</id><revision><text>'''Titian''' painted altarpieces and portraits in [[Venice]]. Kings in [[Spain]] bought his canvases.</text></revision></page>
+<page><title>Frida Kahlo</title><ns>0</ns><id>16</id><revision><text>'''Frida Kahlo''' painted herself again and again. Her pictures travelled from [[Mexico]] to a gallery in [[Paris]].</text></revision></page>
+<page><title>Paris</title><ns>0</ns><id>17</id><revision><text>'''Paris''' is the capital of [[France]]. The [[Seine]] runs through its centre. [[Claude Monet]] painted its stations, and [[Victor Hugo]] described its streets.</text></revision></page>
+<page><title>London</title><ns>0</ns><id>18</id><revision><text>'''London''' grew up on the banks of the [[Thames]]. It is the seat of government in [[England]]. Trains link London with [[Paris]] and [[Amsterdam]].</text></revision></page>
+<page><title>Athens</title><ns>0</ns><id>19</id><revision><text>'''Athens''' is the capital of [[Greece]]. Visitors come to see where [[Socrates]] and [[Plato]] walked.</text></revision></page>
+<page><title>Cairo</title><ns>0</ns><id>20</id><revision><text>'''Cairo''' stands where the [[Nile]] nears its delta. More people live there than anywhere else in [[Egypt]].</text></revision></page>
+<page><title>Vienna</title><ns>0</ns><id>21</id><revision><text>'''Vienna''' lies on the [[Danube]], in the east of [[Austria]]. Boats go from Vienna to [[Budapest]].</text></revision></page>
+<page><title>Danube</title><ns>0</ns><id>22</id><revision><text>The '''Danube''' rises in [[Germany]] and flows east through [[Austria]] and [[Hungary]]. It passes [[Vienna]] and [[Budapest]]. A canal joins it to the [[Rhine]].</text></revision></page>
+<page><title>Rhine</title><ns>0</ns><id>23</id><revision><text>The '''Rhine''' flows north out of [[Switzerland]], along the border of [[France]] and [[Germany]]. Barges carry coal up the Rhine to [[Basel]].</text></revision></page>
+<page><title>Nile</title><ns>0</ns><id>24</id><revision><text>The '''Nile''' flows north through [[Sudan]] and [[Egypt]]. Its floods once fed the fields around [[Cairo]].</text></revision></page>
+<page><title>Volga</title><ns>0</ns><id>25</id><revision><text>The '''Volga''' drains much of western [[Russia]]. A canal brings its water to [[Moscow]].</text></revision></page>
+<page><title>France</title><ns>0</ns><id>26</id><revision><text>'''France''' borders [[Spain]], [[Italy]], [[Switzerland]] and [[Germany]]. The [[Loire]] and the [[Seine]] flow west across it, and its government sits in [[Paris]].</text></revision></page>
+<page><title>Italy</title><ns>0</ns><id>27</id><revision><text>'''Italy''' reaches south from the Alps. Its parliament meets in [[Rome]], beside the [[Tiber]]. The [[Po]] reaches the sea south of [[Venice]].</text></revision></page>
+<page><title>Nigeria</title><ns>0</ns><id>28</id><revision><text>'''Nigeria''' takes its name from the [[Niger]], which flows through it. Its largest port is [[Lagos]]. [[Chinua Achebe]] was born in its east.</text></revision></page>
+<page><title>Kant</title><ns>0</ns><id>29</id><redirect title="Immanuel Kant"/></page>
+</mediawiki>
