@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 
 import pyarrow as pa
 import torch
@@ -31,19 +30,6 @@ def tiny_encoder(folder, family="bert", loader=AutoModelForMaskedLM):
 
 def concept_job(out, *overrides, **options):
     return ConceptJob(out, load_settings(None, overrides), **options)
-
-
-def changed(job, *overrides, **options):
-    settings = load_settings(None, overrides, dict(_set_values(job.settings)))
-    return replace(job, settings=settings, **options)
-
-
-def _set_values(settings):
-    return (
-        (f"{name}.{key}", value)
-        for name, section in settings.model_dump(exclude_unset=True).items()
-        for key, value in section.items()
-    )
 
 
 def chunks_of(file, role="text", forms=pages.FORMS, layout=None):

@@ -84,6 +84,14 @@ def train_here(folder, settings, entities):
     return folder
 
 
+def join_workers(rank, port, folder):
+    """Make a spawned process one of two that train together."""
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", DS_ACCELERATOR="cpu")
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+
+
 def ids(out):
     return sorted(int(row["entity_id"]) for row in table(out, "entities"))
 

@@ -1,7 +1,9 @@
 """The cluster's files, and the jobs on a real head."""
 
 import hashlib
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +19,7 @@ from helpers import ROOT, SAMPLE, edges, own_ray
 from ray.autoscaler._private.util import prepare_config, validate_config
 from servers import free_ports, kill_family, wait_for
 
-from kpce_ray import KpceError
+from kpce_ray import KpceError, load_concepts
 from kpce_ray.cluster.serving import application
 from kpce_ray.cluster.session import COMPLETION_NODES, TRAINING_NODES
 from kpce_ray.storage.files import copy, copy_tree
@@ -42,7 +44,7 @@ def test_the_cluster_file_is_valid_pinned_and_private():
         assert nodes[name]["min_workers"] == 0 < nodes[name]["max_workers"]
 
 
-@pytest.mark.parametrize("name", ["train", "complete"])
+@pytest.mark.parametrize("name", ["train", "complete", "pretrain"])
 def test_a_script_takes_its_commands_arguments(name):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     assert f"kpce {name}" in subprocess.check_output(
@@ -63,6 +65,7 @@ def test_bad_deploy_arguments_are_named(arguments, message):
 def head(s3):
     """Runs a client command against `ray start --head`, which has token authentication and the keys for S3."""
     home, (gcs, dashboard, client, agent) = Path(tempfile.mkdtemp()), free_ports(4)  # Socket paths must be short.
+    (home / "jobs").symlink_to(ROOT / "jobs")  # As in the checkout, which its jobs then leave clean.
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses where it is.
     with s3.exported():
         environment = own_ray() | {
@@ -96,6 +99,16 @@ def head(s3):
     finally:
         kill_family(process.pid)
         shutil.rmtree(home, ignore_errors=True)
+
+
+@pytest.mark.usefixtures("demo")  # Only so that it runs in the process that has the head.
+def test_pretraining_is_submitted_with_no_arguments(head):
+    log = head("ray", "job", "submit", "jobs/pretrain.py")
+    folder = Path(re.search(r"Encoder +(\S+)", log)[1])
+    card = json.loads((folder / "pretraining.json").read_text())
+    assert (card["settings"]["train"]["engine"], card["base"]["new_mlm_head"]) == ("deepspeed", True)
+    assert card["losses"]["last"] < card["losses"]["first"]
+    assert len(load_concepts(folder).predict("The Oder flows north.", "Oder", top=None)) == 7
 
 
 def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucket, demo, model, tmp_path):

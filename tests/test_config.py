@@ -6,6 +6,7 @@ from helpers import ROOT
 from kpce_ray import KpceError
 from kpce_ray.config import Settings, flatten, load_settings
 from kpce_ray.tasks.model_folder import training_fingerprints
+from kpce_ray.training.loop import count_steps
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,9 @@ def test_the_shipped_configs_load():
     assert (paper.start_weight, paper.threshold, paper.max_span_tokens, paper.batch_size) == (0.3, 0.12, 30, 4)
     assert load_settings(ROOT / "configs/gpu.yaml").train.engine == "deepspeed"
     assert load_settings(ROOT / "configs/cluster.yaml").complete.via == "serve"
+    concept = load_settings(ROOT / "configs/concept.yaml")
+    assert (count_steps(10, concept.pretrain), count_steps(10**9, concept.pretrain)) == (100_000, 100_000)
+    assert (concept.pretrain.batch_size, concept.corpus.max_tokens, concept.pretrain.learning_rate) == (256, 512, 2e-5)
 
 
 def test_the_fingerprint_of_the_default_training_is_that_of_released_models():

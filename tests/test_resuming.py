@@ -1,11 +1,9 @@
 """An interrupted fit goes on with the losses and weights of an undisturbed one, on every engine."""
 
-import os
-
 import torch
-from helpers import Crash, crash, once
+from helpers import Crash, crash, join_workers, once
 from servers import free_ports
-from torch import distributed, nn
+from torch import nn
 
 from kpce_ray.config import Schedule, TrainSettings
 from kpce_ray.storage.files import list_files
@@ -57,10 +55,7 @@ def test_one_worker_resumes(store):
 
 
 def worker(rank, port, folder):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", DS_ACCELERATOR="cpu")
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")
-    torch.set_num_threads(1)
-    distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    join_workers(rank, port, folder)
     for number, engine in enumerate(ENGINES):
         settings = TrainSettings(**{"precision": "fp32"} | engine)
         check_resuming(folder / str(number), settings, list(range(23) if rank else range(30, 39)))

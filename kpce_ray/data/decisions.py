@@ -32,7 +32,8 @@ def _decision(values: Mapping[str, Any], source: str, line: int) -> Decision:
     return Decision(f"{source} line {line}", from_cell(filled("concept", values)), verdict, from_cell(into))
 
 
-_LAYOUT = Layout({name: (name,) for name in ("concept", "decision", "into")}, ("decision", "concept"), _decision)
+_COLUMNS = "decision", "concept", "into"
+_LAYOUT = Layout({name: (name,) for name in _COLUMNS}, _COLUMNS[:2], _decision, ragged=True)
 
 
 def read_decisions(file: Location, encoding: str) -> list[Decision]:

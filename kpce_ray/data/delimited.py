@@ -46,6 +46,7 @@ def read_delimited(
             # A header comes again where files were joined.
             if not "".join(cells).strip() or [*map(column_key, cells)] == [*map(column_key, header.cells)]:
                 continue
+            cells += [""] * (width - len(cells)) if layout.ragged else []
             if len(cells) > width or len(cells) <= max(positions.values()):
                 raise ValueError(f"the row has {len(cells)} fields, and the header has {width}")
             yield layout.convert({field: cells[i] for field, i in positions.items()}, source, line.number)

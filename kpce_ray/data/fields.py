@@ -30,12 +30,14 @@ class Layout(Generic[Record]):
 
     The header is the row that names the first `required` field. `convert` takes a row's values by field, its source
     and its line, and raises a ValueError that says what is wrong with them. `setting` is where users rename columns.
+    A `ragged` table is typed by people, who leave off the empty cells at a row's end.
     """
 
     columns: dict[str, tuple[str, ...]]
     required: tuple[str, ...]
     convert: Callable[[Mapping[str, Any], str, int], Record]
     setting: str | None = None
+    ragged: bool = False
 
     def match(self, present: Iterable[str]) -> dict[str, str]:
         """Map each field to the column that holds it. An exact name wins over one in another letter case."""
