@@ -1,4 +1,4 @@
-# ConcEPT as published (Wang et al., 2024: sections 3.2 and 3.3), on 8 GPUs. Give it to all three commands.
+# ConcEPT as published (sections 3.2 and 3.3), on 8 GPUs. Give it to all three commands.
 # Not yet run on a GPU. train.workers and pretrain.micro_batch_size follow the hardware, and leave the batch at 256.
 corpus:
   max_tokens: 512

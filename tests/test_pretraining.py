@@ -98,6 +98,9 @@ def test_decisions_survive_a_rebuild_and_need_no_second_scan(world, store, tmp_p
     rebuilt = concept_job(out, overwrite=True).taxonomy(*inputs, qrank=[ranks])
     assert rebuilt["concepts"] == [card["concepts"][0] | {"qrank": 12}]
     assert (out / "decisions.csv").read_bytes() == decided
+    write_bytes(out / "candidates.csv", decided)
+    with pytest.raises(KpceError, match="every build replaces it"):
+        concept_job(out).taxonomy(*inputs, qrank=[ranks])
 
 
 def test_real_dumps_give_a_corpus_and_a_taxonomy(shared_ray, tiny_bert, tmp_path):

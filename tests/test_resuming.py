@@ -1,10 +1,14 @@
 """An interrupted fit goes on with the losses and weights of an undisturbed one, on every engine."""
 
+import math
+
+import pytest
 import torch
 from helpers import Crash, crash, join_workers, once
 from servers import free_ports
 from torch import nn
 
+from kpce_ray import KpceError
 from kpce_ray.config import Schedule, TrainSettings
 from kpce_ray.storage.files import list_files
 from kpce_ray.training.checkpoints import Checkpoints
@@ -64,3 +68,15 @@ def worker(rank, port, folder):
 def test_two_workers_with_unequal_shares_resume_on_every_engine(tmp_path):
     torch.multiprocessing.spawn(worker, (*free_ports(1), tmp_path), nprocs=2)
     assert len(list(tmp_path.glob("*/resumed/fitting/finished"))) == len(ENGINES)
+
+
+def test_a_loss_that_overflows_stops_at_once_and_keeps_earlier_checkpoints(tmp_path):
+    class Overflowing(Regression):
+        def loss(self, forward, batch, device):
+            return super().loss(forward, batch, device) * (math.inf if len(watch.seen) == 3 else 1)
+
+    watch = once(None, 0, None)
+    fitter = Fitter(TrainSettings(precision="fp32"), torch.device("cpu"), watch, Checkpoints(tmp_path, 0))
+    with pytest.raises(KpceError, match="overflowed at step 4"):
+        fitter.fit("Fitting", Overflowing(), list(range(23)), SCHEDULE)
+    assert len(fitter.checkpoints.latest("Fitting").losses) == 3

@@ -48,7 +48,7 @@ def test_the_papers_rules_hold_at_its_scale_and_shrink_with_the_corpus(choose):
 
 
 def test_decisions_keep_drop_and_merge_by_id_or_label(choose):
-    selection = choose("Film Actor, MERGE ,Q6\nQ6,merge,actor\nriver,drop\nq5,keep,\ngone,drop,\nQ4,,\n")
+    selection = choose("Film\xa0Actor, MERGE ,Q6\nQ6,merge,actor\nriver,drop\nq5,keep,\ngone,drop,\nQ4,,\n")
     assert kept(selection) == {"Q1": 320_000, "Q5": 9_999}  # The entity that had both concepts counts once.
     assert sorted(selection.edges["entity"].to_pylist()) == list("abcfg")
     assert selection.unmatched == ["gone"]

@@ -1,5 +1,6 @@
 """A person's decisions to keep, drop or merge concepts. Only people write this file, so it outlives every build."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -44,6 +45,10 @@ def read_decisions(file: Location, encoding: str) -> list[Decision]:
     return [decision for chunk in chunks for decision in chunk.records if decision.verdict]
 
 
+def _key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 @dataclass
 class Verdicts:
     """Decisions by concept id. `merged` leads to the end of each chain. `unmatched` names are not in this build."""
@@ -58,11 +63,11 @@ class Verdicts:
         """A decision names a concept by its id, or by a label that no other has."""
         verdicts, named = cls(), defaultdict(set)
         for concept, label in labels.items():
-            named[label.casefold()].add(concept)
-            named[concept.casefold()].add(concept)
+            named[_key(label)].add(concept)
+            named[_key(concept)].add(concept)
 
         def identify(name: str, place: str) -> str:
-            found = {name} if name in labels else named[name.casefold()]
+            found = {name} if name in labels else named[_key(name)]
             if len(found) > 1:
                 raise KpceError(f"{place}: {name!r} is the label of {', '.join(sorted(found))}. Give one's id.")
             if not found and name not in verdicts.unmatched:

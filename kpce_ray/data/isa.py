@@ -31,9 +31,9 @@ def _label(values: Mapping[str, Any], _source: str, _line: int) -> Fact:
 
 
 def _rank(values: Mapping[str, Any], _source: str, _line: int) -> Fact:
-    if not regex.fullmatch(r"[0-9]{1,18}", rank := filled("qrank", values)):
-        raise ValueError("QRank is not a whole number")
-    return Fact(short_id(filled("entity", values)), _QRANK, rank)
+    if not regex.fullmatch(r"[0-9]{1,15}(\.0)?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]", rank := filled("qrank", values)):
+        raise ValueError("QRank is not a whole number in plain digits")
+    return Fact(short_id(filled("entity", values)), _QRANK, str(int(float(rank))))
 
 
 EDGES = Layout(

@@ -13,6 +13,7 @@ from kpce_ray.data import decisions
 from kpce_ray.data.selection import Candidate, Selection
 from kpce_ray.data.spreadsheets import to_csv
 from kpce_ray.data.tables import parquet_bytes, read_parquet
+from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import Location, fingerprint, list_files, remove_all, write_bytes, write_json
 from kpce_ray.storage.results import ResultFolder, read_versioned
 
@@ -31,6 +32,10 @@ class ScanFolder(ResultFolder):
 
 def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any]) -> dict[str, Any]:
     """The card goes last, and names the entities' file by its content, so a crash leaves the last taxonomy whole."""
+    if (folder / CANDIDATES).is_file() and b"decision" in (folder / CANDIDATES).read_bytes().split(b"\n")[0].lower():
+        raise KpceError(
+            f"{folder / CANDIDATES} holds decisions, and every build replaces it. Name it {decisions.FILE}."
+        )
     kept = [candidate for candidate in selection.candidates if candidate.kept]
     edges = selection.edges.sort_by([("entity", "ascending"), ("concept", "ascending")])
     entities = edges.group_by(["entity", "mentions"], use_threads=False).aggregate([("concept", "list")])

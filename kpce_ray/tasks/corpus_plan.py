@@ -51,7 +51,7 @@ class CorpusPlan:
             titles.clues(chunk, wiki)
 
         chosen = encoders.Encoder(name) if name != "auto" else encoders.default_encoder(sample or ["the"])
-        base = BaseEncoder.of(chosen, settings.pretrain.layers)
+        base = BaseEncoder.of(chosen, None)
         check_pretrainable(base.local(), chosen.name, corpus.max_tokens)
         pieces = Pieces(encoders.load_tokenizer(base.local().name))
         encoders.check_readable(chosen.name, pieces, sample, "pretrain.encoder")

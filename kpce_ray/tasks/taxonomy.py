@@ -1,7 +1,6 @@
 """Makes a taxonomy: what its scan depends on, and the choice of concepts that follows it."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import rjieba
@@ -15,6 +14,7 @@ from kpce_ray.data.dumps.chunks import Input, find_inputs
 from kpce_ray.data.selection import select
 from kpce_ray.data.tables import read_parquet
 from kpce_ray.data.taxonomy import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, write_taxonomy
+from kpce_ray.errors import KpceError
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.text import is_chinese
@@ -35,8 +35,9 @@ class TaxonomyPlan:
             find_inputs("labels", labels, (), isa.LABELS, settings.input.encoding),
             find_inputs("ranks", qrank, (), isa.QRANKS, settings.input.encoding),
         ]
-        for first in (file for inputs in roles for file in inputs[:1]):
-            list(islice(first.chunks(), 1))  # A wrong header is worth knowing at once.
+        for inputs in filter(None, roles):  # A wrong header is worth knowing at once.
+            if not next((chunk for file in inputs for chunk in file.chunks()), None):
+                raise KpceError(f"{inputs[0].source.path} holds no {inputs[0].role}.")
         return cls([file for inputs in roles for file in inputs], corpus, settings)
 
     @property

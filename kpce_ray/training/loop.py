@@ -171,7 +171,8 @@ class Fitter:
             means = {name: fmean(values[name] for values, _ in reports) for name in own}
             losses.append(sum(means.values()))
             if not math.isfinite(losses[-1]):
-                self.checkpoints.discard()
+                if not self.checkpoints.latest(stage).losses:  # Hours of work stay, in case the hardware slipped.
+                    self.checkpoints.discard()
                 raise KpceError(f"{stage}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
             saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
             watch(Step(step + 1, means, rates[0] * factor, saving, network, engine))

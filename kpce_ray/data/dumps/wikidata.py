@@ -14,7 +14,7 @@ from kpce_ray.data.dumps.forms import Form
 LABEL = "label"
 ANY_LANGUAGE = "mul"
 
-_ENTITY = regex.compile(r"<?https?://www\.wikidata\.org/(?:entity|wiki)/([A-Z]\d+)>?")
+_ENTITY = regex.compile(r"<?https?://www\.wikidata\.org/(?:entity|wiki|prop/direct)/([A-Z]\d+)>?")
 _DIRECT = "http://www.wikidata.org/prop/direct/"
 _RDFS_LABEL = "http://www.w3.org/2000/01/rdf-schema#label"
 
