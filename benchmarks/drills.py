@@ -22,6 +22,7 @@ ROWS = 6000
 OUTAGE_SECONDS = 60
 TRAINING = ["extractor.layers=1", "extractor.min_steps=60", "extractor.batch_size=8", "extractor.learning_rate=1e-3"]
 TRAINING += ["classifier.min_steps=0", "train.workers=2", "train.engine=deepspeed", "recovery.save_seconds=1"]
+PRETRAINING = ["pretrain.layers=1", "pretrain.head_steps=2", "train.workers=2", "recovery.save_seconds=3"]
 
 
 class Drills:
@@ -114,6 +115,20 @@ class Drills:
             add_worker(cluster)
             self.check_training(out, process)
 
+    def pretraining_node_replaced(self, out) -> None:
+        """The sample's corpus and taxonomy are made on the cluster too. Here the weights must be the same."""
+        whole = self.folder / "pretrained"
+        with three_nodes() as cluster:
+            assert self.start("pretrain", "--out", whole, settings=PRETRAINING, address=cluster.address).wait() == 0
+            process = self.start("pretrain", "--out", out, settings=PRETRAINING, address=cluster.address)
+            saved = "pre-training/latest.json"
+            wait_for(lambda: any(name.endswith(saved) for name in list_files(out)) or process.poll() is not None)
+            cluster.remove_node(node_running(cluster, "ray::RayTrainWorker"), allow_graceful=False)
+            add_worker(cluster)
+            assert process.wait(300) == 0
+        for name in ("model.safetensors", "concept_head.safetensors"):
+            assert (out / name).read_bytes() == (whole / name).read_bytes()
+
 
 def add_worker(cluster) -> None:
     cluster.add_node(num_cpus=1, object_store_memory=2**28)
@@ -140,7 +155,7 @@ def node_running(cluster, title: str):
 
 
 NAMES = ["storage_down", "node_removed", "node_removed_under_serve", "driver_killed_under_serve"]
-NAMES += ["training_worker_killed", "training_driver_killed", "training_node_replaced"]
+NAMES += ["training_worker_killed", "training_driver_killed", "training_node_replaced", "pretraining_node_replaced"]
 
 
 def main() -> None:

@@ -53,6 +53,11 @@ def test_a_mistake_gets_one_message_before_any_work(tmp_path, arguments, message
     assert not (tmp_path / "out").exists()
 
 
+def test_a_corpus_without_its_taxonomy_is_not_taken_for_the_sample():
+    done = kpce("pretrain", "corpus", check=False)
+    assert (done.returncode, "--taxonomy and --out" in done.stderr) == (1, True)
+
+
 def test_users_text_cannot_drive_the_terminal():
     assert printable("a\x1b[2J\n[bold]é") == r"a\x1b[2J\n[bold]é"
 

@@ -18,8 +18,10 @@ import yaml
 from helpers import ROOT, SAMPLE, edges, own_ray
 from ray.autoscaler._private.util import prepare_config, validate_config
 from servers import free_ports, kill_family, wait_for
+from typer.testing import CliRunner
 
-from kpce_ray import KpceError, load_concepts
+from kpce_ray import KpceError
+from kpce_ray.cli.app import app
 from kpce_ray.cluster.serving import application
 from kpce_ray.cluster.session import COMPLETION_NODES, TRAINING_NODES
 from kpce_ray.storage.files import copy, copy_tree
@@ -108,7 +110,8 @@ def test_pretraining_is_submitted_with_no_arguments(head):
     card = json.loads((folder / "pretraining.json").read_text())
     assert (card["settings"]["train"]["engine"], card["base"]["new_mlm_head"]) == ("deepspeed", True)
     assert card["losses"]["last"] < card["losses"]["first"]
-    assert len(load_concepts(folder).predict("The Oder flows north.", "Oder", top=None)) == 7
+    found = CliRunner().invoke(app, ["concepts", "--encoder", str(folder), "--top", "9", "The Oder flows.", "Oder"])
+    assert [sorted(concept) for concept in json.loads(found.stdout)] == [["id", "label", "score"]] * 7
 
 
 def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucket, demo, model, tmp_path):

@@ -107,12 +107,18 @@ def test_real_dumps_give_a_corpus_and_a_taxonomy(shared_ray, tiny_bert, tmp_path
     items = shared("data/raw/wikidata_json/sample_wikidata_items.json.bz2")
     text, labels = shared("data/raw/mediawiki/minidump_en.xml.bz2"), shared("data/wikidata/wikidata_labels.jsonl.gz")
     manifest = concept_job(tmp_path / "corpus", f"pretrain.encoder={tiny_bert}").corpus([text], [items])
-    card = concept_job(tmp_path / "taxonomy").taxonomy([items], tmp_path / "corpus", [labels])
+    dumps = [items.parent, shared("data/raw/wikidata_nt")]
+    card = concept_job(tmp_path / "taxonomy").taxonomy(dumps, tmp_path / "corpus", [labels])
     assert (manifest["wiki"], manifest["records"]["titles"], sum(manifest["rejects"].values())) == ("enwiki", 100, 0)
     assert "country" in [concept["label"] for concept in card["concepts"]]
+    assert card["rejects"] == {"edges": 0, "labels": 0}
+
+    text = write_wiki(tmp_path / "rm.xml", page("Limmat", "A river of [[Turitg]].", 5), wiki="rmwiki")
+    concept_job(tmp_path / "rm", f"pretrain.encoder={tiny_bert}").corpus([text], [shared("data/raw/sql")])
+    assert [it["entity"] for it in table(tmp_path / "rm", "rows")[0]["segments"][0]["mentions"]] == ["Q72"]
 
 
-def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, bucket, tmp_path):
+def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, s3, bucket, tmp_path):
     for name in ("corpus", "taxonomy"):
         copy_tree(world / name, bucket / name)
     settings = ["train.engine=deepspeed", "train.zero_stage=3", "train.workers=2", "pretrain.max_steps=60"]
@@ -125,7 +131,8 @@ def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, bu
     assert f"{scores['visible']['map']:.3f}" in encoder_summary(out, card)[4]
     assert concept_job(out, *settings, on_progress=lambda *_: crash()).pretrain(*inputs) == card
 
-    predictor = load_concepts(str(out))
+    with s3.exported():
+        predictor = load_concepts(str(out))
     for concept, doing in DOINGS.items():
         assert predictor.predict(f"old red {doing}.", "old red")[0].label == concept
     assert len(predictor.predict("word " * 600 + "old red", (3000, 3007), top=2)) == 2
@@ -140,11 +147,11 @@ def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, bu
     assert "prediction of 3 concepts" in (folder / "README.md").read_text()
     steps = ["classifier.min_steps=0", "classifier.epochs=1", "extractor.max_steps=2", "topics.source=paper"]
     kpce = load_settings(None, [f"extractor.encoder={out}", *steps])
-    assert read_card(train_here(tmp_path / "model", kpce, labelled_sample())).encoder == str(out)
-
-    before = training_fingerprints(kpce, None)
-    write_bytes(out / "pretraining.json", json.dumps(card | {"fingerprints": {"corpus": "other"}}).encode())
-    assert training_fingerprints(kpce, None) != before
+    with s3.exported():
+        assert read_card(train_here(tmp_path / "model", kpce, labelled_sample())).encoder == str(out)
+        before = training_fingerprints(kpce, None)
+        write_bytes(out / "pretraining.json", json.dumps(card | {"fingerprints": {"corpus": "other"}}).encode())
+        assert training_fingerprints(kpce, None) != before
 
 
 def test_inputs_that_do_not_belong_together_are_refused_before_ray(world, tmp_path):

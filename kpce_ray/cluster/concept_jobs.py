@@ -1,6 +1,6 @@
 """ConcEPT's commands from end to end. Whatever can be refused without Ray is refused before Ray starts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,12 +35,12 @@ class ConceptJob:
     on_progress: OnProgress = lambda *_: None
     has_ray: bool = False
 
-    def corpus(self, texts: list[Location], titles: Iterable[Location] = ()) -> dict[str, Any]:
+    def corpus(self, texts: list[Location], titles: Sequence[Location] = ()) -> dict[str, Any]:
         """Write a corpus, unless this very one is there, and return its manifest."""
         from kpce_ray.tasks.corpus_plan import CorpusPlan
 
+        plan = CorpusPlan.of(texts, list(titles), self.settings)
         with self._holding(*texts, *titles) as confirm:
-            plan = CorpusPlan.of(texts, list(titles), self.settings)
             target = CorpusFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
                 with self._ray():
@@ -53,33 +53,26 @@ class ConceptJob:
         self,
         edges: list[Location],
         corpus: Location,
-        labels: Iterable[Location] = (),
-        qrank: Iterable[Location] = (),
+        labels: Sequence[Location] = (),
+        qrank: Sequence[Location] = (),
         decided: Location | None = None,
     ) -> dict[str, Any]:
         """Scan the dumps unless that has been done, choose the concepts, and return the taxonomy's card."""
         from kpce_ray.tasks.taxonomy import TaxonomyPlan
 
-        with self._holding(*edges, *labels, *qrank, corpus) as confirm:
-            plan = TaxonomyPlan.of(edges, list(labels), list(qrank), Corpus.open(corpus), self.settings)
-            target, own = taxonomy.ScanFolder(self.out, plan.fingerprints()), self.out / decisions.FILE
-            file = decided or (own if own.is_file() else None)
-            made = decisions.read_decisions(file, self.settings.input.encoding) if file else []
-            if (
-                decided
-                and own.is_file()
-                and decisions.read_decisions(own, self.settings.input.encoding) not in ([], made)
-            ):
-                raise KpceError(f"{own} holds decisions too. Move them to {decided}, or leave out --decisions.")
+        plan = TaxonomyPlan.of(edges, list(labels), list(qrank), Corpus.open(corpus), self.settings)
+        with self._holding(*edges, *labels, *qrank) as confirm:
+            target, made = taxonomy.ScanFolder(self.out, plan.fingerprints()), self._decisions(decided)
             # A scan that has given no taxonomy is no result to guard.
             if target.is_due(self.overwrite or not (self.out / taxonomy.CARD).is_file()):
                 with self._ray():
                     from kpce_ray.cluster.taxonomy import scan
 
                     scan(plan, target, self.on_progress, confirm)
-            if not file:
-                write_bytes(own, decisions.EMPTY)
+                made = self._decisions(decided)  # A person may have gone on deciding during the hours of a scan.
             confirm()
+            if not decided and not (self.out / decisions.FILE).is_file():
+                write_bytes(self.out / decisions.FILE, decisions.EMPTY)
             return plan.choose(self.out, made)
 
     def pretrain(self, corpus: Location, concepts: Location) -> dict[str, Any]:
@@ -105,6 +98,15 @@ class ConceptJob:
             replace(job, out=corpus).corpus([wiki])
             replace(job, out=concepts).taxonomy([edges], corpus)
             return job.pretrain(corpus, concepts)
+
+    def _decisions(self, given: Location | None) -> list[decisions.Decision]:
+        own, encoding = self.out / decisions.FILE, self.settings.input.encoding
+        # The file that a build leaves is ASCII, whatever the other inputs are in.
+        is_edited = own.is_file() and own.read_bytes() != decisions.EMPTY
+        made = decisions.read_decisions(own, encoding) if is_edited else []
+        if given and made and str(given) != str(own):
+            raise KpceError(f"{own} holds decisions too. Move them to {given}, or leave out --decisions.")
+        return decisions.read_decisions(given, encoding) if given else made
 
     @contextmanager
     def _holding(self, *inputs: Location) -> Iterator[Confirm]:
