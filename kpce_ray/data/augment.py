@@ -1,49 +1,106 @@
 """Changes labelled abstracts so that a model learns from syntax, and not from place or familiar words."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from kpce_ray.data.labels import Labelled
+from kpce_ray.data.templates import Definition, contrast, definition
 from kpce_ray.records import Span
-from kpce_ray.text import sentences, subject
+from kpce_ray.text import WORD, sentences, subject
 
 _SWAPPED_SHARE = 0.1
 _JOINED_SHARE = 0.1
+_THINNED_SHARE = 0.85
+_KEPT_SENTENCES = 0.2
 _MOVED_SHARE = 0.25
-_UNDEFINED_SHARE = 0.1
+_UNDEFINED_SHARE = 0.15
+_CONTRASTED_SHARE = 0.5
 _RARE_WORD_LETTERS = 8
+_COMPOUND_TEXTS = 3
+_COMPOUND_SHARE = 0.3
+_COMPOUND_CHARS = 2000
 
 
-def head_words(entities: Iterable[Labelled]) -> list[str]:
-    """The distinct long heads of English definitions. Most are rare words, which tokenizers cut into pieces."""
-    heads = {head for entity in entities for head in entity.heads}
-    return sorted(head for head in heads if head.isascii() and len(head) >= _RARE_WORD_LETTERS)
+@dataclass(frozen=True)
+class Stock:
+    """What the variations of one abstract draw from all of them.
+
+    `heads` are the long heads of English definitions, mostly rare words that tokenizers cut into pieces.
+    `compounds` are pairs of words of which the second often follows the first, as in "science fiction".
+    """
+
+    heads: Sequence[str] = ()
+    definitions: Sequence[Definition] = ()
+    compounds: frozenset[tuple[str, str]] = frozenset()
+
+    @classmethod
+    def of(cls, entities: Sequence[Labelled]) -> "Stock":
+        heads = {head for entity in entities for head in entity.heads}
+        labelled = {pair for it in entities for a, b in it.spans for pair in pairwise(it.text[a:b].lower().split())}
+        words, pairs = Counter[str](), Counter[tuple[str, str]]()
+        for entity in entities:
+            found = WORD.findall(entity.text[:_COMPOUND_CHARS].lower())
+            words.update(set(found))
+            pairs.update(labelled.intersection(pairwise(found)))
+        return cls(
+            sorted(head for head in heads if head.isascii() and len(head) >= _RARE_WORD_LETTERS),
+            [found for entity in entities if (found := definition(entity))],
+            frozenset(pair for pair, n in pairs.items() if n >= max(_COMPOUND_TEXTS, _COMPOUND_SHARE * words[pair[1]])),
+        )
 
 
-def variations(entity: Labelled, heads: Sequence[str], seed: int) -> Iterator[Labelled]:
-    """An abstract, perhaps changed; then, at times, a part of it that defines nothing."""
+def variations(entity: Labelled, stock: Stock, seed: int) -> Iterator[Labelled]:
+    """An abstract, perhaps changed; then, at times, a part of it that defines nothing, and a template."""
     generator = random.Random(f"{seed}:{entity.id}")
+    entity = replace(entity, spans=[span for span in entity.spans if not _cuts(entity, span, stock)])
     chance = generator.random()
-    if heads and chance < _SWAPPED_SHARE + _JOINED_SHARE:
-        entity = _with_head(entity, generator.choice(heads), joined=chance < _JOINED_SHARE)
-    parts = sentences(entity.text)
-    if len(parts) > 1 and generator.random() < _MOVED_SHARE:
-        yield _rotated(entity, generator.choice(parts[1:])[0])
-    else:
-        yield entity
+    if stock.heads and chance < _SWAPPED_SHARE + _JOINED_SHARE:
+        entity = _with_head(entity, generator.choice(stock.heads), joined=chance < _JOINED_SHARE)
     marked = [*entity.spans, *entity.weak, *entity.unsure]
-    plain = [entity.text[a:b] for a, b in parts if not any(start < b and a < end for start, end in marked)]
+    plain = [(a, b) for a, b in sentences(entity.text) if not any(start < b and a < end for start, end in marked)]
+
+    # Most sentences have no label, and would take most of the training's time.
+    thinned = generator.random() < _THINNED_SHARE
+    shown = _without(entity, [part for part in plain if thinned and generator.random() >= _KEPT_SENTENCES])
+    parts = sentences(shown.text)
+    if len(parts) > 1 and generator.random() < _MOVED_SHARE:
+        shown = _rotated(shown, generator.choice(parts[1:])[0])
+    yield shown
     if plain and generator.random() < _UNDEFINED_SHARE:
-        text = "".join(plain[generator.randrange(len(plain)) :][:2])
-        yield replace(entity, text=text, subject=subject(None, text), spans=[], weak=[], unsure=[])
+        text = "".join(entity.text[a:b] for a, b in plain[generator.randrange(len(plain)) :][:2])
+        about = generator.choice([entity.subject, subject(None, text)])
+        yield replace(entity, text=text, subject=about, spans=[], weak=[], unsure=[])
+    if generator.random() < _CONTRASTED_SHARE and (made := contrast(entity, stock.definitions, generator)):
+        yield made
+
+
+def _cuts(entity: Labelled, span: Span, stock: Stock) -> bool:
+    """Whether a label starts within a compound that a longer one holds: "fiction novel"."""
+    start, end = span
+    longer = min(a for a, b in entity.spans if b == end)
+    before, words = entity.text[longer:start].lower().split(), entity.text[start:end].lower().split()
+    return bool(before) and len(words) > 1 and (before[-1], words[0]) in stock.compounds
+
+
+def _without(entity: Labelled, gaps: list[Span]) -> Labelled:
+    """Remove some ranges, in order, that hold no label."""
+    edges = [0, *(edge for gap in gaps for edge in gap), len(entity.text)]
+
+    def move(start: int, end: int) -> Span:
+        shift = sum(b - a for a, b in gaps if b <= start)
+        return start - shift, end - shift
+
+    return _moved(entity, "".join(entity.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)), move)
 
 
 def _with_head(entity: Labelled, word: str, joined: bool) -> Labelled:
     """Put a word in place of the first definition's head, or after it with "and"."""
     text = entity.text
     head = next(((a, b) for a, b in entity.spans if text[a:b].isascii() and text[a:b] in entity.heads), None)
-    if head is None:
+    if head is None or any(a <= head[0] and head[1] < b for a, b in entity.spans):
         return entity
     start, end = head
     new = f"{text[start:end]} and {word}" if joined else word

@@ -69,6 +69,8 @@ def _compound_head(word: str) -> str | None:
 
 
 class Chinese(Grammar):
+    nesting = 2  # Further left, a start mostly falls within a name.
+
     def __init__(self, text: str, subject: str) -> None:
         super().__init__(text, subject, list(_words(text)))
 
@@ -128,6 +130,8 @@ class Chinese(Grammar):
         return bool(regex.fullmatch(rf"是?一[{_MEASURES}]|[{_MEASURES}](?<![类類])|{_VERB}|[担擔曾]?任", word))
 
     def narrower_starts(self, phrase: Phrase) -> list[int]:
+        if self.is_empty(phrase.last):
+            return []
         end = self.words[phrase.last].end
         starts = [phrase.last]
         for index in range(phrase.last - 1, phrase.first - 1, -1):

@@ -6,9 +6,10 @@ import regex
 from textblob.en import lexicon, parser
 
 from kpce_ray.data.phrases import Grammar, Phrase, Word
-from kpce_ray.text import WORD, sentences
+from kpce_ray.text import WORD, sentence_end, sentences
 
 _TOKEN = regex.compile(rf"{WORD.pattern}|\S", regex.V1)
+_ASIDE = regex.compile(r"\([^()]{0,300}\)")
 _KINDS = {
     **dict.fromkeys(["NN", "NNS", "FW", "VB", "VBP", "UH", "SYM"], "noun"),
     **dict.fromkeys(["NNP", "NNPS"], "name"),
@@ -22,20 +23,34 @@ _CONTENT = {"noun", "name", "adjective", "participle", "degree"}
 _COPULAS = {"is", "was", "are", "were", "remains", "denotes", "describes"}
 _ARTICLES = {"a", "an", "the", "any"}
 _PRONOUNS = {"it", "he", "she", "they"}
-_DENIALS = {"not", "never", "no", "neither", "nor", "hardly"}
+_DENIALS = set("not never no neither nor hardly rarely seldom wrongly mistakenly".split())
 _FUNCTION_WORDS = _COPULAS | _DENIALS | {"be", "been", "being", "has", "have", "had", "such", "including"}
 _FUNCTION_WORDS |= {"due", "other", "own", "same", "next", "near", "like", "located", "situated", "one"}
+_EITHER = {"both", "either"}
+_LINKS = {",", "and", "or"}
+_JOINS_MODIFIERS = _LINKS | {"but", "yet", "to"}
+_USED_AS = {"defined", "classified", "regarded", "used"}
+# Adjectives that follow their noun: "a shrub native to Peru". Any other there may be the head: "an ocean current".
+_POSTPOSED = set(
+    "native endemic indigenous similar responsible capable available common present able equivalent equal close "
+    "famous popular suitable essential typical unique rich useful important notable active best".split()
+)
 
 # Heads that say nothing alone. The concept of "a type of fish" follows the "of".
-_TRANSPARENT = {"type", "kind", "form", "sort", "variety", "class", "subtype", "example", "piece", "category"}
-_EMPTY = _TRANSPARENT | {"name", "part", "member", "one", "number", "use", "thing", "set", "range", "result"}
+_TRANSPARENT = set("type kind form sort variety class subtype subclass example piece category subcategory".split())
+_EMPTY = _TRANSPARENT | set("name part member one number use thing set range result home case pair".split())
 # Heads that are concepts and are followed by another: "a species of frog".
-_RANKS = {"species", "subspecies", "breed", "brand", "style", "genre"}
-# Modifiers that rank or praise, and so do not make a narrower concept.
+_RANKS = set("species subspecies genus family order breed brand style genre subgenre".split())
+# Heads that make a narrower concept with their "of": "a unit of energy".
+_RELATIONAL = set(
+    "unit branch field subfield state body figure mode method system process group collection set series sequence "
+    "range line pair layer bird work school".split()
+)
+# Modifiers that rank, count or praise, and so do not make a narrower concept.
 _OPINIONS = set(
     "first second third fourth fifth sixth seventh eighth ninth tenth last only main major popular common "
-    "famous well-known notable important significant leading prominent former current particular specific "
-    "certain typical general various upcoming debut".split()
+    "famous well-known notable important significant leading prominent current particular specific "
+    "certain typical various many several numerous upcoming debut".split()
 )
 
 
@@ -73,13 +88,15 @@ class English(Grammar):
         words = [Word(match[0], match.start(), match.end(), kind) for match, kind in zip(matches, kinds, strict=True)]
         super().__init__(text, subject, words)
         self._names = {word.casefold() for word in WORD.findall(subject)} - _ARTICLES
+        self._asides = {index for aside in _ASIDE.finditer(text) for index in self.between(*aside.span())}
+        self._first_end = sentence_end(text, 0)
 
     def definitions(self) -> Iterator[Phrase]:
         for number, (start, end) in enumerate(sentences(self.text)):
             indices = self.between(start, end)
             if indices and self._lower(indices[0]) == "as" and self._lower(indices[0] + 1) in ("a", "an"):
                 yield from self._role(indices[0] + 2)
-            copula = next((i for i in indices if self._is_copula(i)), None)
+            copula = next((i for i in indices if i not in self._asides and self._is_copula(i)), None)
             if copula is not None and (number == 0 or self._names_entity(indices[0], copula)):
                 yield from self._complement(copula)
 
@@ -89,26 +106,41 @@ class English(Grammar):
 
     def is_predicated(self, index: int) -> bool:
         first = self._phrase_start(index)
-        return self._lower(first - 1) in ("a", "an") and self._lower(first - 2) in {
-            *_COPULAS,
-            "as",
-            ",",
-            "and",
-        }
+        before, article = self._lower(first - 2), self._lower(first - 1)
+        if first == (self._lower(0) in _ARTICLES):  # A gloss opens with its concept, and an abstract with its name.
+            return self._lower(index) not in self._names
+        if before in (",", "and"):
+            return article in ("a", "an") and self.words[index].end <= self._first_end
+        return article in ("a", "an") and before in {*_COPULAS, "as"} and self._lower(first - 3) != "such"
 
     def is_empty(self, index: int) -> bool:
-        return self._lower(index).removesuffix("s") in _EMPTY
+        return self._lower(index) in _EMPTY or self._lower(index).removesuffix("s") in _EMPTY
 
     def narrower_starts(self, phrase: Phrase) -> list[int]:
         starts = [phrase.last]
+        if self.is_empty(phrase.last):  # "A mountain range" is a concept, and "a wide range of" is not.
+            if self.kind(phrase.last - 1) != "noun" and self._lower(phrase.last + 1) in ("of", "for"):
+                return []
+            starts = []
         for index in range(phrase.last - 1, phrase.first - 1, -1):
-            if self.kind(index) == "degree" or self._lower(index) in _OPINIONS:
+            if self.kind(index) not in _CONTENT - {"degree"} or self._lower(index) in _OPINIONS or self._owns(index):
                 break
             inside_name = index > phrase.first and self._capital(index) and self._capital(index - 1)
             after_adverb = index > phrase.first and self._lower(index - 1).endswith("ly")
             if not inside_name and not after_adverb:
                 starts.append(index)
         return starts
+
+    def completed(self, phrase: Phrase) -> Phrase | None:
+        head = self._lower(phrase.last)
+        if self._lower(phrase.last + 1) == "of" and head in _TRANSPARENT | _RANKS | _RELATIONAL:
+            rest = self._noun_phrase(phrase.last + 2)
+            if rest and self.kind(rest.first) != "degree" and self.word(rest.last + 1) not in ("of", "/"):
+                return Phrase(phrase.last, rest.last, rest.sure and self._lower(rest.last + 1) not in ("and", "or"))
+        return None
+
+    def _owns(self, index: int) -> bool:
+        return self.word(index).endswith(("'s", "’s"))
 
     def _lower(self, index: int) -> str:
         return self.word(index).lower()
@@ -133,47 +165,48 @@ class English(Grammar):
             yield phrase
 
     def _complement(self, copula: int) -> Iterator[Phrase]:
-        """The patterns "X is a Y", "X is one of the Y" and "X refers to Y"."""
+        """The patterns "X is a Y", "X is one of the Y", "X is used as a Y" and "X refers to Y"."""
         index = copula + (2 if self._lower(copula).startswith("refer") else 1)
-        while self.kind(index) == "degree" and not self.word(index)[0].isdigit():
+        while (self.kind(index) == "degree" and not self.word(index)[0].isdigit()) or self._lower(index) in _EITHER:
             index += 1
+        if self._lower(index) in _USED_AS and self._lower(index + 1) == "as":
+            index += 2
         if self._lower(index) in ("one", "any") and self._lower(index + 1) == "of":
             yield from self._phrases(index + 2)
         elif self._lower(index) in _ARTICLES:
             yield from self._phrases(index)
-        elif self._lower(copula) not in ("is", "was") and self.kind(index) in ("noun", "adjective", "name"):
-            phrase = self._noun_phrase(index)
-            if phrase and self.word(phrase.last).endswith("s"):
-                yield phrase
+        elif self.kind(index) in ("noun", "adjective", "name") and (phrase := self._noun_phrase(index)):
+            # With no article, only a plural is surely no adjective or verb that the tagger mistook.
+            yield phrase._replace(sure=phrase.sure and self.word(phrase.last).endswith("s"))
 
     def _phrases(self, index: int) -> Iterator[Phrase]:
-        """A noun phrase, and those that "and", a comma or "type of" tie to it."""
+        """A noun phrase, and those that "and", a comma, "type of" or "used as" tie to it."""
         listed = False
         while True:
-            has_article = self._lower(index) in _ARTICLES
-            phrase = self._noun_phrase(index + has_article)
-            if phrase is None or self.word(phrase.last).endswith(("'s", "’s")):
+            phrase = self._noun_phrase(index + (self._lower(index) in _ARTICLES))
+            if phrase is None or self._owns(phrase.last):
                 return
-            head, link = self._lower(phrase.last), self._lower(phrase.last + 1)
-            is_adjective = self.kind(phrase.last) in ("adjective", "name", "participle")
-            if not (is_adjective and link in (",", "and", "or")):
+            head, link, then = (self._lower(phrase.last + step) for step in range(3))
+            is_modifier = self.kind(phrase.last) in ("adjective", "name", "participle") and link in _JOINS_MODIFIERS
+            if not is_modifier:
                 # After a comma, a bare phrase that ends no list is as often a new clause.
-                sure = phrase.sure and not (listed and link not in (",", "and", "or", ".", ""))
-                if not self.is_empty(phrase.last):
-                    yield phrase._replace(sure=sure)
+                yield phrase._replace(sure=phrase.sure and not (listed and link not in {*_LINKS, ".", ""}))
                 listed = link == ","
             index = phrase.last + 2
-            if link == "," and self._lower(index) in ("and", "or"):
+            restates = (link in _USED_AS and then == "as") or (link in ("which", "that") and then in ("is", "was"))
+            if link == "," and then in ("and", "or"):
                 index, listed = index + 1, False
+            elif restates and self._lower(index + 1) in ("a", "an"):
+                index += 1
             elif link == "of" and (head in _RANKS or head.removesuffix("s") in _TRANSPARENT):
-                if self._lower(index) == "the":
+                if then == "the":
                     return
-            elif link not in (",", "and", "or"):
+            elif not (link in _LINKS or is_modifier or (head in ("name", "term") and link in ("of", "for"))):
                 return
             # "is a drug and works by ..." goes on with a verb, not with another phrase.
             is_verb = self.kind(index) in ("participle", "degree", "verb")
             is_verb |= self.word(index).endswith("s") and not head.endswith("s") and self.ends_phrase(index)
-            if is_verb and link != "of" and not is_adjective:
+            if is_verb and link in _LINKS and not is_modifier:
                 return
 
     def _noun_phrase(self, first: int) -> Phrase | None:
@@ -187,11 +220,13 @@ class English(Grammar):
                 # "antibody targeting CD20" ends here; "image processing software" does not.
                 if kind == "participle" and self.kind(index + 1) in ("noun", "adjective"):
                     return Phrase(first, self._run_end(index), sure=False)
-                if kind == "adjective" and self.word(index + 1) in (".", ",", "and"):
-                    return Phrase(first, index, sure=False)  # Likely a noun, as in "a stage musical".
-                if kind in ("participle", "degree") or self.kind(index + 1) not in ("noun", "adjective"):
+                if kind in ("participle", "degree") or self._lower(index) in _POSTPOSED:
                     break
-            last, after_noun = index, kind == "noun"
+                if self.kind(index + 1) not in ("noun", "adjective"):
+                    if kind == "name":
+                        break
+                    return Phrase(first, index, sure=False)
+            last, after_noun = index, kind == "noun" and not self._owns(index)
             index += 1
         while last is not None and last > first and self.kind(last) in ("participle", "degree"):
             if self.word(last).endswith("ing") and self.kind(last - 1) == "adjective":
@@ -199,7 +234,11 @@ class English(Grammar):
             last -= 1
         if last is None or self.kind(last) == "degree":
             return None
-        return Phrase(first, last, sure=self.kind(last) == "noun")
+        following = self._lower(last + 1)
+        # Nothing but a noun can close a phrase that "a" opens, whatever the tagger says: "a liquid that ...".
+        closes = self._lower(first - 1) in ("a", "an") and self.kind(last) == "adjective"
+        closes &= following not in _JOINS_MODIFIERS and (following == "." or self.kind(last + 1) != "punctuation")
+        return Phrase(first, last, sure=following != "/" and (self.kind(last) == "noun" or closes))
 
     def _run_end(self, index: int) -> int:
         while self.kind(index + 1) in ("noun", "adjective"):

@@ -55,8 +55,9 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
     grammar = parse(text, subject(entity.name, text))
     definitions = list(grammar.definitions())
-    stated = [phrase for phrase in definitions if phrase.sure] if settings.patterns else []
-    unsure = [grammar.span(phrase.first, phrase.last) for phrase in definitions if not phrase.sure]
+    stated = [phrase for phrase in definitions if settings.patterns and phrase.sure and _nested(grammar, phrase)]
+    doubtful = [phrase for phrase in [*definitions, *map(grammar.completed, definitions)] if phrase and not phrase.sure]
+    unsure = [grammar.span(phrase.first, phrase.last) for phrase in doubtful]
     counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
 
     spans, weak = _pattern_labels(grammar, stated)
@@ -75,7 +76,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     if settings.per_entity == "one" and spans:
         spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
-    heads = [grammar.word(phrase.last).lower() for phrase in stated]
+    heads = [grammar.word(phrase.last).lower() for phrase in stated if not grammar.is_empty(phrase.last)]
     concepts = list(entity.concepts)
     return Labelled(
         entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
@@ -96,12 +97,14 @@ def _pattern_labels(grammar: Grammar, stated: list[Phrase]) -> tuple[set[Span], 
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
-    """A phrase's head, the head with one and two modifiers, and the whole phrase unless it is long."""
-    if grammar.is_empty(phrase.last):
-        return []
+    """A phrase's head, the head with its nearest modifiers or its complement, and the whole unless it is long."""
     starts = grammar.narrower_starts(phrase)
     whole = [start for start in starts[-1:] if phrase.last - start < _MAX_PATTERN_WORDS]
-    return [grammar.span(start, phrase.last) for start in {*starts[:3], *whole}]
+    spans = [grammar.span(start, phrase.last) for start in {*starts[: grammar.nesting], *whole}]
+    longer = grammar.completed(phrase)
+    if longer and longer.sure and longer.last - longer.first <= _MAX_PATTERN_WORDS:
+        spans.append(grammar.span(longer.first, longer.last))
+    return spans
 
 
 def _occurrences(grammar: Grammar, concepts: tuple[str, ...]) -> dict[str, list[Phrase]]:

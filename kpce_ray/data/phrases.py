@@ -25,6 +25,9 @@ class Phrase(NamedTuple):
 class Grammar:
     """One abstract as words. Used as it is for languages that have no patterns."""
 
+    nesting = 3
+    """How many of a phrase's shortest concepts are labelled, besides the whole of it."""
+
     def __init__(self, text: str, subject: str, words: list[Word]) -> None:
         self.text, self.subject, self.words = text, subject, words
         self._starts = [word.start for word in words]
@@ -52,6 +55,10 @@ class Grammar:
     def narrower_starts(self, phrase: Phrase) -> list[int]:
         """The words at which a concept with this phrase's head can start, from the head leftwards."""
         return [phrase.first]
+
+    def completed(self, phrase: Phrase) -> Phrase | None:
+        """A head with the complement that it calls for, as in "unit of energy"."""
+        return None
 
     def word(self, index: int) -> str:
         return self.words[index].text if 0 <= index < len(self.words) else ""

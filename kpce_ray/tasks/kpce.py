@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpce_ray.data.augment import head_words, variations
+from kpce_ray.data.augment import Stock, variations
 from kpce_ray.data.labels import Labelled
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.torch_runtime import predict_topics
@@ -114,12 +114,12 @@ def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassi
 def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
     """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
     framer, card = plan.framer, plan.card
-    heads = head_words(item.entity for item in items)
+    stock = Stock.of([item.entity for item in items] if augment else [])
     return [
         example
         for item, topic in zip(items, topics, strict=True)
         if item.entity.spans
-        for entity in (variations(item.entity, heads, plan.settings.train.seed) if augment else [item.entity])
+        for entity in (variations(item.entity, stock, plan.settings.train.seed) if augment else [item.entity])
         for example in span_examples(framer, entity, topic, card.max_span_tokens)
         if example.spans or card.head == "conditional"
     ]
