@@ -140,12 +140,18 @@ class CompleteSettings(Section):
     threshold: Threshold | None = None
     candidate_floor: Rate = DEFAULT_FLOOR
     max_chars: Count = DEFAULT_MAX_CHARS
+    max_topics: Count = 1
     device: Device = "auto"
     workers: Count | None = None
     workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
     batch_tokens: Count = 32_768
     gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
     via: Literal["actors", "serve"] = "actors"
+
+
+class EvaluateSettings(Section):
+    max_entities: Count = 2000
+    transfer_examples: Count = 300
 
 
 class CorpusSettings(Section):
@@ -222,6 +228,7 @@ class Settings(Section):
     extractor: ExtractorSettings = ExtractorSettings()
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
     corpus: CorpusSettings = CorpusSettings()
     taxonomy: TaxonomySettings = TaxonomySettings()
     pretrain: PretrainSettings = PretrainSettings()

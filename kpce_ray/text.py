@@ -75,3 +75,8 @@ def is_unicode(text: str) -> bool:
     except UnicodeEncodeError:
         return False
     return True
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that users' text cannot drive a terminal or break a drawing."""
+    return regex.sub(r"[\p{Cc}\p{Bidi_Control}\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)

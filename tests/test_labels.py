@@ -1,10 +1,13 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.data.augment import variations
+from kpce_ray.data.augment import Stock, variations
 from kpce_ray.data.labels import hearst_concepts, label
+from kpce_ray.data.templates import contrast
 from kpce_ray.records import Entity
 from kpce_ray.text import concept_key, sentences
 
@@ -25,8 +28,14 @@ def phrases(entity):
         ("Ada was a writer, poet, and critic.", {"writer", "poet", "critic"}),
         ("Joni is a folk singer-songwriter.", {"folk singer-songwriter", "singer-songwriter"}),
         ("Cats is a stage musical.", set()),
-        ("Focaccia is a type of bread from Italy.", {"bread"}),
-        ("The kea is a species of parrot.", {"species", "parrot"}),
+        ("Focaccia is a type of bread from Italy.", {"bread", "type of bread"}),
+        ("The joule (the name is a tribute) is a unit of energy.", {"unit", "unit of energy"}),
+        ("The Urals are a mountain range.", {"mountain range"}),
+        ("Ink is a liquid that dries.", {"liquid"}),
+        ("The Kuroshio is an ocean current off Japan.", set()),
+        ("Talc is a mineral used as a lubricant.", {"mineral", "lubricant"}),
+        ("Ida is a member of the council.", set()),
+        ("The kea is a species of parrot.", {"species", "parrot", "species of parrot"}),
         ("Oslo is one of the largest cities in Norway.", {"cities"}),
         ("Drag refers to a force that slows things.", {"force"}),
         ("Ada lived long. As a poet, she wrote little.", {"poet"}),
@@ -59,9 +68,9 @@ def test_every_concept_is_used_or_counted():
         "concepts_only_as_modifier": 1,
         "concepts_too_vague": 1,
         "concepts_not_in_text": 1,
-        "pattern_phrases": 1,
+        "pattern_phrases": 2,
     }
-    assert phrases(entity) == {"tool company", "company"}
+    assert phrases(entity) == {"tool company", "company", "type of tool company"}
     assert [entity.text[start:end] for start, end in entity.weak] == ["brands"]
 
 
@@ -95,13 +104,40 @@ texts = st.lists(st.sampled_from([*words, " ", "\n", "İ", "ß", "𠮷", "e\u030
 def test_labels_stay_on_their_words_through_augmentation(text, seed):
     entity = labelled(text, "poet", "小说")
     assert all(0 <= start < end <= len(text) for start, end in [*entity.spans, *entity.unsure])
-    assert phrases(next(variations(entity, [], seed))) == phrases(entity)
+    assert phrases(next(variations(entity, Stock(), seed))) == phrases(entity)
     assert "".join(text[start:end] for start, end in sentences(text)) == text
 
 
 def test_augmentation_swaps_and_adds_heads_with_their_labels():
     entity = labelled("Ada was an English poet in London. She was also a fine cook.", "cook")
-    seen = {frozenset(phrases(next(variations(entity, ["calligrapher"], seed)))) for seed in range(200)}
+    seen = {frozenset(phrases(next(variations(entity, Stock(["calligrapher"]), seed)))) for seed in range(200)}
     same = {"English poet", "poet", "fine cook", "cook"}
     swapped = {"English calligrapher", "calligrapher", "fine cook", "cook"}
     assert seen == set(map(frozenset, [same, swapped, {*same, "calligrapher"}]))
+
+
+def test_a_gloss_is_labelled_like_a_definition():
+    entity = label(Entity("1", "gaboon", "a large African viper of forests", ("viper",)), LabelSettings())
+    assert phrases(entity) == {"viper", "African viper", "large African viper"}
+
+
+def test_no_label_starts_within_a_compound():
+    entities = [labelled(f"Far {n} is a science fiction novel.") for n in range(3)]
+    assert phrases(next(variations(entities[0], Stock(compounds=Stock.of(entities).compounds), 0))) == {
+        "science fiction novel",
+        "novel",
+    }
+
+
+@pytest.mark.parametrize(
+    ("texts", "own", "denial"),
+    [
+        (["Ada was an English poet in Kent.", "Ulm is an old town."], {"English poet", "poet"}, "is not an old town"),
+        (["《远山》是一部网络小说。", "云杉是一款手机。"], {"网络小说", "小说"}, "不是手机"),
+    ],
+)
+def test_templates_label_only_the_entitys_own_concept(texts, own, denial):
+    entities = [labelled(text) for text in texts]
+    made = [contrast(entities[0], Stock.of(entities).definitions, random.Random(seed)) for seed in range(300)]
+    assert {frozenset(phrases(entity)) for entity in made if entity} == {frozenset(own), frozenset()}
+    assert any(denial in entity.text for entity in made if entity)

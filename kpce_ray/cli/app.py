@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli import concept
+from kpce_ray.cli import concept, evaluation
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
 
@@ -27,6 +27,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(evaluation.app)
 app.add_typer(concept.app)
 
 Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder, local or s3://.")]
@@ -95,12 +96,11 @@ def extract(
 ) -> None:
     """Print one entity's topic and concepts as JSON, without Ray."""
     from kpce_ray.config import load_settings
-    from kpce_ray.inference.extractor import Extractor
     from kpce_ray.storage.files import locate
-    from kpce_ray.tasks.loading import local_model
+    from kpce_ray.tasks.loading import local_model, open_extractor
 
     settings = load_settings(config, overrides or ()).complete
-    extractor = Extractor(local_model(locate(model)), threshold=settings.threshold, max_chars=settings.max_chars)
+    extractor = open_extractor(local_model(locate(model)), settings)
     result = asdict(extractor.extract(text, name))
     del result["candidates"]
     print(json.dumps(result, ensure_ascii=False, indent=2))

@@ -1,10 +1,11 @@
 """What the commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
-import regex
 import typer
+
+from kpce_ray.text import printable
 
 Out = Annotated[str, typer.Option(help="The folder to write.")]
 Config = Annotated[str | None, typer.Option(help="A YAML file of settings.")]
@@ -17,6 +18,14 @@ def show(lines: Iterable[str], *, error: bool = False) -> None:
         typer.echo(printable(line), err=error)
 
 
-def printable(text: str) -> str:
-    """Show control characters as escapes, so that users' text cannot drive a terminal."""
-    return regex.sub(r"[\p{Cc}\p{Bidi_Control}]", lambda match: ascii(match[0])[1:-1], text)
+def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Never folded or cut to fit, so a figure always reads whole."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*header, box=None, padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    show([title])
+    Console(width=10_000).print(table, "")

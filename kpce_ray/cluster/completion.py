@@ -59,6 +59,8 @@ def complete(
         "max_chars": settings.complete.max_chars,
         "runtime": f"gpu-{settings.complete.gpu_precision}" if model.on_gpu else "cpu",
     }
+    if settings.complete.max_topics > 1:  # Stored fingerprints have no such key for one topic.
+        decisive["max_topics"] = settings.complete.max_topics
     output = Output(out, {"input": survey.fingerprint, "model": model.fingerprint, "settings": fingerprint(decisive)})
     if manifest := output.begin(overwrite):
         return manifest
@@ -74,7 +76,7 @@ def complete(
                 done += receipt.counts["entities"]
                 on_progress("Extracting", done, survey.entities)
     on_progress("Publishing", 0, 1)
-    manifest = output.publish(survey, receipts.values(), {"settings": decisive}, confirm)
+    manifest = output.publish(survey.entities, survey.rejects, receipts.values(), decisive, confirm)
     on_progress("Publishing", 1, 1)
     return manifest
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kpce_ray.data.dumps.chunks import find_inputs
+from kpce_ray.data.dumps.chunks import read_whole
 from kpce_ray.data.fields import Layout, as_text, filled
 from kpce_ray.data.spreadsheets import from_cell
 from kpce_ray.errors import KpceError
@@ -38,11 +38,7 @@ _LAYOUT = Layout({name: (name,) for name in _COLUMNS}, _COLUMNS[:2], _decision, 
 
 
 def read_decisions(file: Location, encoding: str) -> list[Decision]:
-    """A row that cannot be read is an error, since passing over it would undo a person's work."""
-    chunks = [chunk for source in find_inputs("decisions", [file], (), _LAYOUT, encoding) for chunk in source.chunks()]
-    if faults := [f"{it.source} line {it.line}: {it.reason}." for chunk in chunks for it in chunk.rejects]:
-        raise KpceError("\n".join(faults[:10]))
-    return [decision for chunk in chunks for decision in chunk.records if decision.verdict]
+    return [decision for decision in read_whole("decisions", [file], _LAYOUT, encoding) if decision.verdict]
 
 
 def _key(name: str) -> str:

@@ -218,9 +218,10 @@ class English(Grammar):
             kind = self.kind(index)
             if after_noun and kind != "noun":
                 # "antibody targeting CD20" ends here; "image processing software" does not.
-                if kind == "participle" and self.kind(index + 1) in ("noun", "adjective"):
+                is_participle = kind == "participle" or self.word(index).endswith("ed")
+                if is_participle and self.kind(index + 1) in ("noun", "adjective"):
                     return Phrase(first, self._run_end(index), sure=False)
-                if kind in ("participle", "degree") or self._lower(index) in _POSTPOSED:
+                if is_participle or kind == "degree" or self._lower(index) in _POSTPOSED:
                     break
                 if self.kind(index + 1) not in ("noun", "adjective"):
                     if kind == "name":

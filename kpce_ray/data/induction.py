@@ -12,7 +12,7 @@ from sklearn.preprocessing import minmax_scale, normalize
 
 from kpce_ray.config import TopicSettings
 from kpce_ray.data.labels import Labelled
-from kpce_ray.data.topics import Topic, Topics
+from kpce_ray.data.topics import Topic, Topics, one_topic
 from kpce_ray.text import WORD, concept_key, is_chinese
 
 _DELTA = 1.0  # The paper's δ, which it leaves unstated.
@@ -27,7 +27,7 @@ def induce_topics(entities: Sequence[Labelled], settings: TopicSettings, seed: i
     members = _typical_concepts(entities, settings.typical_concepts)
     concepts = list(members)
     if not concepts:
-        return Topics(topics=[Topic(name="entity", concepts=[])])
+        return one_topic()
     clusters = np.arange(len(concepts))
     scores: list[dict[str, float]] = []
     if len(concepts) > settings.min_topics:
@@ -61,7 +61,9 @@ def _typical_concepts(entities: Sequence[Labelled], count: int) -> dict[str, set
     return {spellings[key].most_common(1)[0][0]: members[key] for key in commonest if len(members[key]) > 1}
 
 
-def _terms(text: str) -> list[str]:
+def terms(text: str) -> list[str]:
+    """The telling words of an abstract's opening."""
+    text = text[:_OPENING_CHARS]
     words = rjieba.cut(text) if is_chinese(text) else WORD.findall(text.lower())
     return [word for word in words if len(word) > 1 and word.isalpha() and word not in ENGLISH_STOP_WORDS]
 
@@ -69,7 +71,7 @@ def _terms(text: str) -> list[str]:
 def _word_similarity(entities: Sequence[Labelled], members: Sequence[set[int]]) -> np.ndarray:
     """The cosine between the mean word vectors of each pair of concepts' abstracts."""
     # The constant term keeps the vocabulary from being empty when no abstract has a usable word.
-    documents = [[*_terms(entity.text[:_OPENING_CHARS]), ""] for entity in entities]
+    documents = [[*terms(entity.text), ""] for entity in entities]
     vectors = TfidfVectorizer(analyzer=list, binary=True, min_df=2, max_features=20_000).fit_transform(documents)
     centres = normalize(np.vstack([np.asarray(vectors[sorted(rows)].mean(axis=0)) for rows in members]))
     return centres @ centres.T

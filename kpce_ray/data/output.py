@@ -10,8 +10,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, get_args
 
-from kpce_ray.data.shards import Shard, Survey
-from kpce_ray.data.tables import SCHEMAS, Receipt, count_rows, write_shard, write_table
+from kpce_ray.data.tables import SCHEMAS, Receipt, Tables, count_rows, write_shard, write_table
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Concept, Result, Status
 from kpce_ray.storage.files import (
@@ -56,6 +55,10 @@ def holds_output(out: Location) -> bool:
     return bool(read_manifest(out) or files or (out / _JOB).is_file())
 
 
+def shard_of(file: str) -> str:
+    return file.split("-", 2)[2].removesuffix(".parquet")
+
+
 def _table_files(folder: Location) -> set[str]:
     return {f"{table}/{name}" for table in SCHEMAS for name in list_files(folder / table)}
 
@@ -98,9 +101,9 @@ class Output:
         receipts = in_parallel(lambda shard: Receipt(**read_json(self._note("done", shard))), done)
         return {shard: found for shard, found in zip(done, receipts, strict=True) if found.files.keys() <= present}
 
-    def save(self, shard: Shard, results: Sequence[Result]) -> Receipt:
-        receipt = write_shard(self._stage, f"{self._job}-{shard.name}", shard, results)
-        write_json(self._note("done", shard.name), asdict(receipt))
+    def save(self, shard: str, tables: Tables) -> Receipt:
+        receipt = write_shard(self._stage, f"{self._job}-{shard}", tables)
+        write_json(self._note("done", shard), asdict(receipt))
         return receipt
 
     def save_draft(self, shard: str, results: Sequence[Result]) -> None:
@@ -115,7 +118,7 @@ class Output:
         ]
 
     def publish(
-        self, survey: Survey, receipts: Iterable[Receipt], details: dict[str, Any], confirm: Confirm
+        self, entities: int, rejects: int, receipts: Iterable[Receipt], settings: dict[str, Any], confirm: Confirm
     ) -> dict[str, Any]:
         """Check that every record is accounted for, write the manifest, and only then remove an older output."""
         files: dict[str, int] = {}
@@ -124,7 +127,7 @@ class Output:
             files |= receipt.files
             counts.update(receipt.counts)
         stored = self._stored_rows(files.keys())
-        for table, rows in {"entities": survey.entities, "rejects": survey.rejects, "edges": counts["edges"]}.items():
+        for table, rows in {"entities": entities, "rejects": rejects, "edges": counts["edges"]}.items():
             if stored[table] != rows:
                 raise KpceError(f"{self.folder} should hold {rows:,} {table}, but {stored[table]:,} were written.")
             if not rows:  # An empty table still has a schema.
@@ -135,8 +138,8 @@ class Output:
         manifest = {
             "format_version": FORMAT_VERSION,
             "fingerprints": self.fingerprints,
-            **details,
-            "counts": {"records": survey.entities + survey.rejects, **counts},
+            "settings": settings,
+            "counts": {"records": entities + rejects, **counts},
             "files": dict(sorted(files.items())),
         }
         confirm()

@@ -53,13 +53,13 @@ def read_shards(number: int, source: Source, settings: InputSettings) -> Iterato
         yield shard
 
 
-def _id_hash(entity: Entity) -> int:
+def id_hash(entity: Entity) -> int:
     return int.from_bytes(hashlib.blake2b(entity.id.encode(), digest_size=8).digest())
 
 
 def sample_rank(entity: Entity) -> int:
     """An entity's place in the queue for training: a fixed shuffle, with those that have concepts first."""
-    return _id_hash(entity) >> 2 | _tier(entity) << 62
+    return id_hash(entity) >> 2 | _tier(entity) << 62
 
 
 def _tier(entity: Entity) -> int:
@@ -80,7 +80,7 @@ class ShardSummary:
 
     @classmethod
     def of(cls, shard: Shard) -> "ShardSummary":
-        hashes = np.array([_id_hash(entity) for entity in shard.entities], dtype=np.uint64)
+        hashes = np.array([id_hash(entity) for entity in shard.entities], dtype=np.uint64)
         tiers = np.array([_tier(entity) for entity in shard.entities], dtype=np.uint8)
         return cls(
             shard.name, shard.digest(), len(pickle.dumps(shard)), hashes, tiers, len(shard.rejects), shard.rejects[:1]
@@ -130,7 +130,7 @@ class Survey:
         for suspects in (set(repeats[start : start + 1000].tolist()) for start in range(0, len(repeats), 1000)):
             places: dict[str, str] = {}
             for record in (r for source in self.sources for r in read_records(source, self.settings)):
-                if isinstance(record, Entity) and _id_hash(record) in suspects:
+                if isinstance(record, Entity) and id_hash(record) in suspects:
                     place = f"{record.source} line {record.line}"
                     if record.id in places:
                         raise KpceError(

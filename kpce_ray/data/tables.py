@@ -4,7 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,6 +33,9 @@ SCHEMAS = {
     ),
     "rejects": pa.schema([*_ORIGIN, ("reason", pa.string()), ("record", pa.string())]),
 }
+
+Tables: TypeAlias = dict[str, list[dict[str, Any]]]
+"""A shard's rows, by table."""
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,17 @@ def count_rows(file: Location) -> int:
         return pq.read_metadata(stream).num_rows
 
 
-def write_shard(folder: Location, part: str, shard: Shard, results: Sequence[Result]) -> Receipt:
+def shard_tables(shard: Shard, results: Sequence[Result]) -> Tables:
     edges, entities = [], []
     for entity, result in zip(shard.entities, results, strict=True):
         known = {concept_key(concept) for concept in entity.concepts}
-        shared = {"entity_id": entity.id, "entity_name": entity.name, "topic": result.topic}
         candidates = {concept: _span(concept, known) for concept in result.candidates}
-        edges += [shared | candidates[concept] for concept in result.concepts]
         entities.append(
             {
-                **shared,
+                "entity_id": entity.id,
+                "entity_name": entity.name,
                 "status": result.status,
+                "topic": result.topic,
                 "candidates": list(candidates.values()),
                 "truncated": result.truncated,
                 "chars_read": result.chars_read,
@@ -86,9 +89,20 @@ def write_shard(folder: Location, part: str, shard: Shard, results: Sequence[Res
                 "line": entity.line,
             }
         )
-    tables = {"edges": edges, "entities": entities, "rejects": [asdict(reject) for reject in shard.rejects]}
-    counts = Counter[str](result.status for result in results)
-    counts.update({table: len(rows) for table, rows in tables.items()}, new_edges=sum(not e["known"] for e in edges))
+        edges += edges_of(entities[-1], [candidates[concept] for concept in result.concepts])
+    return {"edges": edges, "entities": entities, "rejects": [asdict(reject) for reject in shard.rejects]}
+
+
+def edges_of(entity: dict[str, Any], accepted: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows of `edges` for a row of `entities` and some of its candidates."""
+    shared = {column: entity[column] for column in ("entity_id", "entity_name", "topic")}
+    return [shared | candidate for candidate in accepted]
+
+
+def write_shard(folder: Location, part: str, tables: Tables) -> Receipt:
+    counts = Counter[str](entity["status"] for entity in tables["entities"])
+    counts.update({table: len(rows) for table, rows in tables.items()})
+    counts["new_edges"] = sum(not edge["known"] for edge in tables["edges"])
     return Receipt(
         {write_table(folder, table, part, rows): len(rows) for table, rows in tables.items() if rows},
         dict(counts),

@@ -121,7 +121,9 @@ def contrast(entity: Labelled, others: Sequence[Definition], generator: random.R
     parts = list(Formatter().parse(generator.choice(_CHINESE if own.chinese else _ENGLISH)))
     drawn = [generator.choice(others) for _ in parts]
     values = [
-        {"name": own.name, "own": own.phrase, "rest": own.rest, "who": other.name, "other": other.phrase}.get(field or "", "")
+        {"name": own.name, "own": own.phrase, "rest": own.rest, "who": other.name, "other": other.phrase}.get(
+            field or "", ""
+        )
         for (_, field, _, _), other in zip(parts, drawn, strict=True)
     ]
     text, spans = "", []

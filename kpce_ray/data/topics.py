@@ -38,10 +38,14 @@ class Topics(BaseModel):
         return None
 
     def _find(self, concept: str) -> int | None:
-        return next((self._index[key] for key in _generalisations(concept) if key in self._index), None)
+        return self._index.get(self.typical(concept) or "")
+
+    def typical(self, concept: str) -> str | None:
+        """The key of the narrowest concept in any topic that a concept is, or falls under."""
+        return next((key for key in generalisations(concept) if key in self._index), None)
 
 
-def _generalisations(concept: str) -> Iterable[str]:
+def generalisations(concept: str) -> Iterable[str]:
     """A concept's key, then the keys of ever broader concepts: "rock band", then "band"."""
     key = concept_key(concept)
     yield key
@@ -52,10 +56,16 @@ def _generalisations(concept: str) -> Iterable[str]:
         yield from (" ".join(words[start:]) for start in range(len(words)))
 
 
+def one_topic() -> Topics:
+    return Topics(topics=[Topic(name="entity", concepts=[])])
+
+
 def read_topics(source: str | Path) -> Topics:
     """Read the paper's 17 topics (`paper`), or a file in the form of `topics.json`."""
     file = files("kpce_ray.data") / "paper_topics.json" if source == "paper" else locate(source)
     try:
         return Topics.model_validate_json(file.read_bytes().decode("utf-8-sig"))
     except (OSError, UnicodeError, ValidationError) as error:
-        raise KpceError(f"topics.source must be graph, paper or a topics file, and {source} is not: {error}") from None
+        raise KpceError(
+            f"topics.source must be graph, paper, lda, none or a file, and {source} is not: {error}"
+        ) from None

@@ -1,7 +1,8 @@
 """From abstracts to concepts. Every caller goes through here, so none can disagree."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import partial, reduce
+from operator import add
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,13 @@ class Extractor:
         threshold: float | None = None,
         floor: float = DEFAULT_FLOOR,
         max_chars: int = DEFAULT_MAX_CHARS,
+        max_topics: int = 1,
     ) -> None:
         self._card = read_card(folder)
         self.topics = read_topic_names(folder, self._card)
         self.threshold = self._card.threshold if threshold is None else threshold
         self._runtime = runtime or OnnxRuntime(folder)
-        self._reader = Reader(folder, lambda rows: within_memory(self._runtime.topics, rows), max_chars)
+        self.reader = Reader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
         self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None) -> Result:
@@ -44,24 +46,27 @@ class Extractor:
 
     def extract_many(self, entities: Sequence[Entity]) -> list[Result]:
         """One result for each entity, in order."""
-        return self.finish(self._reader.read(entities))
+        return self.finish(self.reader.read(entities))
 
     def finish(self, readings: Sequence[Reading]) -> list[Result]:
         """The second half of extraction, for readings that may have been made in another process."""
         rows = [
-            self._reader.framer.row(reading.passage, window, reading.topic)
+            self.reader.framer.row(reading.passage, window, topic)
             for reading in readings
             if isinstance(reading, Prompted)
             for window in reading.passage.windows
+            for topic in reading.topics
         ]
         scores = iter(within_memory(self._runtime.scores, rows))
         return [self._result(reading, scores) if isinstance(reading, Prompted) else reading for reading in readings]
 
     def _result(self, reading: Prompted, scores: Iterator[np.ndarray]) -> Result:
-        name, passage, topic, truncated = reading
-        found = decode(passage, list(islice(scores, len(passage.windows))), self._floor, self._card)
+        name, passage, topics, truncated = reading
+        # The paper's equation 3: each topic's scores count by its probability.
+        tables = [reduce(add, (weight * next(scores) for weight in topics.values())) for _ in passage.windows]
+        found = decode(passage, tables, self._floor, self._card)
         own_name = concept_key(name or "")
         candidates = tuple(concept for concept in found if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
-        return Result(status, self.topics[topic], concepts, candidates, len(passage.text), truncated)
+        return Result(status, self.topics[next(iter(topics))], concepts, candidates, len(passage.text), truncated)

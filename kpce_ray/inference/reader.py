@@ -12,13 +12,17 @@ from kpce_ray.models.pieces import Pieces
 from kpce_ray.records import Entity, Result
 from kpce_ray.text import sentences, subject
 
+_LIKELY_MASS = 0.9
+
+Classify: TypeAlias = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+
 
 class Prompted(NamedTuple):
-    """An entity that is ready for the extractor."""
+    """An entity that is ready for the extractor. `topics` are the likeliest first, with weights that sum to 1."""
 
     name: str | None
     passage: Passage
-    topic: int
+    topics: dict[int, float]
     truncated: bool
 
 
@@ -26,10 +30,18 @@ Reading: TypeAlias = Prompted | Result
 """An entity with nothing to read has its result already."""
 
 
+def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
+    """The fewest topics, up to `most`, that hold nearly all of the probability."""
+    order = np.argsort(-logits, kind="stable")
+    odds = np.exp(logits[order] - logits[order[0]], dtype=np.float64)
+    odds = odds[: min(most, np.searchsorted(odds.cumsum(), _LIKELY_MASS * odds.sum()) + 1)]
+    return dict(zip(order.tolist(), (odds / odds.sum()).tolist(), strict=False))
+
+
 class Reader:
-    def __init__(self, folder: Path, topics: Callable[[Sequence[np.ndarray]], list[int]], max_chars: int) -> None:
+    def __init__(self, folder: Path, topics: Classify, max_chars: int, max_topics: int) -> None:
         self.framer = Framer(Pieces.read(folder / TOKENIZER), read_card(folder))
-        self._topics, self._max_chars = topics, max_chars
+        self._topics, self._max_chars, self._max_topics = topics, max_chars, max_topics
 
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
         """One reading for each entity, in order."""
@@ -43,10 +55,10 @@ class Reader:
                     passages[index] = passage
                 else:
                     readings[index] = Result("unreadable_text")
-        topics = self._topics([self.framer.topic_row(passage) for passage in passages.values()])
-        for (index, passage), topic in zip(passages.items(), topics, strict=True):
-            entity = entities[index]
-            readings[index] = Prompted(entity.name, passage, topic, passage.text != entity.abstract)
+        classified = self._topics([self.framer.topic_row(passage) for passage in passages.values()])
+        for (index, passage), logits in zip(passages.items(), classified, strict=True):
+            entity, topics = entities[index], likely_topics(logits, self._max_topics)
+            readings[index] = Prompted(entity.name, passage, topics, passage.text != entity.abstract)
         return readings
 
     def _readable_part(self, abstract: str) -> str:

@@ -15,7 +15,9 @@ from kpce_ray.models.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
 class Runtime(Protocol):
     """Runs the two networks. A row's result must not depend on the other rows. Too many raise `MemoryError`."""
 
-    def topics(self, rows: Sequence[np.ndarray]) -> list[int]: ...
+    def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each row, the topics' logits."""
+        ...
 
     def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
         """For each row, the span scores of its text tokens: [tokens, widths]."""
@@ -26,8 +28,8 @@ class OnnxTopics:
     def __init__(self, folder: Path) -> None:
         self._classifier = _session(folder / CLASSIFIER_GRAPH, 1)
 
-    def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
-        return [int(self._classifier.run(None, {"ids": ids[None]})[0].argmax()) for ids in rows]
+    def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._classifier.run(None, {"ids": ids[None]})[0][0] for ids in rows]
 
 
 class OnnxRuntime(OnnxTopics):

@@ -34,8 +34,8 @@ class TorchRuntime:
         self._device, self._batch_tokens = device, batch_tokens
 
     @_as_memory_error()
-    def topics(self, rows: Sequence[np.ndarray]) -> list[int]:
-        return predict_topics(self._classifier, rows, self._batch_tokens)
+    def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return topic_logits(self._classifier, rows, self._batch_tokens)
 
     @_as_memory_error()
     @torch.inference_mode()
@@ -53,13 +53,17 @@ class TorchRuntime:
         return [found[index] for index in range(len(rows))]
 
 
+def predict_topics(classifier: TopicClassifier, rows: Sequence[np.ndarray]) -> list[int]:
+    return [int(logits.argmax()) for logits in topic_logits(classifier, rows, 8192)]
+
+
 @torch.inference_mode()
-def predict_topics(classifier: TopicClassifier, rows: Sequence[np.ndarray], batch_tokens: int = 8192) -> list[int]:
+def topic_logits(classifier: TopicClassifier, rows: Sequence[np.ndarray], batch_tokens: int) -> list[np.ndarray]:
     device = next(classifier.parameters()).device
-    topics = np.zeros(len(rows), dtype=np.int64)
+    found: dict[int, np.ndarray] = {}
     for indices, length in token_batches([len(row) for row in rows], batch_tokens):
         batch, length = [rows[index] for index in indices], min(length, classifier.max_tokens)
         ids, attention = pad(batch, length), attention_mask(batch, length)
         logits = classifier(torch.from_numpy(ids).to(device), torch.from_numpy(attention).to(device))
-        topics[indices] = logits.argmax(-1).cpu().numpy()
-    return topics.tolist()
+        found.update(zip(indices, logits.cpu().numpy(), strict=True))
+    return [found[index] for index in range(len(rows))]

@@ -4,6 +4,7 @@ Shapes: B rows, T tokens, W span widths. Entry `[b, j, w]` is the span from toke
 """
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -119,10 +120,12 @@ class SpanExtractor(nn.Module):
 
     def forward(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Start and end logits."""
-        segments = {"token_type_ids": roles.clamp(max=1)} if self._has_segments else {}
-        hidden = self.encoder(input_ids=ids, attention_mask=attention, **segments).last_hidden_state
-        start, end = self.head(hidden, roles)
+        start, end = self.head(self.encode(ids, roles, attention_mask=attention).last_hidden_state, roles)
         return start.float(), end.float()
+
+    def encode(self, ids: Tensor, roles: Tensor, **options: Any) -> Any:
+        segments = {"token_type_ids": roles.clamp(max=1)} if self._has_segments else {}
+        return self.encoder(input_ids=ids, **segments, **options)
 
     def scores(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> Tensor:
         """Span scores, [B, T, W]."""

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from kpce_ray.data.output import Output
 from kpce_ray.data.shards import Shard
-from kpce_ray.data.tables import Receipt
+from kpce_ray.data.tables import Receipt, shard_tables
 from kpce_ray.inference.batching import entity_batches
 from kpce_ray.records import Entity, Result
 
@@ -24,4 +24,4 @@ def complete_shard(
         if time.monotonic() - saved_at >= save_seconds and len(results) < len(shard.entities):
             output.save_draft(shard.name, results)
             saved_at = time.monotonic()
-    return output.save(shard, results)
+    return output.save(shard.name, shard_tables(shard, results))

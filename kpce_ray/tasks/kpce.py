@@ -38,7 +38,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
     counts: Counter[str] = Counter(dict.fromkeys(["training", "validation", "unlabelled", "unreadable"], 0))
     training: list[_Item] = []
     validation: list[_Item] = []
-    for entity in entities:
+    for entity, topic in zip(entities, plan.topics_of(entities), strict=True):
         passage = framer.passage(entity.text, entity.subject)
         counts.update(entity.counts)
         if not framer.pieces.can_read(entity.text, passage.ids):
@@ -46,9 +46,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
             continue
         held_out = is_validation(entity, settings)
         counts["unlabelled" if not entity.spans else "validation" if held_out else "training"] += 1
-        (validation if held_out else training).append(
-            _Item(entity, framer.topic_row(passage), plan.topics.of(entity.concepts, entity.heads))
-        )
+        (validation if held_out else training).append(_Item(entity, framer.topic_row(passage), topic))
 
     classifier, prompts = _topics(plan, training, fitter)
     predicted = predict_topics(classifier, [item.ids for item in validation])

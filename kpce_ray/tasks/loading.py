@@ -41,7 +41,7 @@ class PinnedModel:
 
     def reader(self) -> Reader:
         folder = self._checked()
-        return Reader(folder, OnnxTopics(folder).topics, self.settings.max_chars)
+        return Reader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
 
     def extractor(self) -> Extractor:
         folder, settings = self._checked(), self.settings
@@ -52,9 +52,7 @@ class PinnedModel:
             runtime = TorchRuntime(folder, "cuda", settings.gpu_precision, settings.batch_tokens)
         else:
             runtime = OnnxRuntime(folder, threads=1)
-        return Extractor(
-            folder, runtime, threshold=self.threshold, floor=settings.candidate_floor, max_chars=settings.max_chars
-        )
+        return open_extractor(folder, settings, runtime)
 
     def _checked(self) -> Path:
         if isinstance(self.folder, Path) and not self.folder.exists():
@@ -63,6 +61,17 @@ class PinnedModel:
         if fingerprint_files(model_files(folder)) != self.fingerprint:
             raise KpceError(f"The model in {self.folder} was replaced while it was in use.")
         return folder
+
+
+def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | None = None) -> Extractor:
+    return Extractor(
+        folder,
+        runtime,
+        threshold=settings.threshold,
+        floor=settings.candidate_floor,
+        max_chars=settings.max_chars,
+        max_topics=settings.max_topics,
+    )
 
 
 def encoder_folder(name: str) -> Location | None:

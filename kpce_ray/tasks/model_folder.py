@@ -12,7 +12,7 @@ from kpce_ray.tasks.loading import encoder_folder, local_model
 def training_fingerprints(settings: Settings, init: Location | None) -> dict[str, str]:
     """What a trained model depends on, besides its input."""
     used = settings.of_training()
-    if settings.topics.source != "graph":
+    if settings.topics.source not in ("graph", "lda", "none"):
         used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
     initial = fingerprint_files(model_files(local_model(init))) if init else "none"
     encoder = {} if init else pretraining_fingerprint(settings.extractor.encoder)

@@ -10,8 +10,9 @@ from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
 from kpce_ray.data.induction import induce_topics
+from kpce_ray.data.keywords import KeywordTopics
 from kpce_ray.data.labels import Labelled
-from kpce_ray.data.topics import Topics, read_topics
+from kpce_ray.data.topics import Topics, one_topic, read_topics
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.batching import BUCKET
 from kpce_ray.inference.windows import MAX_FRAME_TOKENS, Framer
@@ -35,10 +36,17 @@ class Plan:
     topics: Topics
     origin: BaseEncoder | Location
     tokenizer: str
+    keywords: KeywordTopics | None = None
 
     @property
     def fingerprint(self) -> str:
         return fingerprint([asdict(self.card), [topic.model_dump() for topic in self.topics.topics]])
+
+    def topics_of(self, entities: Sequence[Labelled]) -> Sequence[int | None]:
+        """What the classifier is taught."""
+        if self.keywords:
+            return self.keywords.of([entity.text for entity in entities])
+        return [self.topics.of(entity.concepts, entity.heads) for entity in entities]
 
     @cached_property
     def start(self) -> encoders.Encoder | Path:
@@ -69,11 +77,7 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
     if extractor.window_tokens > room:
         raise KpceError(f"Invalid setting extractor.window_tokens: {encoder.name} has room for {room}.")
 
-    if settings.topics.source == "graph":
-        training = [entity for entity in sample if not is_validation(entity, settings)]
-        topics = induce_topics(training, settings.topics, settings.train.seed)
-    else:
-        topics = read_topics(settings.topics.source)
+    topics, keywords = _topics([entity for entity in sample if not is_validation(entity, settings)], settings)
     vocabulary = min(pieces.tokenizer.get_vocab_size(), _MAX_CLASSIFIER_VOCABULARY)
     card = Card(
         encoder=encoder.name,
@@ -82,12 +86,22 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
         later_weight=extractor.later_weight,
-        prompts=[topic.name for topic in topics.topics],
+        prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
         classifier=ClassifierShape(
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return Plan(settings, card, topics, base, pieces.tokenizer.to_str())
+    return Plan(settings, card, topics, base, pieces.tokenizer.to_str(), keywords)
+
+
+def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:
+    source, seed = settings.topics.source, settings.train.seed
+    if source == "lda":
+        keywords = KeywordTopics([entity.text for entity in training], seed)
+        return keywords.topics, keywords
+    if source == "graph":
+        return induce_topics(training, settings.topics, seed), None
+    return one_topic() if source == "none" else read_topics(source), None
 
 
 def draw(entity: Labelled, purpose: str, seed: int) -> float:

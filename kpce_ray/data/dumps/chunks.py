@@ -117,3 +117,11 @@ def find_inputs(
 ) -> list[Input]:
     sources = dict.fromkeys(source for path in paths for source in list_sources(path))
     return [Input(role, number, source, forms, layout, encoding) for number, source in enumerate(sources)]
+
+
+def read_whole(role: str, paths: Iterable[Location], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
+    """Tables in which a row that cannot be read is an error, since passing over it would undo a person's work."""
+    for chunk in (chunk for source in find_inputs(role, paths, (), layout, encoding) for chunk in source.chunks()):
+        if chunk.rejects:
+            raise KpceError("\n".join(f"{it.source} line {it.line}: {it.reason}." for it in chunk.rejects[:10]))
+        yield from chunk.records

@@ -1,0 +1,53 @@
+"""Concept bias (section 3.2): how often entities of one concept are mistakenly given another."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from kpce_ray.data.topics import Topics
+from kpce_ray.evaluation.judges import Judge
+from kpce_ray.evaluation.runs import Found, Run
+from kpce_ray.text import concept_key
+
+
+def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:
+    """The rate from A to B is the share of A's entities that were wrongly given B or a narrower concept.
+
+    A is a typical concept. Reviews say what is wrong, and then only reviewed entities count. Without any, B is
+    taken for wrong if it is typical, in none of the entity's topics, and shares no entity with A.
+    """
+    names = {concept_key(concept): concept for topic in topics.topics for concept in topic.concepts}
+    reviewed = {entity for entity, _ in judge.reviews}
+    own = {
+        place: keys
+        for place, entity in enumerate(judge.entities)
+        if (not reviewed or entity.id in reviewed) and (keys := {*filter(None, map(topics.typical, entity.concepts))})
+    }
+    together = {(a, b) for keys in own.values() for a in keys for b in keys}
+
+    def mistaken(edge: Found) -> str | None:
+        typical, keys = topics.typical(edge.concept), own[edge.entity]
+        if reviewed:
+            if judge.verdict(edge) is not False or typical in keys:
+                return None
+            key = typical or edge.key
+            names.setdefault(key, edge.concept)
+            return key
+        if not typical or any((key, typical) in together or topics.of([key]) == topics.of([typical]) for key in keys):
+            return None
+        return typical
+
+    errors = defaultdict(set)
+    for edge in run.edges:
+        if edge.entity in own and (other := mistaken(edge)):
+            errors[edge.entity].add(other)
+    sizes = Counter(key for keys in own.values() for key in keys)
+    pairs = Counter((key, other) for place, others in errors.items() for key in own[place] for other in others)
+    return {
+        "name": run.name,
+        "entities": len(own),
+        "biased": len(errors),
+        "pairs": [
+            {"from": names[a], "to": names[b], "topic": topics.of([a]), "entities": n, "rate": n / sizes[a]}
+            for (a, b), n in sorted(pairs.items(), key=lambda pair: (-pair[1], pair[0]))
+        ],
+    }

@@ -1,0 +1,43 @@
+"""Who says whether an edge is right: reviewers or, as an estimate, the graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kpce_ray.config import LabelSettings
+from kpce_ray.data.labels import label
+from kpce_ray.data.reviews import Reviews
+from kpce_ray.data.topics import generalisations
+from kpce_ray.evaluation.runs import Found
+from kpce_ray.records import Entity
+from kpce_ray.text import concept_key
+
+
+@dataclass(frozen=True)
+class Judge:
+    """With no reviews, the graph judges."""
+
+    entities: Sequence[Entity]
+    reviews: Reviews
+
+    @cached_property
+    def stated(self) -> list[set[str]]:
+        """The keys of each entity's known concepts that its abstract states."""
+        labelled = (label(entity, LabelSettings(patterns=False)) for entity in self.entities)
+        return [{concept_key(it.text[a:b]) for a, b in it.spans} for it in labelled]
+
+    def verdict(self, found: Found) -> bool | None:
+        """None is no verdict. The graph accepts a concept that has the head of a known one.
+
+        It rejects others only where the abstract states a known concept, and even so it rejects many that are right.
+        """
+        entity = self.entities[found.entity]
+        if found.known:
+            return True
+        if self.reviews:
+            review = self.reviews.get((entity.id, found.key))
+            return review.right if review else None
+        if not self.stated[found.entity]:
+            return None
+        broader = {key for concept in entity.concepts for key in generalisations(concept)}
+        return not broader.isdisjoint(generalisations(found.concept))

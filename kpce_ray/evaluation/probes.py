@@ -1,0 +1,98 @@
+"""Looks into a model: its topic classifier, and what its prompt does."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from kpce_ray.data.topics import read_topics
+from kpce_ray.inference.extractor import Extractor
+from kpce_ray.inference.reader import Prompted, Reader, likely_topics
+from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics
+from kpce_ray.inference.windows import Framer
+from kpce_ray.models.card import TOKENIZER, TOPICS, read_card
+from kpce_ray.models.networks import read_extractor
+from kpce_ray.models.pieces import Pieces
+from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
+
+# The paper's two cases, in model-written sentences. Each names a concept that only keeps the entity's company.
+CASES = {
+    "en": [
+        ("Louisa May Alcott", "Louisa May Alcott was an American writer, remembered for the novel Little Women."),
+        ("Korean alphabet", "The Korean alphabet is a writing system in which the Korean language is set down."),
+    ],
+    "zh": [
+        ("奥尔科特", "奥尔科特是一位美国作家，以小说《小妇人》闻名。"),
+        ("谚文", "谚文是一种文字，用来书写朝鲜半岛的语言。"),
+    ],
+}
+
+
+class WrongTopics(OnnxRuntime):
+    """Prompts with the topic that the classifier finds least likely."""
+
+    def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [-logits for logits in super().topics(rows)]
+
+
+def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
+    """The classifier against the graph, and the scores of each number of topics (figure 5).
+
+    `confusion[i][j]` counts the entities of topic i that were given j. `unsure` is the share with several likely ones.
+    """
+    topics = read_topics(model / TOPICS)
+    reader = Reader(model, OnnxTopics(model).topics, DEFAULT_MAX_CHARS, max_topics=2)
+    confusion, unsure = np.zeros((len(topics.topics),) * 2, dtype=int), 0
+    for entity in entities:
+        [reading], truth = reader.read([entity]), topics.of(entity.concepts)
+        if isinstance(reading, Prompted):
+            unsure += len(reading.topics) > 1
+            if truth is not None:
+                confusion[truth, next(iter(reading.topics))] += 1
+    total = int(confusion.sum())
+    return {
+        "names": [topic.name for topic in topics.topics],
+        "entities": total,
+        "accuracy": confusion.trace() / total if total else None,
+        "unsure": unsure / len(entities),
+        "confusion": confusion.tolist(),
+        "k_scores": topics.k_scores,
+    }
+
+
+def attention_cases(model: Path, unprompted: Path | None, language: str) -> list[dict[str, Any]]:
+    """Figure 6 and table 3. With no model that was trained without a prompt, the prompt is left out of this one's."""
+    return [
+        {
+            "name": name,
+            "prompt": _attention(model, name, text, prompted=True),
+            "no_prompt": _attention(unprompted or model, name, text, prompted=False),
+        }
+        for name, text in CASES[language]
+    ]
+
+
+@torch.inference_mode()
+def _attention(model: Path, name: str, text: str, prompted: bool) -> dict[str, Any]:
+    """The last layer's attention from the first token to the text, as the mean of its heads, and the concepts."""
+    card, extractor = read_card(model), Extractor(model, floor=1e-3)
+    if not prompted:
+        card = replace(card, prompts=[""] * len(card.prompts))
+    framer = extractor.reader.framer = Framer(Pieces.read(model / TOKENIZER), card)
+    passage = framer.passage(text, name)
+    [topic] = likely_topics(OnnxTopics(model).topics([framer.topic_row(passage)])[0], 1)
+    row, network = framer.row(passage, passage.windows[0], topic), read_extractor(model, card)
+    network.encoder.set_attn_implementation("eager")
+    encoded = network.encode(torch.from_numpy(row.ids[None]), torch.from_numpy(row.roles[None]), output_attentions=True)
+    weights = encoded.attentions[-1][0, :, 0, row.text_start : row.text_stop].mean(0)
+    result = extractor.extract(text, name)
+    return {
+        "topic": card.prompts[topic],
+        "tokens": [text[a:b] for a, b in zip(passage.starts, passage.ends, strict=True)][: len(weights)],
+        "attention": (weights / weights.sum()).tolist(),
+        "concepts": [found.concept for found in result.concepts],
+        "scores": {found.concept: found.score for found in result.candidates[:5]},
+    }

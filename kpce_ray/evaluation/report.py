@@ -1,0 +1,81 @@
+"""The files that `kpce evaluate` leaves."""
+
+import random
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import pyarrow as pa
+from jinja2 import Template
+
+from kpce_ray.data.reviews import review_sheet
+from kpce_ray.data.tables import parquet_bytes
+from kpce_ray.evaluation.judges import Judge
+from kpce_ray.evaluation.plots import CAPTIONS, figures
+from kpce_ray.evaluation.runs import Run
+from kpce_ray.evaluation.scores import score_runs
+from kpce_ray.evaluation.tables import tables
+from kpce_ray.storage.files import Location, fingerprint, remove, write_bytes, write_json
+
+FORMAT_VERSION = 1
+CARD, PAGE, CANDIDATES = "evaluation.json", "evaluation.html", "candidates.parquet"
+_SCHEMA = pa.schema(
+    dict.fromkeys(["run", "entity_id", "concept"], pa.string())
+    | {"score": pa.float32(), "accepted": pa.bool_(), "known": pa.bool_()}
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Runs over the same entities."""
+
+    runs: Sequence[Run]
+    judge: Judge
+
+    def scores(self) -> dict[str, Any]:
+        judged_by = "reviews" if self.judge.reviews else "graph"
+        return {"entities": len(self.judge.entities), "judged_by": judged_by, "runs": score_runs(self.runs, self.judge)}
+
+
+def write_report(out: Location, report: dict[str, Any], comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    report = {"format_version": FORMAT_VERSION, **report, "review_sheet": _write_sheet(out, comparisons)}
+    rows = [
+        it._asdict()
+        | {"run": run.name, "entity_id": each.judge.entities[it.entity].id, "accepted": it.score >= run.threshold}
+        for each in comparisons
+        for run in each.runs
+        for it in run.candidates
+    ]
+    write_bytes(out / CANDIDATES, parquet_bytes(pa.Table.from_pylist(rows, _SCHEMA)))
+    drawn = figures(report)
+    for name in CAPTIONS:
+        file = out / "figures" / f"{name}.svg"
+        write_bytes(file, drawn[name]) if name in drawn else remove(file)
+    images = {CAPTIONS[name]: b64encode(content).decode() for name, content in drawn.items()}
+    page = Template((files(__package__) / "page.html").read_text("utf-8"), autoescape=True)
+    write_bytes(out / PAGE, page.render(tables=tables(report), images=images).encode())
+    write_json(out / CARD, report)
+    return report
+
+
+def _write_sheet(out: Location, comparisons: Sequence[Comparison]) -> str | None:
+    """The new edges that lack a review, shuffled, so that the first rows are a random sample and hide their run.
+
+    The name follows from the content. A sheet that is there may have been filled in, and is never written over.
+    """
+    edges = {}
+    for each in comparisons:
+        for edge in (edge for run in each.runs for edge in run.edges if not edge.known):
+            entity = each.judge.entities[edge.entity]
+            if (entity.id, edge.key) not in each.judge.reviews:
+                edges[entity.id, edge.key] = entity, edge.concept
+    if not edges:
+        return None
+    keys = sorted(edges)
+    name = f"review-{fingerprint(keys)[:8]}.csv"
+    random.Random(name).shuffle(keys)
+    if not (out / name).is_file():
+        write_bytes(out / name, review_sheet(edges[key] for key in keys))
+    return name

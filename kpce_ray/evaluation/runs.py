@@ -1,0 +1,112 @@
+"""The entities that are evaluated, and what each system found for them."""
+
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kpce_ray.config import InputSettings
+from kpce_ray.data.dumps.chunks import read_whole
+from kpce_ray.data.fields import Layout, filled
+from kpce_ray.data.finished import Finished, rows_of
+from kpce_ray.data.labels import hearst_concepts
+from kpce_ray.data.reviews import EdgeKey, entity_id
+from kpce_ray.data.shards import ShardSummary, Survey, id_hash, read_shards
+from kpce_ray.data.sources import find_sources
+from kpce_ray.errors import KpceError
+from kpce_ray.inference.extractor import Extractor
+from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
+from kpce_ray.storage.files import Location
+from kpce_ray.text import concept_key
+
+
+class Found(NamedTuple):
+    """`entity` is a place in the sample. A system with no scores gives 1."""
+
+    entity: int
+    concept: str
+    key: str
+    score: float
+    known: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    candidates: list[Found]
+    threshold: float = 1.0
+
+    @classmethod
+    def of(
+        cls, name: str, entities: Sequence[Entity], found: Iterable[Iterable[tuple[str, float]]], threshold: float = 1
+    ) -> "Run":
+        """`found` has each entity's concepts and scores, best first."""
+        candidates: list[Found] = []
+        for place, (entity, pairs) in enumerate(zip(entities, found, strict=True)):
+            known, own = set(map(concept_key, entity.concepts)), dict[str, Found]()
+            for concept, score in pairs:
+                key = concept_key(concept)
+                own.setdefault(key, Found(place, concept, key, score, key in known))
+            candidates += own.values()
+        return cls(name, candidates, threshold)
+
+    @property
+    def edges(self) -> list[Found]:
+        return [found for found in self.candidates if found.score >= self.threshold]
+
+    def keys(self, entities: Sequence[Entity]) -> set[EdgeKey]:
+        return {(entities[found.entity].id, found.key) for found in self.candidates}
+
+
+def sample_entities(table: Location, settings: InputSettings, size: int, wanted: Collection[str]) -> list[Entity]:
+    """A fixed random sample of the entities with text, and those with the `wanted` ids. The table is checked whole."""
+    sources, summaries, kept = find_sources(table, settings), [], {}
+
+    def entities() -> Iterator[Entity]:
+        for number, source in enumerate(sources):
+            for shard in read_shards(number, source, settings):
+                summaries.append(ShardSummary.of(shard))
+                kept.update({entity.id: entity for entity in shard.entities if entity.id in wanted})
+                yield from (entity for entity in shard.entities if entity.has_text)
+
+    sample = {entity.id: entity for entity in heapq.nsmallest(size, entities(), key=id_hash)}
+    Survey(sources, settings, summaries).sample(size)
+    return sorted((sample | kept).values(), key=id_hash)
+
+
+def model_run(name: str, extractor: Extractor, entities: Sequence[Entity]) -> Run:
+    results = (extractor.extract_many([entity])[0] for entity in entities)
+    found = ([(it.concept, it.score) for it in result.candidates] for result in results)
+    return Run.of(name, entities, found, extractor.threshold)
+
+
+def hearst_run(entities: Sequence[Entity]) -> Run:
+    texts = (((entity.abstract or "")[:DEFAULT_MAX_CHARS], entity.name) for entity in entities)
+    return Run.of("hearst", entities, ([(t[a:b], 1) for a, b in hearst_concepts(t, name)] for t, name in texts))
+
+
+def output_run(name: str, output: Finished, entities: Sequence[Entity]) -> Run:
+    ids = [entity.id for entity in entities]
+    rows = {row["entity_id"]: row["candidates"] for table in output.entities() for row in rows_of(table, ids)}
+    if missing := [it for it in ids if it not in rows]:
+        raise KpceError(f"{output.folder} lacks {len(missing):,} of the entities, such as {missing[0]!r:.80}.")
+    found = ([(it["concept"], it["score"]) for it in rows[entity]] for entity in ids)
+    return Run.of(name, entities, found, output.threshold)
+
+
+def _edge(values: Mapping[str, Any], source: str, line: int) -> tuple[str, str]:
+    return entity_id(values), filled("concept", values)
+
+
+_EDGES = Layout({"concept": ("concept",), "entity_id": ("entity_id", "id")}, ("concept", "entity_id"), _edge)
+
+
+def table_run(name: str, table: Location, encoding: str, entities: Sequence[Entity]) -> Run:
+    """Another system's edges."""
+    found: dict[str, list[tuple[str, float]]] = {entity.id: [] for entity in entities}
+    for entity, concept in read_whole("edges", [table], _EDGES, encoding):
+        if entity in found:
+            found[entity].append((concept, 1))
+    if not any(found.values()):
+        raise KpceError(f"{table} has no edge for any of the entities. Do its ids match theirs?")
+    return Run.of(name, entities, found.values())
