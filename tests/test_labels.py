@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.data.augment import Stock, variations
+from kpce_ray.data.compounds import find_compounds
 from kpce_ray.data.labels import hearst_concepts, label
 from kpce_ray.data.templates import contrast
 from kpce_ray.records import Entity
@@ -27,12 +28,12 @@ def phrases(entity):
         ("Anzac is a New Zealand biscuit baked at home.", {"New Zealand biscuit", "biscuit"}),
         ("Ada was a writer, poet, and critic.", {"writer", "poet", "critic"}),
         ("Joni is a folk singer-songwriter.", {"folk singer-songwriter", "singer-songwriter"}),
-        ("Cats is a stage musical.", set()),
+        ("Cats is a stage musical.", {"stage musical", "musical"}),
         ("Focaccia is a type of bread from Italy.", {"bread", "type of bread"}),
-        ("The joule (the name is a tribute) is a unit of energy.", {"unit", "unit of energy"}),
+        ("The joule (the name is a tribute) is a unit of energy.", {"unit"}),
         ("The Urals are a mountain range.", {"mountain range"}),
         ("Ink is a liquid that dries.", {"liquid"}),
-        ("The Kuroshio is an ocean current off Japan.", set()),
+        ("The Kuroshio is an ocean current off Japan.", {"ocean current", "current"}),
         ("Talc is a mineral used as a lubricant.", {"mineral", "lubricant"}),
         ("Ida is a member of the council.", set()),
         ("The kea is a species of parrot.", {"species", "parrot", "species of parrot"}),
@@ -121,12 +122,9 @@ def test_a_gloss_is_labelled_like_a_definition():
     assert phrases(entity) == {"viper", "African viper", "large African viper"}
 
 
-def test_no_label_starts_within_a_compound():
-    entities = [labelled(f"Far {n} is a science fiction novel.") for n in range(3)]
-    assert phrases(next(variations(entities[0], Stock(compounds=Stock.of(entities).compounds), 0))) == {
-        "science fiction novel",
-        "novel",
-    }
+def test_compounds_are_pairs_that_mostly_go_together():
+    texts = ["Science fiction sells.", "A new science fiction book", "Real, estate", "real, estate", "new book"]
+    assert find_compounds([*texts * 3, *["the book"] * 20]) == {"science fiction"}
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,15 @@ def test_decoding_keeps_whole_words_and_the_best_occurrence(framer):
     table[-1, 0] = 0.9
     found = decode(passage, [table], 0.1, CARD)
     assert found[0] == Concept("poet", 9, 13, 0.9)
-    assert {concept.concept for concept in found} == {"poet", "a", "a poet"}
+    assert {concept.concept for concept in found} == {"poet", "a poet"}
+
+
+def test_no_concept_is_cut_from_a_longer_one(framer):
+    passage = framer.passage("old science fiction novel", "")
+    table = np.zeros((len(passage.ids), WIDTHS))
+    table[passage.ends == 19], table[-1] = 0.6, 0.9
+    found = decode(passage, [table], 0.1, CARD, {"science fiction", "fiction novel"})
+    assert {concept.concept for concept in found} == {"novel", "science fiction novel", passage.text}
 
 
 def test_what_follows_the_first_definition_is_discounted(framer):

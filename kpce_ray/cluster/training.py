@@ -11,12 +11,15 @@ from ray.data import Dataset
 from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, transform, unpack
 from kpce_ray.cluster.workers import Workers
 from kpce_ray.config import Settings
+from kpce_ray.data.compounds import find_compounds
 from kpce_ray.data.labels import Labelled, label
 from kpce_ray.data.shards import Shard, Survey, sample_rank
 from kpce_ray.errors import KpceError
+from kpce_ray.models.card import COMPOUNDS, read_compounds
 from kpce_ray.records import Entity, OnProgress
-from kpce_ray.storage.files import Location, copy_tree, fingerprint
+from kpce_ray.storage.files import Location, copy_tree, fingerprint, write_json
 from kpce_ray.storage.locks import Confirm
+from kpce_ray.storage.mirror import local_copy
 from kpce_ray.tasks.kpce import train_networks
 from kpce_ray.tasks.model_folder import ModelFolder
 from kpce_ray.tasks.plan import Plan, is_validation, make_plan
@@ -58,6 +61,9 @@ def train(
     }
     with TemporaryDirectory() as scratch:
         copy_tree(target.networks, Path(scratch))
+        compounds = find_compounds([entity.text for entity in sample])
+        compounds |= read_compounds(local_copy(init)) if init else set()
+        write_json(Path(scratch) / COMPOUNDS, sorted(compounds))
         finish_model(Path(scratch), validation, settings.extractor.threshold, record)
         target.install(Path(scratch), confirm)
     on_progress("Exporting and tuning", 1, 1)

@@ -1,27 +1,23 @@
 """Changes labelled abstracts so that a model learns from syntax, and not from place or familiar words."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from kpce_ray.data.labels import Labelled
-from kpce_ray.data.templates import Definition, contrast, definition
+from kpce_ray.data.templates import Definition, contrast, definition, short_name
 from kpce_ray.records import Span
-from kpce_ray.text import WORD, sentences, subject
+from kpce_ray.text import sentences, subject
 
+_RENAMED_SHARE = 0.5
 _SWAPPED_SHARE = 0.1
 _JOINED_SHARE = 0.1
 _THINNED_SHARE = 0.85
 _KEPT_SENTENCES = 0.2
 _MOVED_SHARE = 0.25
-_UNDEFINED_SHARE = 0.15
-_CONTRASTED_SHARE = 0.5
+_UNDEFINED_SHARE = 0.1
+_CONTRASTED_SHARE = 0.6
 _RARE_WORD_LETTERS = 8
-_COMPOUND_TEXTS = 3
-_COMPOUND_SHARE = 0.3
-_COMPOUND_CHARS = 2000
 
 
 @dataclass(frozen=True)
@@ -29,33 +25,25 @@ class Stock:
     """What the variations of one abstract draw from all of them.
 
     `heads` are the long heads of English definitions, mostly rare words that tokenizers cut into pieces.
-    `compounds` are pairs of words of which the second often follows the first, as in "science fiction".
     """
 
     heads: Sequence[str] = ()
     definitions: Sequence[Definition] = ()
-    compounds: frozenset[tuple[str, str]] = frozenset()
 
     @classmethod
     def of(cls, entities: Sequence[Labelled]) -> "Stock":
         heads = {head for entity in entities for head in entity.heads}
-        labelled = {pair for it in entities for a, b in it.spans for pair in pairwise(it.text[a:b].lower().split())}
-        words, pairs = Counter[str](), Counter[tuple[str, str]]()
-        for entity in entities:
-            found = WORD.findall(entity.text[:_COMPOUND_CHARS].lower())
-            words.update(set(found))
-            pairs.update(labelled.intersection(pairwise(found)))
         return cls(
             sorted(head for head in heads if head.isascii() and len(head) >= _RARE_WORD_LETTERS),
             [found for entity in entities if (found := definition(entity))],
-            frozenset(pair for pair, n in pairs.items() if n >= max(_COMPOUND_TEXTS, _COMPOUND_SHARE * words[pair[1]])),
         )
 
 
 def variations(entity: Labelled, stock: Stock, seed: int) -> Iterator[Labelled]:
     """An abstract, perhaps changed; then, at times, a part of it that defines nothing, and a template."""
     generator = random.Random(f"{seed}:{entity.id}")
-    entity = replace(entity, spans=[span for span in entity.spans if not _cuts(entity, span, stock)])
+    if generator.random() < _RENAMED_SHARE:
+        entity = replace(entity, subject=short_name(entity.subject))
     chance = generator.random()
     if stock.heads and chance < _SWAPPED_SHARE + _JOINED_SHARE:
         entity = _with_head(entity, generator.choice(stock.heads), joined=chance < _JOINED_SHARE)
@@ -75,14 +63,6 @@ def variations(entity: Labelled, stock: Stock, seed: int) -> Iterator[Labelled]:
         yield replace(entity, text=text, subject=about, spans=[], weak=[], unsure=[])
     if generator.random() < _CONTRASTED_SHARE and (made := contrast(entity, stock.definitions, generator)):
         yield made
-
-
-def _cuts(entity: Labelled, span: Span, stock: Stock) -> bool:
-    """Whether a label starts within a compound that a longer one holds: "fiction novel"."""
-    start, end = span
-    longer = min(a for a, b in entity.spans if b == end)
-    before, words = entity.text[longer:start].lower().split(), entity.text[start:end].lower().split()
-    return bool(before) and len(words) > 1 and (before[-1], words[0]) in stock.compounds
 
 
 def _without(entity: Labelled, gaps: list[Span]) -> Labelled:

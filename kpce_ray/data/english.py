@@ -37,15 +37,12 @@ _POSTPOSED = set(
 )
 
 # Heads that say nothing alone. The concept of "a type of fish" follows the "of".
-_TRANSPARENT = set("type kind form sort variety class subtype subclass example piece category subcategory".split())
-_EMPTY = _TRANSPARENT | set("name part member one number use thing set range result home case pair".split())
-# Heads that are concepts and are followed by another: "a species of frog".
-_RANKS = set("species subspecies genus family order breed brand style genre subgenre".split())
-# Heads that make a narrower concept with their "of": "a unit of energy".
-_RELATIONAL = set(
-    "unit branch field subfield state body figure mode method system process group collection set series sequence "
-    "range line pair layer bird work school".split()
+_TRANSPARENT = set(
+    "type kind form sort variety class subtype subclass example piece category subcategory sub-category".split()
 )
+_EMPTY = _TRANSPARENT | set("name part member one number use thing set range result home case".split())
+# Heads that are concepts and are followed by another: "a species of frog".
+_RANKS = set("species subspecies genus family order breed brand style genre subgenre group line series".split())
 # Modifiers that rank, count or praise, and so do not make a narrower concept.
 _OPINIONS = set(
     "first second third fourth fifth sixth seventh eighth ninth tenth last only main major popular common "
@@ -109,7 +106,7 @@ class English(Grammar):
         before, article = self._lower(first - 2), self._lower(first - 1)
         if first == (self._lower(0) in _ARTICLES):  # A gloss opens with its concept, and an abstract with its name.
             return self._lower(index) not in self._names
-        if before in (",", "and"):
+        if before == "and":
             return article in ("a", "an") and self.words[index].end <= self._first_end
         return article in ("a", "an") and before in {*_COPULAS, "as"} and self._lower(first - 3) != "such"
 
@@ -133,7 +130,7 @@ class English(Grammar):
 
     def completed(self, phrase: Phrase) -> Phrase | None:
         head = self._lower(phrase.last)
-        if self._lower(phrase.last + 1) == "of" and head in _TRANSPARENT | _RANKS | _RELATIONAL:
+        if self._lower(phrase.last + 1) == "of" and head in _TRANSPARENT | _RANKS:
             rest = self._noun_phrase(phrase.last + 2)
             if rest and self.kind(rest.first) != "degree" and self.word(rest.last + 1) not in ("of", "/"):
                 return Phrase(phrase.last, rest.last, rest.sure and self._lower(rest.last + 1) not in ("and", "or"))
@@ -226,7 +223,7 @@ class English(Grammar):
                 if self.kind(index + 1) not in ("noun", "adjective"):
                     if kind == "name":
                         break
-                    return Phrase(first, index, sure=False)
+                    return Phrase(first, index, sure=self._lower(index + 1) not in ("to", "in", "for", "with", "than"))
             last, after_noun = index, kind == "noun" and not self._owns(index)
             index += 1
         while last is not None and last > first and self.kind(last) in ("participle", "degree"):

@@ -9,11 +9,10 @@ from kpce_ray.data.chinese import Chinese
 from kpce_ray.data.english import English, is_english
 from kpce_ray.data.phrases import Grammar, Phrase, Word
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
-from kpce_ray.text import WORD, concept_key, is_chinese, sentences, subject
+from kpce_ray.text import WORD, concept_key, is_chinese, subject
 
 _MAX_CONCEPT_WORDS = 12
 _MAX_PATTERN_WORDS = 4
-_SUBJECT_CHARS = 20
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     unsure = [grammar.span(phrase.first, phrase.last) for phrase in doubtful]
     counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
 
-    spans, weak = _pattern_labels(grammar, stated)
+    spans, weak = {span for phrase in stated for span in _nested(grammar, phrase)}, set[Span]()
     defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
@@ -81,19 +80,6 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     return Labelled(
         entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
     )
-
-
-def _pattern_labels(grammar: Grammar, stated: list[Phrase]) -> tuple[set[Span], set[Span]]:
-    """Sure labels, and weak ones: after the first definition, an "it" may mean something else."""
-    spans: set[Span] = set()
-    weak: set[Span] = set()
-    names = [word for word in grammar.subject.split() if word not in ("The", "A", "An")]
-    for start, end in sentences(grammar.text):
-        trusted = not spans or any(word in grammar.text[start : start + _SUBJECT_CHARS] for word in names)
-        for phrase in stated:
-            if start < grammar.words[phrase.last].end <= end:
-                (spans if trusted else weak).update(_nested(grammar, phrase))
-    return spans, weak
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:

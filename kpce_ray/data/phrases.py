@@ -57,7 +57,7 @@ class Grammar:
         return [phrase.first]
 
     def completed(self, phrase: Phrase) -> Phrase | None:
-        """A head with the complement that it calls for, as in "unit of energy"."""
+        """A head with the concept that follows it, as in "species of frog"."""
         return None
 
     def word(self, index: int) -> str:

@@ -15,6 +15,7 @@ from kpce_ray.records import Span
 from kpce_ray.text import is_chinese, sentence_end
 
 _MAX_REST_CHARS = 60
+_MAX_NAME_WORDS = 3
 _DRAWS = 8
 
 # `own` is the entity's concept and `rest` the words after it. `other` is the concept of the entity `who`.
@@ -44,13 +45,27 @@ Although it resembles {a} {other}, {name} is {a} {own}{rest}
 {name} is {a} {own} owned by {a} {other} and {a} {other}.
 {name} is {a} {own} near {who}, which is {a} {other}.
 {name} is {a} {own}. Its rival, {who}, is {a} {other}.
-{name}, whose founder was {a} {other}, is {a} {own}{rest}
+{name} is {a} {own} based in {who}, {a} {other} in the north.
+{name} is {a} {own} of the {other} {who}.
+{name} is often wrongly described as {a} {other}, although it is {a} {own}{rest}
+{name} has never been {a} {other}, and is still {a} {own}{rest}
+{name} is {a} {own}{rest}
+{name} was originally {a} {own}{rest}
+{name} were the {own}{rest}
+{name} are {own}{rest}
+{name} is one of the most important {own}{rest}
+{name} is {who}'s {own}{rest}
+{name} is , in contrast to {a} {other} , {a} {own}{rest}
+{name} is a word meaning {a} {own}{rest}
+{name} is a word used to describe the {own}{rest}
+{name} typically refers to {own}{rest}
+{name} referred to either the {own}{rest}
+{name} literally means the {own}{rest}
+{name} stands for {a} {own}{rest}
 {name}'s mother was {a} {other}.
 The owner of {name} is {a} {other}.
 {name} was bought by {a} {other}.
 {name} has {a} {other}.
-{name} ({who}, {a} {other}, gave the name) is {a} {own}{rest}
-{name} (also written {who}; born 1952) is {a} {own}{rest}
 {name} is defined as {a} {own}{rest}
 {name} can be described as {a} {own}{rest}
 {name} is considered to be {a} {own}{rest}
@@ -69,6 +84,17 @@ The word "{name}" means {a} {own}{rest}
 {a} {own}{rest}
 {own}{rest}
 the {own}{rest}""".splitlines()
+# What stands around the name where it opens an English template.
+_LEADS = "", "", "", "The ", "A ", "In law, ", "In ancient Greek mythology , the ", "According to {who}, "
+_ASIDES = [
+    *[""] * 5,
+    " (also written {who}; 1852 - 1931)",
+    ' (from Latin {who}, meaning "{other}")',
+    " ( {who} ) or {who} ( pronounced / {who} / , plural {who} )",
+    ", or {who},",
+    ", the son of {a} {other},",
+    ", whose founder was {a} {other},",
+]
 _CHINESE = """\
 {name}不是{other}，而是一种{own}。
 {name}并非{other}，是{own}。
@@ -94,6 +120,12 @@ class Definition(NamedTuple):
     chinese: bool
 
 
+def short_name(subject: str) -> str:
+    """A name as a table would give it, where the subject is an abstract's opening words."""
+    words = subject.split()
+    return " ".join(words[len(words) > 1 and words[0] in ("The", "A", "An") :][:_MAX_NAME_WORDS])
+
+
 def definition(entity: Labelled) -> Definition | None:
     """What a template can take from an English or Chinese abstract, if its opening sentence has a label."""
     text, chinese, stop = entity.text, is_chinese(entity.text), sentence_end(entity.text, 0)
@@ -106,7 +138,7 @@ def definition(entity: Labelled) -> Definition | None:
     if len(rest) > _MAX_REST_CHARS:
         rest = rest[:_MAX_REST_CHARS].rpartition(" ")[0] + "."
     spans = [(a - start, b - start) for a, b in entity.spans if b == end]
-    return Definition(entity.subject, text[start:end], spans, rest, chinese)
+    return Definition(short_name(entity.subject), text[start:end], spans, rest, chinese)
 
 
 def contrast(entity: Labelled, others: Sequence[Definition], generator: random.Random) -> Labelled | None:
@@ -118,7 +150,10 @@ def contrast(entity: Labelled, others: Sequence[Definition], generator: random.R
     others = [it for it in others if it.phrase[-2:] != own.phrase[-2:]]  # Surely another head.
     if not others:
         return None
-    parts = list(Formatter().parse(generator.choice(_CHINESE if own.chinese else _ENGLISH)))
+    template = generator.choice(_CHINESE if own.chinese else _ENGLISH)
+    if template.startswith("{name} "):
+        template = generator.choice(_LEADS) + "{name}" + generator.choice(_ASIDES) + template.removeprefix("{name}")
+    parts = list(Formatter().parse(template))
     drawn = [generator.choice(others) for _ in parts]
     values = [
         {"name": own.name, "own": own.phrase, "rest": own.rest, "who": other.name, "other": other.phrase}.get(
@@ -132,4 +167,4 @@ def contrast(entity: Labelled, others: Sequence[Definition], generator: random.R
         if field == "own":
             spans = [(len(text) + a, len(text) + b) for a, b in own.spans]
         text += value if field != "a" else "an" if following[0] in "aeiouAEIOU" else "a"
-    return replace(entity, text=text, spans=spans, weak=[], unsure=[])
+    return replace(entity, subject=own.name, text=text, spans=spans, weak=[], unsure=[])

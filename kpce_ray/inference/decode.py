@@ -1,7 +1,8 @@
 """Turns span scores into concepts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import regex
@@ -16,12 +17,16 @@ _WORD_CONTEXT = 100
 _CLAUSE_BREAK = regex.compile(r"[,;:]\s|\p{Ll}{3}\.(?![\p{Ll}\d])|[，。；：！？()（）《》]|\n\s*\n")
 
 
-def decode(passage: Passage, scores: Sequence[np.ndarray], floor: float, card: Card) -> list[Concept]:
+def decode(
+    passage: Passage, scores: Sequence[np.ndarray], floor: float, card: Card, compounds: Container[str] = ()
+) -> list[Concept]:
     """Every distinct concept that reaches `floor`, at its best occurrence, best first.
 
     `scores` has one array for each window: `[j, w]` scores the span from its token `j - w` to its token `j`.
     """
     found = list(_spans(passage, scores, floor, card.whole_words))
+    if card.whole_words:
+        found = [c for c in _best_heads(passage.text, found) if not _cuts_compound(passage.text, c, compounds)]
     # An abstract first says what its entity is. After that, "is a" is more often about something else,
     # and a window cannot see that a definition has gone before.
     defined_at = min((concept.end for concept in found if concept.score >= _DEFINES), default=len(passage.text))
@@ -44,6 +49,22 @@ def _spans(passage: Passage, scores: Sequence[np.ndarray], floor: float, whole_w
                 phrase = passage.text[start:end]
                 if phrase.strip() and (not whole_words or is_phrase(passage.text, start, end)):
                     yield Concept(phrase, start, end, float(table[position, width]))
+
+
+def _best_heads(text: str, found: list[Concept]) -> list[Concept]:
+    """Of two neighbouring words, only one heads a phrase. The other would give "ocean" for "ocean current"."""
+    best: dict[int, float] = {}
+    for concept in found:
+        best[concept.end] = max(concept.score, best.get(concept.end, 0))
+    rivals = [pair for pair in pairwise(sorted(best)) if WORD.fullmatch(text[pair[0] : pair[1]].lstrip(" "))]
+    beaten = {min(pair, key=best.__getitem__) for pair in rivals}
+    return [concept for concept in found if concept.end not in beaten]
+
+
+def _cuts_compound(text: str, concept: Concept, compounds: Container[str]) -> bool:
+    """Whether a concept's first modifier belongs to the word before it, as in "fiction novel"."""
+    before, words = text[max(concept.start - _WORD_CONTEXT, 0) : concept.start].split(), concept.concept.split()
+    return bool(before) and len(words) > 1 and f"{before[-1]} {words[0]}".lower() in compounds
 
 
 def is_phrase(text: str, start: int, end: int) -> bool:

@@ -12,7 +12,7 @@ from kpce_ray.inference.batching import within_memory
 from kpce_ray.inference.decode import decode
 from kpce_ray.inference.reader import Prompted, Reader, Reading
 from kpce_ray.inference.runtimes import OnnxRuntime, Runtime
-from kpce_ray.models.card import read_card, read_topic_names
+from kpce_ray.models.card import read_card, read_compounds, read_topic_names
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Entity, Result, Status
 from kpce_ray.text import concept_key, is_unicode
 
@@ -30,7 +30,7 @@ class Extractor:
         max_chars: int = DEFAULT_MAX_CHARS,
         max_topics: int = 1,
     ) -> None:
-        self._card = read_card(folder)
+        self._card, self._compounds = read_card(folder), read_compounds(folder)
         self.topics = read_topic_names(folder, self._card)
         self.threshold = self._card.threshold if threshold is None else threshold
         self._runtime = runtime or OnnxRuntime(folder)
@@ -64,7 +64,7 @@ class Extractor:
         name, passage, topics, truncated = reading
         # The paper's equation 3: each topic's scores count by its probability.
         tables = [reduce(add, (weight * next(scores) for weight in topics.values())) for _ in passage.windows]
-        found = decode(passage, tables, self._floor, self._card)
+        found = decode(passage, tables, self._floor, self._card, self._compounds)
         own_name = concept_key(name or "")
         candidates = tuple(concept for concept in found if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)

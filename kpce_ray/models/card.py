@@ -12,6 +12,7 @@ CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
 TOKENIZER = "tokenizer.json"
+COMPOUNDS = "compounds.json"
 CLASSIFIER_WEIGHTS = "classifier.safetensors"
 POINTER_WEIGHTS = "pointer.safetensors"
 CLASSIFIER_GRAPH = "classifier.onnx"
@@ -77,6 +78,14 @@ def read_topic_names(folder: Path, card: Card) -> list[str]:
     return names
 
 
+def read_compounds(folder: Path) -> set[str]:
+    """The pairs of words within which no concept starts. A model need not have any."""
+    try:
+        return set(json.loads((folder / COMPOUNDS).read_bytes())) if (folder / COMPOUNDS).is_file() else set()
+    except (ValueError, TypeError) as error:
+        raise KpceError(f"{folder / COMPOUNDS} is damaged: {error!r}") from None
+
+
 def model_files(folder: Path) -> list[Path]:
     """The files that make up a model, all of which must be there."""
     read_card(folder)
@@ -88,4 +97,4 @@ def model_files(folder: Path) -> list[Path]:
     ]
     if missing := next((file for file in files if not file.is_file()), None):
         raise KpceError(f"The model folder is incomplete: {missing} is missing.")
-    return files
+    return [*files, *folder.glob(COMPOUNDS)]
