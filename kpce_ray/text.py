@@ -26,6 +26,10 @@ _SENTENCE_END = regex.compile(
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
 _WORD_GAP = regex.compile(r"[\s_‐-]+")
 _MAX_SUBJECT_CHARS = 200
+_EMPTY_HEADS = frozenset(
+    "type kind form sort variety class subtype subclass example piece category subcategory set name part member one "
+    "number use thing range result home case 种 種 一种 一種 类型 類型 名称 名稱 部分 一部分 简称 簡稱 统称 統稱 总称 人".split()
+)
 
 
 def sentences(text: str) -> list[Span]:
@@ -51,6 +55,11 @@ def is_chinese(text: str) -> bool:
     """Whether Han characters make up most of the words."""
     opening = text[:1000]
     return 2 * len(_HAN.findall(opening)) > len(WORD.findall(opening))
+
+
+def is_empty_head(word: str) -> bool:
+    """Whether a word, such as "type", says nothing of an entity when it stands alone."""
+    return word.lower() in _EMPTY_HEADS or word.lower().removesuffix("s") in _EMPTY_HEADS
 
 
 def concept_key(concept: str) -> str:

@@ -94,6 +94,13 @@ def test_no_concept_is_cut_from_a_longer_one(framer):
     assert {concept.concept for concept in found} == {"novel", "science fiction novel", passage.text}
 
 
+def test_an_empty_head_does_not_stand_alone(framer):
+    passage = framer.passage("mountain range", "")
+    table = np.zeros((len(passage.ids), WIDTHS))
+    table[-1] = 0.9
+    assert [concept.concept for concept in decode(passage, [table], 0.1, CARD)] == ["mountain range"]
+
+
 def test_what_follows_the_first_definition_is_discounted(framer):
     passage = framer.passage("It rained. Ada is a poet. Bo is a cook", "")
     table = np.zeros((len(passage.ids), WIDTHS))

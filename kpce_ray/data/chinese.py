@@ -17,22 +17,6 @@ _ATTRIBUTE = regex.compile(r"(?:作者|前身|名|称|稱|原料|位置|类别|�
 _CLAUSE = regex.compile(r"(?:[（(][^（()）]{0,200}[)）]|《[^《》]{0,100}》|[^，,。；;！？\n])+")
 _MARKER = regex.compile(rf"的(?:一[{_MEASURES}])?|一[{_MEASURES}]|^[家个個款部]")
 _TAIL = regex.compile(r"(?:之一|的一[种種]|[（(][^（()）]*[)）]|[\s.])+$")
-_EMPTY = {
-    "种",
-    "種",
-    "类型",
-    "類型",
-    "名称",
-    "名稱",
-    "部分",
-    "一部分",
-    "简称",
-    "簡稱",
-    "统称",
-    "統稱",
-    "总称",
-    "人",
-}
 _OPINIONS = {"著名", "知名", "优秀", "優秀", "主要", "重要", "常见", "常見", "最大", "唯一", "有趣", "好玩"}
 _SUFFIXES = set("类類型性式级級系科属屬化")
 _MAX_PHRASE_CHARS = 14
@@ -115,9 +99,6 @@ class Chinese(Grammar):
 
     def is_predicated(self, index: int) -> bool:
         return self.word(index + 1) in ("", "，", "。", "、", "；", ",", "之一")
-
-    def is_empty(self, index: int) -> bool:
-        return self.word(index) in _EMPTY
 
     def phrase_around(self, first: int, last: int) -> Phrase:
         start = first

@@ -36,11 +36,8 @@ _POSTPOSED = set(
     "famous popular suitable essential typical unique rich useful important notable active best".split()
 )
 
-# Heads that say nothing alone. The concept of "a type of fish" follows the "of".
-_TRANSPARENT = set(
-    "type kind form sort variety class subtype subclass example piece category subcategory sub-category".split()
-)
-_EMPTY = _TRANSPARENT | set("name part member one number use thing set range result home case".split())
+# The concept of "a type of fish" follows the "of".
+_TRANSPARENT = set("type kind form sort variety class subtype subclass example piece category subcategory set".split())
 # Heads that are concepts and are followed by another: "a species of frog".
 _RANKS = set("species subspecies genus family order breed brand style genre subgenre group line series".split())
 # Modifiers that rank, count or praise, and so do not make a narrower concept.
@@ -109,9 +106,6 @@ class English(Grammar):
         if before == "and":
             return article in ("a", "an") and self.words[index].end <= self._first_end
         return article in ("a", "an") and before in {*_COPULAS, "as"} and self._lower(first - 3) != "such"
-
-    def is_empty(self, index: int) -> bool:
-        return self._lower(index) in _EMPTY or self._lower(index).removesuffix("s") in _EMPTY
 
     def narrower_starts(self, phrase: Phrase) -> list[int]:
         starts = [phrase.last]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kpce_ray.records import Span
+from kpce_ray.text import is_empty_head
 
 
 class Word(NamedTuple):
@@ -45,8 +46,7 @@ class Grammar:
         return False
 
     def is_empty(self, index: int) -> bool:
-        """Whether a word, such as "type", is no concept when it stands alone."""
-        return False
+        return is_empty_head(self.word(index))
 
     def phrase_around(self, first: int, last: int) -> Phrase:
         """Widen some words by the modifiers that surely belong to them."""

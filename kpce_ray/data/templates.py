@@ -53,7 +53,12 @@ Although it resembles {a} {other}, {name} is {a} {own}{rest}
 {name} was originally {a} {own}{rest}
 {name} were the {own}{rest}
 {name} are {own}{rest}
-{name} is one of the most important {own}{rest}
+{name} is one of the longest and most important {own}{rest}
+{name} is by far the third largest {own}{rest}
+{name} is any of the three {own}{rest}
+{name} is the name given to the {own}{rest}
+{name} is {a} {own} and not {a} {other}.
+{name} is a member of {a} {other}.
 {name} is {who}'s {own}{rest}
 {name} is , in contrast to {a} {other} , {a} {own}{rest}
 {name} is a word meaning {a} {own}{rest}

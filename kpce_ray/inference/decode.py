@@ -10,7 +10,7 @@ import regex
 from kpce_ray.inference.windows import Passage
 from kpce_ray.models.card import Card
 from kpce_ray.records import Concept
-from kpce_ray.text import WORD, concept_key, sentence_end
+from kpce_ray.text import WORD, concept_key, is_empty_head, sentence_end
 
 _DEFINES = 0.5
 _WORD_CONTEXT = 100
@@ -27,6 +27,7 @@ def decode(
     found = list(_spans(passage, scores, floor, card.whole_words))
     if card.whole_words:
         found = [c for c in _best_heads(passage.text, found) if not _cuts_compound(passage.text, c, compounds)]
+        found = [concept for concept in found if not is_empty_head(concept.concept)]
     # An abstract first says what its entity is. After that, "is a" is more often about something else,
     # and a window cannot see that a definition has gone before.
     defined_at = min((concept.end for concept in found if concept.score >= _DEFINES), default=len(passage.text))
