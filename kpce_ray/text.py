@@ -28,7 +28,8 @@ _WORD_GAP = regex.compile(r"[\s_‐-]+")
 _MAX_SUBJECT_CHARS = 200
 _EMPTY_HEADS = frozenset(
     "type kind form sort variety class subtype subclass example piece category subcategory set name part member one "
-    "number use thing range result home case 种 種 一种 一種 类型 類型 名称 名稱 部分 一部分 简称 簡稱 统称 統稱 总称 人".split()
+    "number use thing range result home case "
+    "种 種 一种 一種 类型 類型 名称 名稱 部分 一部分 简称 簡稱 统称 統稱 总称 人".split()
 )
 
 

@@ -123,8 +123,8 @@ def test_a_gloss_is_labelled_like_a_definition():
 
 
 def test_compounds_are_pairs_that_mostly_go_together():
-    texts = ["Science fiction sells.", "A new science fiction book", "Real, estate", "real, estate", "new book"]
-    assert find_compounds([*texts * 3, *["the book"] * 20]) == {"science fiction"}
+    texts = ["Science fiction is new.", "Real, estate", "a new book"] * 3
+    assert find_compounds([*texts, *["the book"] * 20]) == {"science fiction"}
 
 
 @pytest.mark.parametrize(
