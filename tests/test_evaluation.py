@@ -109,7 +109,7 @@ def test_a_model_is_evaluated_and_then_reviewed(demo, tmp_path):
         return done.stdout, json.loads((out / "evaluation.json").read_text())
 
     printed, report = evaluate()
-    runs = {run.pop("name"): run for run in report["scores"]["runs"]}
+    runs = {run["name"]: run | {"name": ""} for run in report["scores"]["runs"]}
     assert list(runs) == ["kpce", "several-topics", "wrong-topic", str(demo[0]), str(other), "hearst"]
     assert runs["kpce"] == runs[str(demo[0])] and runs["kpce"]["known_recall"] > 0.8
     assert "ESTIMATE" in printed and "\x1b" not in printed and "<b>" not in (out / "evaluation.html").read_text()

@@ -67,7 +67,7 @@ def _precision_yield(scores: dict[str, Any]) -> Figure:
     lines = []
     for run in scores["runs"]:
         [line] = axes.plot(*([point[key] for point in run["curve"]] for key in ("right", "new_precision")))
-        axes.plot(run["new"], run["new_precision"], "o", color=line.get_color())
+        axes.plot([run["new"]], [run["new_precision"]], "o", color=line.get_color())
         lines.append(line)
     figure.legend(lines, [_label(run["name"]) for run in scores["runs"]], loc="outside right upper")
     estimate = "" if scores["judged_by"] == "reviews" else " (estimated from the graph)"
