@@ -36,10 +36,10 @@ def main() -> None:
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
         dump, corpus, taxonomy = (Path(scratch) / name for name in ("dump.gz", "corpus", "taxonomy"))
-        for times in (3, 30):
+        for times in (2, 20):
             size = repeated(dump, head, opening + pages.replace(b"</mediawiki>", b""), times)
             measure(size, "corpus", dump, "--titles", LABELS, "--out", corpus)
-        for times in (50, 500):
+        for times in (20, 200):
             size = repeated(dump, b"[\n", items + b"\n", times)
             measure(size, "taxonomy", dump, "--labels", LABELS, "--corpus", corpus, "--out", taxonomy)
 

@@ -17,6 +17,7 @@ from kpce_ray.text import is_chinese, sentence_end
 _MAX_REST_CHARS = 60
 _MAX_NAME_WORDS = 3
 _DRAWS = 8
+_CHINESE_SHARE = 0.3  # It has fewer templates to learn, and its abstracts need the steps.
 
 # `own` is the entity's concept and `rest` the words after it. `other` is the concept of the entity `who`.
 # `a` is the article that the next field needs.
@@ -112,6 +113,7 @@ _CHINESE = """\
 {name}是{own}，其父亲是{other}。
 {name}是{own}，得名于{other}{who}。
 {name}的作者是一位{other}。
+{name}是{own}的一种。
 {name}（又名{who}）是一个{own}。""".splitlines()
 
 
@@ -149,7 +151,7 @@ def definition(entity: Labelled) -> Definition | None:
 def contrast(entity: Labelled, others: Sequence[Definition], generator: random.Random) -> Labelled | None:
     """The entity in a random template."""
     own = definition(entity)
-    if own is None:
+    if own is None or (own.chinese and generator.random() >= _CHINESE_SHARE):
         return None
     others = [it for it in generator.choices(others, k=_DRAWS) if it.chinese == own.chinese] if others else []
     others = [it for it in others if it.phrase[-2:] != own.phrase[-2:]]  # Surely another head.
