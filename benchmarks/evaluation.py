@@ -30,9 +30,14 @@ def check_promise(marks: list[Mark], target: float) -> str:
             above = [mark for mark in marks if mark.score >= level.threshold]
             unseen.append(np.mean([mark.right for mark in above if mark.entity not in seen]))
             overall.append(np.mean([mark.right for mark in above]))
-    broken = [sum(precision < target for precision in each) for each in (unseen, overall)]
+    broken = [int(np.less(each, target).sum()) for each in (unseen, overall)]
     mean = f"{np.mean(unseen):.3f}" if unseen else "-"
     return f"{target}: {len(unseen)} of {SPLITS} promised; unseen precision {mean}; short on unseen, on all: {broken}"
+
+
+def accepted(out: Path, run: str) -> set[tuple[str, str]]:
+    table = pq.read_table(out / "candidates.parquet", filters=[("run", "=", run), ("accepted", "=", True)])
+    return {(row["entity_id"], row["concept"]) for row in table.to_pylist()}
 
 
 def main() -> None:
@@ -56,6 +61,9 @@ def main() -> None:
             verdict = reviews.setdefault((entity, concept_key(concept)), row)["verdict"]
             marks += [Mark(entity, found["score"], verdict)] if found["run"] == "kpce" else []
     subprocess.run([*command, "--reviews", write_rows(out / "reviews.jsonl", list(reviews.values()))], check=True)
+    own = accepted(out, "kpce")
+    for run in ("several-topics", "wrong-topic"):
+        print(f"{run} keeps {len(own & accepted(out, run)) / len(own):.1%} of the model's edges")
     print(f"Calibration, with {len(marks)} judged new candidates; {machine()}")
     for target in (0.7, 0.75, 0.8, 0.85, 0.9, 0.95):
         print(check_promise(marks, target))

@@ -6,7 +6,7 @@ from typing import Any
 from kpce_ray.data.topics import Topics
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.runs import Found, Run
-from kpce_ray.text import concept_key
+from kpce_ray.text import concept_key, is_empty_head
 
 
 def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:
@@ -17,15 +17,20 @@ def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:
     """
     names = {concept_key(concept): concept for topic in topics.topics for concept in topic.concepts}
     reviewed = {entity for entity, _ in judge.reviews}
+
+    def typical_of(concept: str) -> str | None:
+        key = topics.typical(concept)
+        return None if key and is_empty_head(key) else key  # "Form of dance" is not a narrower "form".
+
     own = {
         place: keys
         for place, entity in enumerate(judge.entities)
-        if (not reviewed or entity.id in reviewed) and (keys := {*filter(None, map(topics.typical, entity.concepts))})
+        if (not reviewed or entity.id in reviewed) and (keys := {*filter(None, map(typical_of, entity.concepts))})
     }
     together = {(a, b) for keys in own.values() for a in keys for b in keys}
 
     def mistaken(edge: Found) -> str | None:
-        typical, keys = topics.typical(edge.concept), own[edge.entity]
+        typical, keys = typical_of(edge.concept), own[edge.entity]
         if reviewed:
             if judge.verdict(edge) is not False or typical in keys:
                 return None
