@@ -17,7 +17,7 @@ from kpce_ray.text import is_chinese, sentence_end
 _MAX_REST_CHARS = 60
 _MAX_NAME_WORDS = 3
 _DRAWS = 8
-_CHINESE_SHARE = 0.3  # It has fewer templates to learn, and its abstracts need the steps.
+_CHINESE_SHARE = 0.5  # It has fewer templates to learn, and its abstracts need the steps.
 
 # `own` is the entity's concept and `rest` the words after it. `other` is the concept of the entity `who`.
 # `a` is the article that the next field needs.
@@ -112,6 +112,8 @@ _CHINESE = """\
 与{other}不同，{name}是一种{own}。
 {name}是{own}，其父亲是{other}。
 {name}是{own}，得名于{other}{who}。
+{name}是一种{own}，用于保护{who}的{other}。
+{name}是一个{own}，曾经收购当地的{other}。
 {name}的作者是一位{other}。
 {name}是{own}的一种。
 {name}（又名{who}）是一个{own}。""".splitlines()
