@@ -54,12 +54,13 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
     grammar = parse(text, subject(entity.name, text))
     definitions = list(grammar.definitions())
-    stated = [phrase for phrase in definitions if settings.patterns and phrase.sure and _nested(grammar, phrase)]
+    sure = [phrase for phrase in definitions if settings.patterns and phrase.sure]
+    stated = [(phrase, nested) for phrase in sure if (nested := _nested(grammar, phrase))]
     doubtful = [phrase for phrase in [*definitions, *map(grammar.completed, definitions)] if phrase and not phrase.sure]
     unsure = [grammar.span(phrase.first, phrase.last) for phrase in doubtful]
     counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
 
-    spans, weak = {span for phrase in stated for span in _nested(grammar, phrase)}, set[Span]()
+    spans, weak = {span for _, nested in stated for span in nested}, set[Span]()
     defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
@@ -75,7 +76,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     if settings.per_entity == "one" and spans:
         spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
-    heads = [grammar.word(phrase.last).lower() for phrase in stated if not grammar.is_empty(phrase.last)]
+    heads = [grammar.word(phrase.last).lower() for phrase, _ in stated if not grammar.is_empty(phrase.last)]
     concepts = list(entity.concepts)
     return Labelled(
         entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)

@@ -13,9 +13,8 @@ from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.reader import Prompted, Reader, likely_topics
 from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics
 from kpce_ray.inference.windows import Framer
-from kpce_ray.models.card import TOKENIZER, TOPICS, read_card
+from kpce_ray.models.card import TOPICS, read_card
 from kpce_ray.models.networks import read_extractor
-from kpce_ray.models.pieces import Pieces
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 
 # The paper's two cases, in model-written sentences. Each names a concept that only keeps the entity's company.
@@ -78,12 +77,13 @@ def attention_cases(model: Path, unprompted: Path | None, language: str) -> list
 @torch.inference_mode()
 def _attention(model: Path, name: str, text: str, prompted: bool) -> dict[str, Any]:
     """The last layer's attention from the first token to the text, as the mean of its heads, and the concepts."""
-    card, extractor = read_card(model), Extractor(model, floor=1e-3)
+    card, runtime = read_card(model), OnnxRuntime(model)
+    extractor = Extractor(model, runtime, floor=1e-3)
     if not prompted:
         card = replace(card, prompts=[""] * len(card.prompts))
-    framer = extractor.reader.framer = Framer(Pieces.read(model / TOKENIZER), card)
+    framer = extractor.reader.framer = Framer(extractor.reader.framer.pieces, card)
     passage = framer.passage(text, name)
-    [topic] = likely_topics(OnnxTopics(model).topics([framer.topic_row(passage)])[0], 1)
+    [topic] = likely_topics(runtime.topics([framer.topic_row(passage)])[0], 1)
     row, network = framer.row(passage, passage.windows[0], topic), read_extractor(model, card)
     network.encoder.set_attn_implementation("eager")
     encoded = network.encode(torch.from_numpy(row.ids[None]), torch.from_numpy(row.roles[None]), output_attentions=True)
