@@ -140,6 +140,17 @@ def test_a_model_is_evaluated_and_then_reviewed(demo, tmp_path):
         evaluate("--reviews", sheet)
 
 
+def test_the_sheet_of_an_output_holds_its_new_edges_and_calibrates_it(demo, tmp_path):
+    sheet = tmp_path / Evaluation(SAMPLE, tmp_path, Settings(), runs={"out": demo[0]}).run()["review_sheet"]
+    header, *rows = csv.reader(sheet.read_text("utf-8-sig").splitlines())
+    new = {(edge["entity_id"], edge["concept"]) for edge in edges(demo[0]) if not edge["known"]}
+    assert {(row[0], row[2]) for row in rows} == new
+    with sheet.open("w") as file:
+        csv.writer(file).writerows([header, *([*row[:3], "yes"] for row in rows)])
+    done = CliRunner().invoke(app, ["calibrate", str(demo[0]), "--reviews", str(sheet), "--json"])
+    assert json.loads(done.stdout)["chosen"]["new_edges"] == len(new)
+
+
 def test_ablations_and_transfer_train_their_models(shared_ray, tiny_bert, tmp_path):
     small = [f"extractor.encoder={tiny_bert}", "extractor.max_steps=2", "evaluate.max_entities=10"]
     settings = load_settings(None, [*QUICK, *small, "evaluate.transfer_examples=30"])

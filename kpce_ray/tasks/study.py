@@ -53,7 +53,9 @@ class Study:
         if model and len(read_card(model).prompts) > 1:
             runs.append(self._run("several-topics", model, self.entities, max_topics=_SEVERAL_TOPICS))
             runs.append(self._run("wrong-topic", model, self.entities, probes.WrongTopics(model)))
-        runs += [*given, hearst_run(self.entities)]
+        runs += given
+        if model:  # An output alone gets a review sheet of its own edges, which is what calibration takes.
+            runs.append(hearst_run(self.entities))
         moved = [self._run(name, folder, self.domain) for name, folder in adapted.items()]
         own, others = (
             set().union(*(run.keys(entities) for run in each))
