@@ -146,7 +146,20 @@ class CompleteSettings(Section):
     workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
     batch_tokens: Count = 32_768
     gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
+    compile: bool = False
+    feeders: Annotated[int, Field(ge=0, le=64)] | None = None
     via: Literal["actors", "serve"] = "actors"
+
+
+class DistillSettings(Schedule):
+    layers: Count | None = None
+    max_steps: Count | None = 1500
+    min_steps: Annotated[int, Field(ge=0)] = 200
+    batch_size: Count = 32
+    learning_rate: Rate = 3e-4
+    head_learning_rate: Rate = 1e-3
+    max_entities: Count = 30_000
+    gate_recall: Share | None = None
 
 
 class EvaluateSettings(Section):
@@ -228,6 +241,7 @@ class Settings(Section):
     extractor: ExtractorSettings = ExtractorSettings()
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
+    distill: DistillSettings = DistillSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     corpus: CorpusSettings = CorpusSettings()
     taxonomy: TaxonomySettings = TaxonomySettings()

@@ -3,7 +3,7 @@
 Offsets count code points of the abstract as given, end exclusive: `concept == abstract[start:end]`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -75,3 +75,7 @@ class Result:
     candidates: tuple[Concept, ...] = ()
     chars_read: int = 0
     truncated: bool = False
+
+
+ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]
+"""Yields each batch's results, in order."""

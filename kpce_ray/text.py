@@ -1,6 +1,7 @@
 """Words, sentences and subjects, found without any model's vocabulary."""
 
 import unicodedata
+from functools import lru_cache
 from itertools import pairwise
 
 import regex
@@ -63,6 +64,7 @@ def is_empty_head(word: str) -> bool:
     return word.lower() in _EMPTY_HEADS or word.lower().removesuffix("s") in _EMPTY_HEADS
 
 
+@lru_cache(maxsize=2**14)
 def concept_key(concept: str) -> str:
     """A form in which spellings of one concept are equal: case, hyphens and plurals are folded."""
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")

@@ -108,9 +108,9 @@ from kpce_ray.records import Entity
 torch.set_num_threads(1)
 sizes = []
 class Watched(TorchRuntime):
-    def scores(self, rows):
+    def scores(self, rows, floor):
         sizes.append(len(rows))
-        return super().scores(rows)
+        return super().scores(rows, floor)
 
 extractor = Extractor(Path(sys.argv[1]), Watched(Path(sys.argv[1]), "cpu", "fp32", 10**9))
 entities = [Entity("", None, f"Item {n} is a hand tool.") for n in range(256)]

@@ -66,7 +66,7 @@ def test_a_table_without_concepts_trains_from_patterns(tmp_path):
 def test_a_finished_run_reruns_for_free(demo):
     out, watch = demo[0], once(None, 0, None)
     assert Job(SAMPLE, out, load_settings(None, ["recovery.retries=1"]), on_progress=watch).run() == read_manifest(out)
-    assert {stage for stage, *_ in watch.seen} == {"Starting Ray", "Checking the input"}
+    assert {stage for stage, *_ in watch.seen} == {"Checking the input"}
     with pytest.raises(KpceError, match="different settings"):
         Job(SAMPLE, out, load_settings(None, ["train.seed=1"])).run()
 

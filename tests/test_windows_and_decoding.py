@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from kpce_ray.data.labels import Labelled
 from kpce_ray.inference.batching import token_batches
-from kpce_ray.inference.decode import decode, is_phrase
+from kpce_ray.inference.decode import decode
 from kpce_ray.inference.windows import Framer, split_windows
 from kpce_ray.models import encoders
 from kpce_ray.models.card import Card, ClassifierShape
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.records import Concept, Result
-from kpce_ray.tasks.examples import span_examples
+from kpce_ray.tasks.examples import span_examples, token_span
 from kpce_ray.tasks.tuning import best_threshold
 from kpce_ray.training.loop import batches
 
@@ -123,8 +123,12 @@ def test_what_follows_the_first_definition_is_discounted(framer):
         ("一款5G智能手机", "智能手机", True),
     ],
 )
-def test_whole_words(text, part, whole):
-    assert is_phrase(text, text.index(part), text.index(part) + len(part)) == whole
+def test_whole_words(framer, text, part, whole):
+    passage = framer.passage(text, "")
+    first, last = token_span(passage, (text.index(part), text.index(part) + len(part)))
+    table = np.zeros((len(passage.ids), 24))
+    table[last, last - first] = 1
+    assert (part in [concept.concept for concept in decode(passage, [table], 0.5, CARD)]) == whole
 
 
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():

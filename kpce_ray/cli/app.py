@@ -69,21 +69,44 @@ def train(
 
 
 @app.command()
-def complete(
+def distill(
     entities: Entities,
-    model: Model,
+    model: Annotated[str, typer.Option(help="The teacher: a folder that `kpce train` wrote.")],
     out: Out,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Extract the concepts of every entity. The same command resumes."""
-    from kpce_ray.cli.summary import output_summary
+    """Train a faster model on what another finds in these abstracts, which need no concepts."""
+    from kpce_ray.cli.summary import student_summary
     from kpce_ray.storage.files import locate
 
     with _job(entities, out, config, overrides, overwrite) as job:
-        manifest = job.complete(locate(model))
-    show(output_summary(job.out, manifest))
+        job.distill(locate(model))
+    show(student_summary(job.out))
+
+
+@app.command()
+def complete(
+    entities: Entities,
+    model: Model,
+    out: Annotated[str | None, typer.Option(help="The folder to write. --estimate needs none.")] = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Write nothing: print the time, edges and size that a sample predicts.")
+    ] = False,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Extract the concepts of every entity. The same command resumes."""
+    from kpce_ray.cli.summary import estimate_summary, output_summary
+    from kpce_ray.storage.files import locate
+
+    if not out and not estimate:
+        raise KpceError("Give --out, the folder to write.")
+    with _job(entities, out or ".", config, overrides, overwrite) as job:
+        found = job.estimate(locate(model)) if estimate else job.complete(locate(model))
+    show(estimate_summary(found) if estimate else output_summary(job.out, found))
 
 
 @app.command()

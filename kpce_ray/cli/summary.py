@@ -1,6 +1,9 @@
 """What a command prints when it is done."""
 
+from datetime import timedelta
 from typing import Any
+
+from rich.filesize import decimal
 
 from kpce_ray.data.tables import sample_edges
 from kpce_ray.models.card import read_card, read_topic_names
@@ -39,6 +42,32 @@ def model_summary(folder: Location) -> list[str]:
         + (f" ({accuracy:.0%} of held-out entities classified right)" if accuracy is not None else ""),
         f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
         f"{validation['entities']:,} held-out entities)",
+    ]
+
+
+def student_summary(folder: Location) -> list[str]:
+    card = read_card(local_copy(folder))
+    report, validation = card.training, card.training["validation"]
+    gate = report["gate"]
+    return [
+        f"Student    {folder}",
+        f"  Encoder    {report['layers']} of its teacher's {report['teacher_layers']} layers "
+        f"({validation['cpu_precision']} on CPUs)",
+        f"  Lessons    {report['sentences']:,} sentences from {report['entities']:,} abstracts, "
+        f"in {report['steps'][0]:,} steps",
+        f"  Gate       passes {gate['passed']:.0%} of later sentences, and {gate['recall']:.0%} with a concept",
+        f"  Threshold  {card.threshold:g}; for {validation['entities']:,} held-out entities it finds "
+        f"{validation['recall']:.1%} of its teacher's edges, and {validation['precision']:.1%} of its own are those",
+    ]
+
+
+def estimate_summary(found: dict[str, Any]) -> list[str]:
+    return [
+        f"Estimate   from {found['sampled']:,} of {found['entities']:,} entities ({found['rejects']:,} rejects)",
+        f"  Time       about {timedelta(seconds=round(found['seconds']))}, at {found['rate']:,.0f} entities a second "
+        f"on {found['workers']:,} {found['device']} workers",
+        f"  Edges      about {found['edges']:,}, of which {found['new_edges']:,} are new to the graph",
+        f"  Size       about {decimal(found['bytes'])} of output",
     ]
 
 

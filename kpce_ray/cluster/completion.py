@@ -11,20 +11,21 @@ import ray
 from ray.data import ActorPoolStrategy
 
 from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, unpack
-from kpce_ray.cluster.session import COMPLETION_NODES, gpu_share, model_workers, use_gpus
+from kpce_ray.cluster.session import COMPLETION_NODES, count_feeders, gpu_share, model_workers, use_gpus
 from kpce_ray.config import Settings
 from kpce_ray.data.output import Output
 from kpce_ray.data.shards import Shard, Survey
-from kpce_ray.records import OnProgress
+from kpce_ray.records import ExtractBatches, OnProgress
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.locks import Confirm
-from kpce_ray.tasks.completion import ExtractBatches, complete_shard
+from kpce_ray.tasks.completion import complete_shard
 from kpce_ray.tasks.loading import PinnedModel
 
 # Workers that claimed whole CPUs would starve the readers that feed them.
 _WORKER_CPUS = 0.8
 _SENDER_CPUS = 0.05
 _CPU_WORKERS_PER_READER = 32
+_BATCHES_PER_SHARD = 16
 _SHARDS_AHEAD = 32  # For each worker. Ray gives the readers about half of this, and by default all the memory there is.
 
 
@@ -40,6 +41,22 @@ class _Worker:
 
     def __call__(self, batch: Batch) -> Batch:
         return pack((shard.name, self._complete(shard, self._extract)) for shard in unpack(batch))
+
+
+def worker_claim(model: PinnedModel) -> dict[str, float]:
+    return {"num_cpus": _WORKER_CPUS, "num_gpus": gpu_share(model.settings, model.on_gpu)}
+
+
+def connect(model: PinnedModel) -> ExtractBatches:
+    """Load the model, on a worker."""
+    return model.for_a_job(count_feeders(model.settings) if model.on_gpu else 0)
+
+
+def job_batch(model: PinnedModel, settings: Settings) -> int:
+    """On a GPU, a shard is cut into enough batches to keep several feeders busy."""
+    if not model.on_gpu:
+        return model.batch_entities
+    return min(model.batch_entities, math.ceil(settings.input.shard_rows / _BATCHES_PER_SHARD))
 
 
 def complete(
@@ -112,8 +129,8 @@ def _pipeline(
         )
 
     if settings.complete.via == "actors":
-        claim = {"num_cpus": _WORKER_CPUS, "num_gpus": gpu_share(model.settings, model.on_gpu)}
-        yield through(lambda: partial(map, model.extractor().extract_many), model.batch_entities, present, **claim)
+        entities = job_batch(model, settings)
+        yield through(partial(connect, model), entities, present, **worker_claim(model))
     else:
         from kpce_ray.cluster.serving import serving_a_job
 

@@ -1,7 +1,7 @@
 """ConcEPT's commands from end to end. Whatever can be refused without Ray is refused before Ray starts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from kpce_ray.data import decisions, taxonomy
 from kpce_ray.data.corpus import Corpus, CorpusFolder
 from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
-from kpce_ray.storage.files import Location, is_within, write_bytes
+from kpce_ray.storage.files import Location, check_outside, write_bytes
 from kpce_ray.storage.locks import Confirm, exclusive
 from kpce_ray.tasks.encoder_folder import SAMPLE, EncoderFolder
 
@@ -33,7 +33,6 @@ class ConceptJob:
     settings: Settings
     overwrite: bool = False
     on_progress: OnProgress = lambda *_: None
-    has_ray: bool = False
 
     def corpus(self, texts: list[Location], titles: Sequence[Location] = ()) -> dict[str, Any]:
         """Write a corpus, unless this very one is there, and return its manifest."""
@@ -43,7 +42,7 @@ class ConceptJob:
         with self._holding(*texts, *titles) as confirm:
             target = CorpusFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
-                with self._ray():
+                with ray_session(self.on_progress):
                     from kpce_ray.cluster.corpus import build_corpus
 
                     build_corpus(plan, target, self.on_progress, confirm)
@@ -65,7 +64,7 @@ class ConceptJob:
             target, made = taxonomy.ScanFolder(self.out, plan.fingerprints()), self._decisions(decided)
             # A scan that has given no taxonomy is no result to guard.
             if target.is_due(self.overwrite or not (self.out / taxonomy.CARD).is_file()):
-                with self._ray():
+                with ray_session(self.on_progress):
                     from kpce_ray.cluster.taxonomy import scan
 
                     scan(plan, target, self.on_progress, confirm)
@@ -83,7 +82,7 @@ class ConceptJob:
         with self._holding(*filter(None, [plan.base.folder])) as confirm:
             target = EncoderFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
-                with self._ray():
+                with ray_session(self.on_progress):
                     from kpce_ray.cluster.pretraining import run_pretraining
 
                     run_pretraining(plan, target, self.on_progress, confirm)
@@ -93,11 +92,10 @@ class ConceptJob:
         """All three steps on the packaged wiki."""
         corpus, concepts = self.out / SAMPLE / "corpus", self.out / SAMPLE / "taxonomy"
         wiki, edges = _SAMPLES / "wiki.xml", _SAMPLES / "isa.csv"
-        with self._ray():
-            job = replace(self, has_ray=True)
-            replace(job, out=corpus).corpus([wiki])
-            replace(job, out=concepts).taxonomy([edges], corpus)
-            return job.pretrain(corpus, concepts)
+        with ray_session(self.on_progress):
+            replace(self, out=corpus).corpus([wiki])
+            replace(self, out=concepts).taxonomy([edges], corpus)
+            return self.pretrain(corpus, concepts)
 
     def _decisions(self, given: Location | None) -> list[decisions.Decision]:
         own, encoding = self.out / decisions.FILE, self.settings.input.encoding
@@ -110,17 +108,6 @@ class ConceptJob:
 
     @contextmanager
     def _holding(self, *inputs: Location) -> Iterator[Confirm]:
-        for given in inputs:
-            if is_within(self.out, given):
-                raise KpceError(f"{self.out} is within {given}, which is read. Choose another --out.")
+        check_outside(self.out, *inputs)
         with exclusive(self.out) as confirm:
             yield confirm
-
-    @contextmanager
-    def _ray(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            if not self.has_ray:
-                self.on_progress("Starting Ray", 0, 1)
-                stack.enter_context(ray_session())
-                self.on_progress("Starting Ray", 1, 1)
-            yield

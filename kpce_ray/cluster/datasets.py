@@ -93,11 +93,19 @@ def transform(
     return dataset.map_batches(function, batch_size=None, batch_format="pyarrow", compute=compute, num_cpus=cpus)
 
 
-def survey_input(sources: list[Source], settings: InputSettings, on_progress: OnProgress) -> Survey:
+def survey_input(
+    sources: list[Source],
+    settings: InputSettings,
+    on_progress: OnProgress,
+    note: Callable[[Shard], Any] = lambda _: None,
+    on_note: Callable[[Any], None] = lambda _: None,
+) -> Survey:
+    """What `note` makes of each shard, on a worker, goes to `on_note` here."""
     summaries: list[ShardSummary] = []
     records = 0
     on_progress("Checking the input", records, None)
-    for summary in stream(read(sources, settings, lambda shard: [ShardSummary.of(shard)])):
+    for summary, noted in stream(read(sources, settings, lambda shard: [(ShardSummary.of(shard), note(shard))])):
+        on_note(noted)
         summaries.append(summary)
         records += len(summary.id_hashes) + summary.rejects
         on_progress("Checking the input", records, None)

@@ -14,7 +14,7 @@ from kpce_ray.data.reviews import check_entities, read_reviews
 from kpce_ray.errors import KpceError
 from kpce_ray.evaluation.runs import sample_entities
 from kpce_ray.records import Entity, OnProgress
-from kpce_ray.storage.files import Location, is_within, write_bytes
+from kpce_ray.storage.files import Location, check_outside, write_bytes
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.tasks.ablations import FULL, NO_PROMPT, folder_name, variants
 from kpce_ray.tasks.loading import local_model
@@ -68,9 +68,7 @@ class Evaluation:
             raise KpceError("An ablation is a training, so it needs --train ENTITIES.")
         if not (self.model or self.train) and (self.transfer or not self.runs):
             raise KpceError("--transfer needs --model or --train." if self.runs else "Give a run, --model or --train.")
-        for table in filter(None, [self.entities, self.train, self.transfer]):
-            if is_within(self.out, table):
-                raise KpceError(f"{self.out} is within {table}, so the next run would read it. Choose another --out.")
+        check_outside(self.out, *filter(None, [self.entities, self.train, self.transfer]))
 
     def _domain(self, table: Location, reviewed: set[str]) -> tuple[list[Entity], list[Entity]]:
         """The entities to adapt with, and others to score on."""

@@ -10,14 +10,20 @@ from kpce_ray.config import Settings
 from kpce_ray.data.output import holds_output
 from kpce_ray.data.readers import read_records
 from kpce_ray.data.shards import Survey
-from kpce_ray.data.sources import find_sources
+from kpce_ray.data.sources import Source, find_sources
 from kpce_ray.errors import KpceError
 from kpce_ray.models.card import CARD
 from kpce_ray.records import OnProgress
-from kpce_ray.storage.files import Location, is_within
+from kpce_ray.storage.files import Location, check_outside, is_within
 from kpce_ray.storage.locks import Confirm, exclusive
 from kpce_ray.tasks.loading import PinnedModel
 from kpce_ray.tasks.model_folder import ModelFolder, training_fingerprints
+
+
+def checked_sources(entities: Location, settings: Settings) -> list[Source]:
+    sources = find_sources(entities, settings.input)
+    next(read_records(sources[0], settings.input), None)  # A wrong header is worth knowing at once.
+    return sources
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,28 @@ class Job:
         with self._surveyed(self.out) as (survey, [confirm]):
             return self._complete(survey, pinned, confirm)
 
+    def estimate(self, model: Location) -> dict[str, Any]:
+        """What `complete` would take and give. Nothing is written."""
+        pinned, sources = PinnedModel.pin(model, self.settings.complete), checked_sources(self.entities, self.settings)
+        with ray_session(self.on_progress):
+            from kpce_ray.cluster.estimate import estimate
+
+            return estimate(sources, pinned, self.settings, self.on_progress)
+
+    def distill(self, teacher: Location) -> None:
+        """Train a student into `out`, unless this very one is there."""
+        from kpce_ray.tasks.distillation import Distillation
+
+        if is_within(teacher, self.out):
+            raise KpceError(f"The student would replace its teacher in {self.out}. Choose another --out.")
+        plan = Distillation.of(teacher, self.settings)
+        with self._surveyed(self.out) as (survey, [confirm]):
+            target = ModelFolder(self.out, {"input": survey.fingerprint, **plan.fingerprints()})
+            if target.is_due(self.overwrite):
+                from kpce_ray.cluster.distillation import distill
+
+                distill(survey, plan, target, self.on_progress, confirm)
+
     def run(self) -> dict[str, Any]:
         """Train into `out/model`, then complete."""
         model, fingerprints = self.out / "model", training_fingerprints(self.settings, None)
@@ -54,17 +82,13 @@ class Job:
     @contextmanager
     def _surveyed(self, *folders: Location) -> Iterator[tuple[Survey, list[Confirm]]]:
         """Check the input, lock the folders to be written, and hold Ray for the length of a block."""
-        if is_within(self.out, self.entities):
-            raise KpceError(f"{self.out} is within the input, so the next run would read it. Choose another --out.")
-        sources = find_sources(self.entities, self.settings.input)
-        next(read_records(sources[0], self.settings.input), None)  # A wrong header is worth knowing at once.
+        check_outside(self.out, self.entities)
+        sources = checked_sources(self.entities, self.settings)
         with ExitStack() as stack:
             locks = [stack.enter_context(exclusive(folder)) for folder in folders]
-            self.on_progress("Starting Ray", 0, 1)
-            stack.enter_context(ray_session())
+            stack.enter_context(ray_session(self.on_progress))
             from kpce_ray.cluster.datasets import survey_input
 
-            self.on_progress("Starting Ray", 1, 1)
             survey = survey_input(sources, self.settings.input, self.on_progress)
             for confirm in locks:
                 confirm()

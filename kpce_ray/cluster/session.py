@@ -10,8 +10,10 @@ from unittest.mock import patch
 
 from kpce_ray.config import CompleteSettings, Device
 from kpce_ray.errors import KpceError
+from kpce_ray.records import OnProgress
 
 _OBJECT_STORE_BYTES = 512 * 2**20
+_MAX_FEEDERS = 16
 
 # Label selectors that keep each job off the nodes that cluster.yaml has for the other. Nodes with no label take both.
 TRAINING_NODES = {"kpce-role": "!complete"}
@@ -24,14 +26,16 @@ def is_attached() -> bool:
 
 
 @contextmanager
-def ray_session() -> Iterator[None]:
+def ray_session(on_progress: OnProgress = lambda *_: None) -> Iterator[None]:
     """Run a block on Ray. A user's error that a worker raised comes out as itself."""
     _prepare_environment()
     import ray
 
     started = not ray.is_initialized()
     if started:
+        on_progress("Starting Ray", 0, 1)
         _start()
+        on_progress("Starting Ray", 1, 1)
     try:
         yield
     except Exception as error:
@@ -95,6 +99,18 @@ def model_workers(settings: CompleteSettings, on_gpu: bool) -> tuple[int, int]:
 
 def gpu_share(settings: CompleteSettings, on_gpu: bool) -> float:
     return math.floor(100 / settings.workers_per_gpu) / 100 if on_gpu else 0
+
+
+def count_feeders(settings: CompleteSettings) -> int:
+    """For a GPU worker: its share of its node's cores, but for the one that drives the GPU."""
+    import ray
+
+    if settings.feeders is not None:
+        return settings.feeders
+    here = ray.get_runtime_context().get_node_id()
+    [resources] = (node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+    cores = resources.get("CPU", 1) / (resources.get("GPU", 1) * settings.workers_per_gpu)
+    return min(max(int(cores) - 1, 0), _MAX_FEEDERS)
 
 
 def on_this_node() -> dict[str, str]:

@@ -69,20 +69,26 @@ def train(
     on_progress("Exporting and tuning", 1, 1)
 
 
-def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple[Dataset, list[Labelled]]:
-    """The labelled training sample, and an even selection from it that fits on the driver."""
-    (cutoff, size), digests = survey.sample(settings.train.max_entities), survey.digests
-    labels, seed = settings.labels, settings.train.seed
+def sample_entities(survey: Survey, most: int, concepts_first: bool = True) -> tuple[Dataset, int]:
+    """A fixed sample, in the input's order, and its size."""
+    (cutoff, size), digests = survey.sample(most, concepts_first), survey.digests
 
     def sampled(shard: Shard) -> list[Entity]:
         check_unchanged(shard, digests)
-        return [entity for entity in shard.entities if sample_rank(entity) <= cutoff]
+        return [entity for entity in shard.entities if sample_rank(entity, concepts_first) <= cutoff]
+
+    return read(survey.sources, survey.settings, sampled, ordered=True).materialize(), size
+
+
+def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple[Dataset, list[Labelled]]:
+    """The labelled training sample, and an even selection from it that fits on the driver."""
+    labels, seed = settings.labels, settings.train.seed
 
     def label_batch(batch: Batch) -> Batch:
         return pack(label(entity, labels, seed) for entity in unpack(batch))
 
-    on_progress("Labelling", 0, size)
-    entities = read(survey.sources, survey.settings, sampled, ordered=True).materialize()
+    on_progress("Labelling", 0, None)
+    entities, size = sample_entities(survey, settings.train.max_entities)
     labelled = transform(entities, label_batch).materialize()
     on_progress("Labelling", size, size)
     step = -(-size // settings.topics.max_entities)

@@ -57,9 +57,9 @@ def id_hash(entity: Entity) -> int:
     return int.from_bytes(hashlib.blake2b(entity.id.encode(), digest_size=8).digest())
 
 
-def sample_rank(entity: Entity) -> int:
-    """An entity's place in the queue for training: a fixed shuffle, with those that have concepts first."""
-    return id_hash(entity) >> 2 | _tier(entity) << 62
+def sample_rank(entity: Entity, concepts_first: bool = True) -> int:
+    """An entity's place in the queue for training: a fixed shuffle, in which those without text come last."""
+    return id_hash(entity) >> 2 | max(_tier(entity), _WITH_CONCEPTS if concepts_first else _WITHOUT_CONCEPTS) << 62
 
 
 def _tier(entity: Entity) -> int:
@@ -103,9 +103,12 @@ class Survey:
             raise KpceError(f"There are no entities in {', '.join(source.name for source in sources)[:500]}.")
         self._check_ids()
 
-    def sample(self, size: int) -> tuple[int, int]:
+    def sample(self, size: int, concepts_first: bool = True) -> tuple[int, int]:
         """The highest `sample_rank` in a sample of at most `size` entities with text, and the sample's size."""
-        ranks = np.concatenate([s.id_hashes >> 2 | s.tiers.astype(np.uint64) << 62 for s in self._summaries])
+        least = _WITH_CONCEPTS if concepts_first else _WITHOUT_CONCEPTS
+        ranks = np.concatenate(
+            [s.id_hashes >> 2 | s.tiers.clip(least).astype(np.uint64) << 62 for s in self._summaries]
+        )
         ranks.sort()
         ranks = ranks[:size][ranks[:size] >> 62 != _WITHOUT_TEXT]
         if not len(ranks):

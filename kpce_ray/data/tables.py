@@ -46,10 +46,14 @@ class Receipt:
     counts: dict[str, int]
 
 
+def table_bytes(table: str, rows: list[dict[str, Any]]) -> bytes:
+    return parquet_bytes(pa.Table.from_pylist(rows, SCHEMAS[table]))
+
+
 def write_table(folder: Location, table: str, part: str, rows: list[dict[str, Any]]) -> str:
     """Write one file of a table, and return its path within `folder`."""
     file = f"{table}/part-{part}.parquet"
-    write_bytes(folder / file, parquet_bytes(pa.Table.from_pylist(rows, SCHEMAS[table])))
+    write_bytes(folder / file, table_bytes(table, rows))
     return file
 
 

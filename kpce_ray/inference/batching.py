@@ -38,9 +38,9 @@ def within_memory(run: Callable[[Sequence[Item]], list[Outcome]], rows: Sequence
     return within_memory(run, rows[:half]) + within_memory(run, rows[half:])
 
 
-def padded_length(length: int) -> int:
+def padded_length(length: int, multiple: int = BUCKET) -> int:
     """The next of a few fixed lengths. Kernels are built and cached for each shape that they meet."""
-    return -(-length // BUCKET) * BUCKET
+    return -(-length // multiple) * multiple
 
 
 def token_batches(lengths: Sequence[int], budget: int) -> Iterator[tuple[list[int], int]]:

@@ -12,17 +12,17 @@ from kpce_ray.models.card import Card
 from kpce_ray.records import Concept
 from kpce_ray.text import WORD, concept_key, is_empty_head, sentence_end
 
-_DEFINES = 0.5
+DEFINES = 0.5
 _WORD_CONTEXT = 100
 _CLAUSE_BREAK = regex.compile(r"[,;:]\s|\p{Ll}{3}\.(?![\p{Ll}\d])|[，。；：！？()（）《》]|\n\s*\n")
 
 
 def decode(
-    passage: Passage, scores: Sequence[np.ndarray], floor: float, card: Card, compounds: Container[str] = ()
+    passage: Passage, scores: Sequence[np.ndarray | None], floor: float, card: Card, compounds: Container[str] = ()
 ) -> list[Concept]:
     """Every distinct concept that reaches `floor`, at its best occurrence, best first.
 
-    `scores` has one array for each window: `[j, w]` scores the span from its token `j - w` to its token `j`.
+    `scores` has an array for each window read: `[j, w]` scores the span from its token `j - w` to its token `j`.
     """
     found = list(_spans(passage, scores, floor, card.whole_words))
     if card.whole_words:
@@ -30,9 +30,9 @@ def decode(
         found = [concept for concept in found if not is_empty_head(concept.concept)]
     # An abstract first says what its entity is. After that, "is a" is more often about something else,
     # and a window cannot see that a definition has gone before.
-    defined_at = min((concept.end for concept in found if concept.score >= _DEFINES), default=len(passage.text))
-    if card.later_weight < 1 and any(concept.end > defined_at for concept in found):
-        later = sentence_end(passage.text, defined_at)
+    defined = defined_at(passage, found)
+    if card.later_weight < 1 and any(concept.end > defined for concept in found):
+        later = sentence_end(passage.text, defined)
         found = [replace(c, score=c.score * card.later_weight) if c.end > later else c for c in found]
     best: dict[str, Concept] = {}
     for concept in sorted(found, key=lambda concept: (-concept.score, concept.start, concept.end)):
@@ -41,14 +41,22 @@ def decode(
     return list(best.values())
 
 
-def _spans(passage: Passage, scores: Sequence[np.ndarray], floor: float, whole_words: bool) -> Iterator[Concept]:
+def defined_at(passage: Passage, found: Sequence[Concept]) -> int:
+    """Where the first sure concept ends, or else the text."""
+    return min((concept.end for concept in found if concept.score >= DEFINES), default=len(passage.text))
+
+
+def _spans(passage: Passage, scores: Sequence[np.ndarray | None], floor: float, whole_words: bool) -> Iterator[Concept]:
     for window, table in zip(passage.windows, scores, strict=True):
-        for position, width in zip(*np.nonzero(table >= min(floor, _DEFINES)), strict=True):
+        if table is None:
+            continue
+        positions, widths = np.nonzero(table >= min(floor, DEFINES))
+        for position, width in zip(positions.tolist(), widths.tolist(), strict=True):
             last = window.start + position
             if width <= position and window.own_start <= last < window.own_stop:
                 start, end = int(passage.starts[last - width]), int(passage.ends[last])
                 phrase = passage.text[start:end]
-                if phrase.strip() and (not whole_words or is_phrase(passage.text, start, end)):
+                if phrase.strip() and (not whole_words or _is_phrase(passage, last - width, last, phrase)):
                     yield Concept(phrase, start, end, float(table[position, width]))
 
 
@@ -68,9 +76,6 @@ def _cuts_compound(text: str, concept: Concept, compounds: Container[str]) -> bo
     return bool(before) and len(words) > 1 and f"{before[-1]} {words[0]}".lower() in compounds
 
 
-def is_phrase(text: str, start: int, end: int) -> bool:
-    """Whether a span is whole words within one clause."""
-    if _CLAUSE_BREAK.search(text[start:end]):
-        return False
-    words = [word.span() for word in WORD.finditer(text, max(start - _WORD_CONTEXT, 0), end + _WORD_CONTEXT)]
-    return any(first == start for first, _ in words) and any(last == end for _, last in words)
+def _is_phrase(passage: Passage, first: int, last: int, phrase: str) -> bool:
+    """Whether some tokens, which spell `phrase`, are whole words within one clause."""
+    return bool(passage.opens[first] and passage.closes[last] and not _CLAUSE_BREAK.search(phrase))

@@ -8,6 +8,7 @@ import numpy as np
 
 from kpce_ray.inference.windows import Framer, Passage
 from kpce_ray.models.card import TOKENIZER, read_card
+from kpce_ray.models.gate import Gate
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.records import Entity, Result
 from kpce_ray.text import sentences, subject
@@ -40,7 +41,7 @@ def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
 
 class Reader:
     def __init__(self, folder: Path, topics: Classify, max_chars: int, max_topics: int) -> None:
-        self.framer = Framer(Pieces.read(folder / TOKENIZER), read_card(folder))
+        self.framer = Framer(Pieces.read(folder / TOKENIZER), read_card(folder), Gate.read(folder))
         self._topics, self._max_chars, self._max_topics = topics, max_chars, max_topics
 
     def read(self, entities: Sequence[Entity]) -> list[Reading]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-import onnxruntime
 
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.windows import Row
@@ -19,8 +18,8 @@ class Runtime(Protocol):
         """For each row, the topics' logits."""
         ...
 
-    def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        """For each row, the span scores of its text tokens: [tokens, widths]."""
+    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
+        """For each row, the span scores of its text tokens: [tokens, widths]. Those under `floor` may be given as 0."""
         ...
 
 
@@ -43,7 +42,7 @@ class OnnxRuntime(OnnxTopics):
         super().__init__(folder)
         self._extractor = _session(folder / EXTRACTOR_GRAPH, threads)
 
-    def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
+    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
         return [self._score(row) for row in rows]
 
     def _score(self, row: Row) -> np.ndarray:
@@ -51,10 +50,14 @@ class OnnxRuntime(OnnxTopics):
         return scores[0, row.text_start : row.text_stop]
 
 
-def _session(file: Path, threads: int) -> onnxruntime.InferenceSession:
+def _session(file: Path, threads: int) -> Any:
+    import onnxruntime  # A machine with a GPU need not have it.
+
     if not file.is_file():
         raise KpceError(f"The model folder is incomplete: {file} is missing.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    # On a CPU, this fused kernel takes four times as long as the two that it replaces.
+    slow = ["SkipLayerNormFusion"]
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"], disabled_optimizers=slow)

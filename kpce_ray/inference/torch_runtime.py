@@ -1,14 +1,16 @@
-"""The runtime for GPUs: half precision, and batches under a token budget."""
+"""The device's side of the GPU runtime: half precision, fused attention, and spans chosen before they leave it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from kpce_ray.inference.batching import attention_mask, pad, token_batches
-from kpce_ray.inference.windows import Row
+from kpce_ray.errors import KpceError
+from kpce_ray.inference.batched import BatchedRuntime, Padded, Spans, classify
 from kpce_ray.models.card import read_card
 from kpce_ray.models.networks import TopicClassifier, read_classifier, read_extractor
 
@@ -25,45 +27,62 @@ def _as_memory_error() -> Iterator[None]:
         raise
 
 
-class TorchRuntime:
-    def __init__(self, folder: Path, device: str, precision: str, batch_tokens: int) -> None:
+class TorchDevice:
+    """`compiler` names a backend of `torch.compile`."""
+
+    def __init__(self, folder: Path, device: str, precision: str, compiler: str | None = None) -> None:
         card = read_card(folder)
         # The classifier stays in fp32: it costs little, and a flipped topic would move every score.
         self._classifier = read_classifier(folder, card).to(device)
-        self._extractor = read_extractor(folder, card).to(device, _DTYPES[precision])
-        self._device, self._batch_tokens = device, batch_tokens
+        scores = read_extractor(folder, card).to(device, _DTYPES[precision]).scores
+        self._scores = torch.compile(scores, dynamic=True, backend=compiler) if compiler else scores
+        self._device = torch.device(device)
 
     @_as_memory_error()
-    def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return topic_logits(self._classifier, rows, self._batch_tokens)
+    def topics(self, batches: list[Padded]) -> list[np.ndarray]:
+        return _topic_logits(self._classifier, batches)
 
     @_as_memory_error()
     @torch.inference_mode()
-    def scores(self, rows: Sequence[Row]) -> list[np.ndarray]:
-        found = {}
-        for indices, length in token_batches([len(row.ids) for row in rows], self._batch_tokens):
-            ids = [rows[index].ids for index in indices]
-            roles = [rows[index].roles for index in indices]
-            arrays = pad(ids, length), pad(roles, length), attention_mask(ids, length)
-            scores = self._extractor.scores(*(torch.from_numpy(array).to(self._device) for array in arrays))
-            if not scores.isfinite().all():
-                raise FloatingPointError("The encoder overflowed. Set complete.gpu_precision to bf16 or fp32.")
-            for index, table in zip(indices, scores.cpu().numpy(), strict=True):
-                found[index] = table[rows[index].text_start : rows[index].text_stop]
-        return [found[index] for index in range(len(rows))]
+    def spans(self, batches: list[Padded], floor: float) -> list[Spans]:
+        # A copy waits for the device. So all go up first, and all batches are queued before any comes back.
+        inputs = [(*_inputs(batch, self._device), _tensor(batch.roles, self._device)) for batch in batches]
+        tables = [self._scores(ids, roles, attention) for ids, attention, roles in inputs]
+        return [_spans(table, floor) for table in tables]
+
+
+class TorchRuntime(BatchedRuntime):
+    """Both sides in one process."""
+
+    def __init__(self, folder: Path, device: str, precision: str, batch_tokens: int) -> None:
+        super().__init__(TorchDevice(folder, device, precision), batch_tokens)
 
 
 def predict_topics(classifier: TopicClassifier, rows: Sequence[np.ndarray]) -> list[int]:
-    return [int(logits.argmax()) for logits in topic_logits(classifier, rows, 8192)]
+    return [int(logits.argmax()) for logits in classify(partial(_topic_logits, classifier), rows, 8192)]
 
 
 @torch.inference_mode()
-def topic_logits(classifier: TopicClassifier, rows: Sequence[np.ndarray], batch_tokens: int) -> list[np.ndarray]:
-    device = next(classifier.parameters()).device
-    found: dict[int, np.ndarray] = {}
-    for indices, length in token_batches([len(row) for row in rows], batch_tokens):
-        batch, length = [rows[index] for index in indices], min(length, classifier.max_tokens)
-        ids, attention = pad(batch, length), attention_mask(batch, length)
-        logits = classifier(torch.from_numpy(ids).to(device), torch.from_numpy(attention).to(device))
-        found.update(zip(indices, logits.cpu().numpy(), strict=True))
-    return [found[index] for index in range(len(rows))]
+def _topic_logits(classifier: TopicClassifier, batches: list[Padded]) -> list[np.ndarray]:
+    device, limit = next(classifier.parameters()).device, classifier.max_tokens
+    inputs = [_inputs(batch, device) for batch in batches]
+    logits = [classifier(ids[:, :limit], attention[:, :limit]) for ids, attention in inputs]
+    return [each.cpu().numpy() for each in logits]
+
+
+def _spans(table: Tensor, floor: float) -> Spans:
+    flat = table.flatten()
+    places = (~(flat < floor)).nonzero()[:, 0]  # Unlike `>=`, this keeps what is not a number.
+    scores = flat[places].cpu().numpy()
+    if not np.isfinite(scores).all():
+        raise KpceError("The encoder overflowed. Set complete.gpu_precision to bf16 or fp32.")
+    return Spans(tuple(table.shape), places.cpu().numpy(), scores)
+
+
+def _inputs(batch: Padded, device: torch.device) -> tuple[Tensor, Tensor]:
+    ids = _tensor(batch.ids, device)
+    return ids, torch.arange(ids.shape[1], device=device) < _tensor(batch.lengths, device)[:, None]
+
+
+def _tensor(array: np.ndarray | None, device: torch.device) -> Tensor:
+    return torch.as_tensor(array).to(device).long()

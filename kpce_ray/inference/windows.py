@@ -1,11 +1,13 @@
 """Turns an abstract into the networks' input rows. Training and inference share it."""
 
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from kpce_ray.models.card import BEGINS_WORD, CONTINUES_WORD, Card
+from kpce_ray.models.gate import Gate
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.text import WORD, sentences
 
@@ -34,7 +36,10 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Passage:
-    """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`."""
+    """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
+
+    `opens` and `closes` say whether a word does so there. The windows numbered in `doubted` did not pass a gate.
+    """
 
     text: str
     subject: list[int]
@@ -42,17 +47,19 @@ class Passage:
     roles: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
+    opens: np.ndarray
+    closes: np.ndarray
     windows: list[Window]
+    doubted: frozenset[int] = frozenset()
 
 
-def split_windows(breaks: list[int], size: int, margin: int) -> list[Window]:
+def split_windows(breaks: list[int], size: int, margin: int, start: int = 0) -> list[Window]:
     """Pack whole sentences, which end at the token indices `breaks`, into windows.
 
     A longer sentence is read in overlapping windows, each of which keeps `margin` tokens of context on
     both sides of what it owns. Every token is owned by exactly one window.
     """
-    windows = []
-    start = stop = 0
+    windows, stop = [], start
     for end in breaks:
         if end - start > size and stop > start:
             windows.append(Window(start, stop, start, stop))
@@ -69,41 +76,53 @@ def split_windows(breaks: list[int], size: int, margin: int) -> list[Window]:
     return [*windows, Window(start, stop, start, stop)] if stop > start else windows
 
 
-def _roles(text: str, starts: np.ndarray) -> np.ndarray:
-    """For each token, whether it continues a word, or begins a word or a mark."""
-    inside = np.zeros(len(text) + 1, dtype=bool)
-    for word in WORD.finditer(text):
-        inside[word.start() + 1 : word.end()] = True
-    continues = inside[starts]
+def _words(text: str, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each token's role, and whether it opens and closes a word."""
+    bounds = np.fromiter(chain.from_iterable(word.span() for word in WORD.finditer(text)), np.int64)
+    opens, closes = np.zeros((2, len(text) + 1), dtype=bool)
+    opens[bounds[::2]] = closes[bounds[1::2]] = True
+    continues = (bounds.searchsorted(starts, side="right") % 2 == 1) & ~opens[starts]
     continues[1:] |= starts[1:] == starts[:-1]  # One character can take several tokens.
-    return np.where(continues, CONTINUES_WORD, BEGINS_WORD).astype(np.int64)
+    return np.where(continues, CONTINUES_WORD, BEGINS_WORD), opens[starts], closes[ends]
+
+
+def _breaks(text: str, ends: np.ndarray) -> list[int]:
+    return np.searchsorted(ends, [end for _, end in sentences(text)], side="right").tolist()
 
 
 class Framer:
-    """Lays out `[CLS] topic [SEP] subject, text [SEP]` in an encoder's own special tokens."""
+    """Lays out `[CLS] topic [SEP] subject, text [SEP]` in an encoder's own special tokens.
 
-    def __init__(self, pieces: Pieces, card: Card) -> None:
-        self.pieces, self._card = pieces, card
+    With a gate, each sentence is a window of its own.
+    """
+
+    def __init__(self, pieces: Pieces, card: Card, gate: Gate | None = None) -> None:
+        self.pieces, self._card, self._gate = pieces, card, gate
         self._prompts = [pieces.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
     def passage(self, text: str, subject: str) -> Passage:
         encoding = self.pieces.encode(text)
-        starts, ends = np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2).T
-        for token in np.flatnonzero(starts < ends):  # Some tokenizers count the space before a word.
-            starts[token] += text[starts[token]].isspace()
-        size = self._card.window_tokens
-        breaks = [len(ends)]
-        if len(ends) > size:
-            breaks = np.searchsorted(ends, [end for _, end in sentences(text)], side="right").tolist()
-        return Passage(
-            text,
-            self.pieces.ids(subject)[:MAX_SUBJECT_TOKENS],
-            np.array(encoding.ids, dtype=np.int64),
-            _roles(text, starts),
-            starts,
-            ends,
-            split_windows(breaks, size, self._card.max_span_tokens),
-        )
+        ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
+        # Some tokenizers count the space before a word.
+        starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
+        ends = np.array([end for _, end in offsets], dtype=np.int64)
+        size, doubted = self._card.window_tokens, frozenset[int]()
+        if self._gate:
+            windows = self.sentence_windows(text, ends)
+            if len(windows) > 1:  # The first is always read.
+                passes = self._gate.passes(ids, [window.own_start for window in windows])
+                doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
+        else:
+            breaks = _breaks(text, ends) if len(ends) > size else [len(ends)]
+            windows = split_windows(breaks, size, self._card.max_span_tokens)
+        roles, opens, closes = _words(text, starts, ends)
+        about = self.pieces.ids(subject)[:MAX_SUBJECT_TOKENS]
+        return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted)
+
+    def sentence_windows(self, text: str, ends: np.ndarray) -> list[Window]:
+        size, margin = self._card.window_tokens, self._card.max_span_tokens
+        bounds = pairwise([0, *_breaks(text, ends)])
+        return [window for start, stop in bounds for window in split_windows([stop], size, margin, start)]
 
     def topic_row(self, passage: Passage) -> np.ndarray:
         """The classifier's input: the subject and the opening of the abstract."""

@@ -13,6 +13,7 @@ TOPICS = "topics.json"
 ENCODER = "encoder"
 TOKENIZER = "tokenizer.json"
 COMPOUNDS = "compounds.json"
+GATE = "gate.safetensors"
 CLASSIFIER_WEIGHTS = "classifier.safetensors"
 POINTER_WEIGHTS = "pointer.safetensors"
 CLASSIFIER_GRAPH = "classifier.onnx"
@@ -97,4 +98,4 @@ def model_files(folder: Path) -> list[Path]:
     ]
     if missing := next((file for file in files if not file.is_file()), None):
         raise KpceError(f"The model folder is incomplete: {missing} is missing.")
-    return [*files, *folder.glob(COMPOUNDS)]
+    return [*files, *folder.glob(COMPOUNDS), *folder.glob(GATE)]

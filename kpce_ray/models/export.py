@@ -27,9 +27,12 @@ class _Scores(nn.Module):
 def export_graphs(folder: Path, card: Card) -> None:
     """Export both networks in fp32."""
     ids = torch.ones((1, 7), dtype=torch.int64)
-    _export(read_classifier(folder, card), {"ids": ids}, folder / CLASSIFIER_GRAPH)
-    extractor = _Scores(read_extractor(folder, card))
-    _export(extractor, {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
+    classifier, extractor = read_classifier(folder, card), read_extractor(folder, card)
+    for encoder in (classifier.encoder, extractor.encoder):
+        # Exported, torch's fused attention gains checks for empty rows, which take a tenth of the time.
+        encoder.set_attn_implementation("eager")
+    _export(classifier, {"ids": ids}, folder / CLASSIFIER_GRAPH)
+    _export(_Scores(extractor), {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
 
 
 def quantize(source: Path, target: Path) -> None:

@@ -144,7 +144,7 @@ def read_classifier(folder: Path, card: Card) -> TopicClassifier:
     return classifier.eval()
 
 
-def read_extractor(folder: Path, card: Card, *dropout: float) -> SpanExtractor:
-    extractor = SpanExtractor(load_encoder(Encoder(str(folder / ENCODER)), *dropout), card)
+def read_extractor(folder: Path, card: Card, *dropout: float, layers: int | None = None) -> SpanExtractor:
+    extractor = SpanExtractor(load_encoder(Encoder(str(folder / ENCODER), layers), *dropout), card)
     extractor.head.load_state_dict(load_file(folder / POINTER_WEIGHTS))
     return extractor.eval()

@@ -42,6 +42,12 @@ def is_within(inner: Location, outer: Location) -> bool:
     return f"{inner}/".startswith(f"{str(outer).rstrip('/')}/")
 
 
+def check_outside(out: Location, *inputs: Location) -> None:
+    for given in inputs:
+        if is_within(out, given):
+            raise KpceError(f"{out} is within the input {given}, so the next run would read it. Choose another --out.")
+
+
 def list_files(folder: Location) -> Iterator[str]:
     """The paths of the files below a folder, relative to it and in no order. An absent folder has none."""
     if isinstance(folder, S3Path):

@@ -1,17 +1,12 @@
 """Completes one shard after another."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
 
 from kpce_ray.data.output import Output
 from kpce_ray.data.shards import Shard
 from kpce_ray.data.tables import Receipt, shard_tables
 from kpce_ray.inference.batching import entity_batches
-from kpce_ray.records import Entity, Result
-
-ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]
-"""Yields each batch's results, in order."""
+from kpce_ray.records import ExtractBatches
 
 
 def complete_shard(

@@ -1,6 +1,6 @@
 """Training the extractor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from kpce_ray.config import ExtractorSettings
-from kpce_ray.inference.batching import attention_mask, pad, padded_length
+from kpce_ray.inference.batching import BUCKET, attention_mask, pad, padded_length
+from kpce_ray.inference.windows import Row
 from kpce_ray.models.card import Card
 from kpce_ray.models.encoders import Encoder, load_encoder
 from kpce_ray.models.networks import SpanExtractor, read_extractor
 from kpce_ray.tasks.examples import SpanExample
+from kpce_ray.training.parameters import freeze, parameter_groups
+
+
+def row_tensors(rows: Sequence[Row], device: torch.device, multiple: int = BUCKET) -> list[Tensor]:
+    """Ids, roles and attention."""
+    ids = [row.ids for row in rows]
+    length = padded_length(max(map(len, ids)), multiple)
+    arrays = pad(ids, length), pad([row.roles for row in rows], length), attention_mask(ids, length)
+    return [torch.from_numpy(array).to(device) for array in arrays]
 
 
 @dataclass(frozen=True)
@@ -31,30 +41,18 @@ class ExtractionTask:
             network = read_extractor(self.start, self.card, *dropout)
         else:
             network = SpanExtractor(load_encoder(self.start, *dropout), self.card)
-        network.encoder.get_input_embeddings().requires_grad_(not self.settings.freeze_embeddings)
-        if pooler := getattr(network.encoder, "pooler", None):
-            pooler.requires_grad_(False)
-        return network
+        return freeze(network, self.settings.freeze_embeddings)
 
     def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:
-        return [
-            {"params": [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]},
-            {"params": list(network.head.parameters()), "lr": self.settings.head_learning_rate},
-        ]
+        return parameter_groups(network, self.settings.head_learning_rate)
 
     def lengths(self, examples: list[SpanExample]) -> list[int]:
         return [len(example.row.ids) for example in examples]
 
     def loss(self, forward: Callable[..., Any], batch: list[SpanExample], device: torch.device) -> Tensor:
-        rows = [example.row.ids for example in batch]
-        length = padded_length(max(map(len, rows)))
-        arrays = [
-            pad(rows, length),
-            pad([e.row.roles for e in batch], length),
-            attention_mask(rows, length),
-        ]
-        arrays += [pad([e.ends for e in batch], length), pad([e.taught for e in batch], length)]
-        ids, roles, attention, ends, taught = (torch.from_numpy(array).to(device) for array in arrays)
+        ids, roles, attention = row_tensors([example.row for example in batch], device)
+        targets = pad([e.ends for e in batch], ids.shape[1]), pad([e.taught for e in batch], ids.shape[1])
+        ends, taught = (torch.from_numpy(array).to(device) for array in targets)
         start, end = forward(ids, roles, attention)
         spans = [(number, *span) for number, example in enumerate(batch) for span in example.spans]
         row, first, last = torch.tensor(spans, dtype=torch.int64, device=device).reshape(-1, 3).T

@@ -21,7 +21,6 @@ from kpce_ray.training import group
 from kpce_ray.training.loop import Fitter
 
 _FOLDS = 3
-_LOSSES_KEPT = 500
 
 
 class _Item(NamedTuple):
@@ -63,7 +62,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
     report: dict[str, Any] = {
         "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
         "steps": fitted.steps,
-        "losses": fitted.losses[:: len(fitted.losses) // (_LOSSES_KEPT + 1) + 1],
+        "losses": fitted.kept_losses,
         "topic_accuracy": sum(marks) / len(marks) if marks else None,
         "validation_windows": sum(group.gather(len(held_out_examples))),
         "validation_loss": fitter.evaluate(task, fitted.network, held_out_examples),
@@ -99,7 +98,7 @@ def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassi
 
     # A classifier recalls the topics of the entities that it trained on, and those come from their
     # labels. Prompts from classifiers that never saw the entity are as noisy as those at inference.
-    folds = [int(draw(item.entity, "fold", settings.train.seed) * _FOLDS) for item in items]
+    folds = [int(draw(item.entity.text, "fold", settings.train.seed) * _FOLDS) for item in items]
     for fold in range(_FOLDS):
         others = [item for item, number in zip(items, folds, strict=True) if number != fold]
         held = [index for index, number in enumerate(folds) if number == fold]

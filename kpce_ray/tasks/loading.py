@@ -3,14 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from kpce_ray.config import CompleteSettings
 from kpce_ray.errors import KpceError
+from kpce_ray.inference.batched import BatchedRuntime, Device
 from kpce_ray.inference.extractor import Extractor
+from kpce_ray.inference.feeders import Feeders
 from kpce_ray.inference.reader import Reader
 from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics, Runtime
 from kpce_ray.models.card import model_files, read_card, read_topic_names
+from kpce_ray.records import ExtractBatches
 from kpce_ray.storage.files import Location, fingerprint_files, locate
 from kpce_ray.storage.mirror import local_copy
 
@@ -40,21 +45,30 @@ class PinnedModel:
         return _GPU_ENTITIES if self.on_gpu else _CPU_ENTITIES
 
     def reader(self) -> Reader:
-        folder = self._checked()
+        folder = self.local()
         return Reader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
 
     def extractor(self) -> Extractor:
-        folder, settings = self._checked(), self.settings
-        runtime: Runtime
+        folder, settings = self.local(), self.settings
         if self.on_gpu:
-            from kpce_ray.inference.torch_runtime import TorchRuntime  # CPU workers are spared torch's memory.
+            return open_extractor(folder, settings, BatchedRuntime(self._gpu(folder, None), settings.batch_tokens))
+        return open_extractor(folder, settings, OnnxRuntime(folder, threads=1))
 
-            runtime = TorchRuntime(folder, "cuda", settings.gpu_precision, settings.batch_tokens)
-        else:
-            runtime = OnnxRuntime(folder, threads=1)
-        return open_extractor(folder, settings, runtime)
+    def for_a_job(self, feeders: int) -> ExtractBatches:
+        """On a GPU, as many other processes as `feeders` tokenise and decode."""
+        if not self.on_gpu:
+            return partial(map, self.extractor().extract_many)
+        folder, settings = self.local(), self.settings
+        device = self._gpu(folder, "inductor" if settings.compile else None)
+        return Feeders(device, partial(Extractor, folder, **_options(settings)), settings.batch_tokens, feeders).extract
 
-    def _checked(self) -> Path:
+    def _gpu(self, folder: Path, compiler: str | None) -> Device:
+        from kpce_ray.inference.torch_runtime import TorchDevice  # CPU workers are spared torch's memory.
+
+        return TorchDevice(folder, "cuda", self.settings.gpu_precision, compiler)
+
+    def local(self) -> Path:
+        """The folder on this machine."""
         if isinstance(self.folder, Path) and not self.folder.exists():
             raise KpceError(f"A worker cannot see {self.folder}. On a cluster, use s3:// or a shared file system.")
         folder = local_model(self.folder)
@@ -64,14 +78,11 @@ class PinnedModel:
 
 
 def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | None = None) -> Extractor:
-    return Extractor(
-        folder,
-        runtime,
-        threshold=settings.threshold,
-        floor=settings.candidate_floor,
-        max_chars=settings.max_chars,
-        max_topics=settings.max_topics,
-    )
+    return Extractor(folder, runtime, **_options(settings))
+
+
+def _options(settings: CompleteSettings) -> dict[str, Any]:
+    return {"floor": settings.candidate_floor, **settings.model_dump(include={"threshold", "max_chars", "max_topics"})}
 
 
 def encoder_folder(name: str) -> Location | None:

@@ -2,7 +2,7 @@
 
 from kpce_ray.config import Settings
 from kpce_ray.data.topics import read_topics
-from kpce_ray.models.card import CARD, FORMAT_VERSION, model_files, read_card
+from kpce_ray.models.card import CARD, FORMAT_VERSION, GATE, model_files, read_card
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files, read_json
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tasks.encoder_folder import EncoderFolder
@@ -28,6 +28,7 @@ def pretraining_fingerprint(encoder: str) -> dict[str, str]:
 
 class ModelFolder(ResultFolder):
     card, kind, command, version = CARD, "a model", "train", FORMAT_VERSION
+    owned = (GATE,)
 
     @property
     def networks(self) -> Location:

@@ -104,11 +104,11 @@ def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, Keywo
     return one_topic() if source == "none" else read_topics(source), None
 
 
-def draw(entity: Labelled, purpose: str, seed: int) -> float:
+def draw(text: str, purpose: str, seed: int) -> float:
     """A number from 0 to 1 that is fixed for an abstract, so that its copies fall on one side of a split."""
-    digest = hashlib.blake2b(f"{seed}:{purpose}:{entity.text}".encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(f"{seed}:{purpose}:{text}".encode(), digest_size=8).digest()
     return int.from_bytes(digest) / 2**64
 
 
 def is_validation(entity: Labelled, settings: Settings) -> bool:
-    return draw(entity, "validation", settings.train.seed) < settings.train.validation_share
+    return draw(entity.text, "validation", settings.train.seed) < settings.train.validation_share

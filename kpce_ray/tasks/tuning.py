@@ -14,7 +14,7 @@ from kpce_ray.models.export import export_graphs, quantize
 from kpce_ray.records import Entity, Result
 from kpce_ray.text import concept_key, sentence_end
 
-_MAX_ENTITIES = 500
+MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
 _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
@@ -22,7 +22,7 @@ _MAX_INT8_LOSS = 0.02
 
 def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, record: dict[str, Any]) -> None:
     """`threshold` fixes the threshold in place of tuning it. `record` joins the card's training report."""
-    card, validation = read_card(folder), validation[:: len(validation) // (_MAX_ENTITIES + 1) + 1]
+    card, validation = read_card(folder), validation[:: len(validation) // (MAX_ENTITIES + 1) + 1]
     export_graphs(folder, card)
     graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
     exact = _tune(folder, validation, threshold)

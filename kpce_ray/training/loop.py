@@ -29,6 +29,7 @@ Given = TypeVar("Given", contravariant=True)
 
 _WARMUP_SHARE = 0.06
 _SORTED_BATCHES = 32
+_LOSSES_KEPT = 500
 _WEIGHTS = "weights.safetensors"
 
 
@@ -79,6 +80,11 @@ class Fitted(Generic[Network]):
     network: Network
     steps: list[int]
     losses: list[float]
+
+    @property
+    def kept_losses(self) -> list[float]:
+        """Few enough for a card, at even steps."""
+        return self.losses[:: len(self.losses) // (_LOSSES_KEPT + 1) + 1]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,80 @@
+"""Predicts a completion from a random sample, run on the workers that would do the job."""
+
+import heapq
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import ray
+
+from kpce_ray.cluster.completion import connect, job_batch, worker_claim
+from kpce_ray.cluster.datasets import survey_input
+from kpce_ray.cluster.session import COMPLETION_NODES, model_workers, use_gpus
+from kpce_ray.config import Settings
+from kpce_ray.data.shards import Shard, id_hash
+from kpce_ray.data.sources import Source
+from kpce_ray.data.tables import shard_tables, table_bytes
+from kpce_ray.inference.batching import entity_batches
+from kpce_ray.records import Entity, OnProgress, Result
+from kpce_ray.tasks.loading import PinnedModel
+
+_CPU_SAMPLE, _GPU_SAMPLE = 600, 40_000
+_MAX_TIMED_WORKERS = 4
+_WARMING_SHARE = 0.1
+
+
+def estimate(sources: list[Source], model: PinnedModel, settings: Settings, on_progress: OnProgress) -> dict[str, Any]:
+    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
+    size, sample, started = _GPU_SAMPLE if model.on_gpu else _CPU_SAMPLE, list[Entity](), time.monotonic()
+
+    def keep(entities: list[Entity]) -> None:
+        sample.extend(entities)
+        if len(sample) > 4 * size:
+            sample[:] = heapq.nsmallest(size, sample, key=id_hash)
+
+    survey = survey_input(sources, settings.input, on_progress, lambda shard: shard.entities, keep)
+    surveying, sample = time.monotonic() - started, heapq.nsmallest(size, sample, key=id_hash)
+    sample.sort(key=lambda entity: (entity.source, entity.line))
+
+    # Several run at once, since they share caches, memory and perhaps a GPU.
+    present, workers = (min(count, len(survey.digests)) for count in model_workers(model.settings, model.on_gpu))
+    step = math.ceil(len(sample) / min(present, _MAX_TIMED_WORKERS))
+    task: Any = ray.remote(label_selector=COMPLETION_NODES, **worker_claim(model))(_time)  # type: ignore[call-overload]
+    on_progress("Running a sample", 0, 1)
+    batch, starts = job_batch(model, settings), range(0, len(sample), step)
+    results, loading, seconds = zip(
+        *ray.get([task.remote(model, sample[n : n + step], batch) for n in starts]), strict=True
+    )
+    on_progress("Running a sample", 1, 1)
+
+    found, rows, stored = [result for part in results for result in part], settings.input.shard_rows, 0
+    edges = []
+    for start in range(0, len(sample), rows):
+        tables = shard_tables(Shard("", sample[start : start + rows]), found[start : start + rows])
+        stored += sum(len(table_bytes(name, part)) for name, part in tables.items() if part)
+        edges += [edge["known"] for edge in tables["edges"]]
+    scale, rate = survey.entities / len(sample), workers * len(sample) / sum(seconds)
+    return {
+        "entities": survey.entities,
+        "rejects": survey.rejects,
+        "sampled": len(sample),
+        "workers": workers,
+        "device": "GPU" if model.on_gpu else "CPU",
+        "rate": rate,
+        "seconds": surveying + max(loading) + survey.entities / rate,
+        "edges": round(scale * len(edges)),
+        "new_edges": round(scale * edges.count(False)),
+        "bytes": round(scale * stored),
+    }
+
+
+def _time(model: PinnedModel, entities: list[Entity], batch: int) -> tuple[list[Result], float, float]:
+    """The results, the seconds to load and warm up, and the seconds of work."""
+    started, extract = time.monotonic(), connect(model)
+    list(extract(entity_batches(entities[: math.ceil(_WARMING_SHARE * len(entities))], batch)))
+    loaded = time.monotonic()
+    results = [result for found in extract(entity_batches(entities, batch)) for result in found]
+    for name, rows in shard_tables(Shard("", entities), results).items():
+        table_bytes(name, rows)
+    return results, loaded - started, time.monotonic() - loaded

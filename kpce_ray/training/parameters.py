@@ -1,0 +1,23 @@
+"""Which parameters train, in a network that is a pre-trained `encoder` under a `head`."""
+
+from typing import Any, TypeVar
+
+from torch import nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def freeze(network: Network, embeddings: bool) -> Network:
+    """Leave out the pooler, which no head reads, and the word embeddings if asked."""
+    encoder: Any = network.encoder
+    encoder.get_input_embeddings().requires_grad_(not embeddings)
+    if pooler := getattr(encoder, "pooler", None):
+        pooler.requires_grad_(False)
+    return network
+
+
+def parameter_groups(network: Any, head_learning_rate: float) -> list[dict[str, Any]]:
+    return [
+        {"params": [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]},
+        {"params": list(network.head.parameters()), "lr": head_learning_rate},
+    ]
