@@ -204,6 +204,23 @@ class PretrainSettings(Schedule):
     evaluate_steps: Count = 500
 
 
+class FinetuneSettings(Schedule):
+    encoder: Text = "auto"
+    layers: Count | None = None
+    epochs: Count = 3
+    max_steps: Count | None = 2000
+    learning_rate: Rate | None = None  # type: ignore[assignment]
+    head_learning_rate: Rate = 1e-3
+    freeze_embeddings: bool = True
+    max_tokens: Annotated[int, Field(ge=48)] = 128
+    evaluations: Count = 3
+    max_train_rows: Count | None = None
+    max_dev_rows: Count = 2000
+    max_test_rows: Count | None = None
+    zero_shot: bool = False
+    mentions_only: bool = False
+
+
 class RecoverySettings(Section):
     save_seconds: Annotated[float, Field(ge=0)] = 30
     retries: Annotated[int, Field(ge=0)] = 10
@@ -246,6 +263,7 @@ class Settings(Section):
     corpus: CorpusSettings = CorpusSettings()
     taxonomy: TaxonomySettings = TaxonomySettings()
     pretrain: PretrainSettings = PretrainSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
     recovery: RecoverySettings = RecoverySettings()
     serve: ServeSettings = ServeSettings()
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli import concept, evaluation
+from kpce_ray.cli import concept, downstream, evaluation
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
 
@@ -29,6 +29,7 @@ app = typer.Typer(
 )
 app.add_typer(evaluation.app)
 app.add_typer(concept.app)
+app.add_typer(downstream.app)
 
 Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder, local or s3://.")]
 Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]

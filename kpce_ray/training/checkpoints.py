@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,10 +20,11 @@ _WORK_PER_SAVE = 9  # However large the network, saving takes at most a tenth of
 
 @dataclass(frozen=True)
 class Mark:
-    """How far a stage has come: the workers' mean loss at each step so far."""
+    """How far a stage has come: the workers' mean loss at each step so far, and the steps judged, with their scores."""
 
     losses: list[float]
     finished: bool = False
+    scores: list[tuple[int, float]] = field(default_factory=list)
     format_version: int = FORMAT_VERSION
 
     @property

@@ -34,8 +34,10 @@ class Engine(Protocol):
         ...
 
     def weights(self) -> dict[str, Tensor]:
-        """The whole trainable parameters, in fp32 on the CPU. All workers must call it together."""
+        """A copy of the whole trainable parameters, in fp32 on the CPU. All workers must call it together."""
         ...
+
+    def close(self) -> None: ...
 
 
 def start_engine(
@@ -95,7 +97,12 @@ class TorchEngine:
         self._optimizer.load_state_dict(state["optimizer"])
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: p.detach().cpu() for name, p in self._network.named_parameters() if p.requires_grad}
+        return {
+            name: p.detach().to("cpu", copy=True) for name, p in self._network.named_parameters() if p.requires_grad
+        }
+
+    def close(self) -> None:
+        pass
 
 
 class DeepSpeedEngine:
@@ -141,5 +148,7 @@ class DeepSpeedEngine:
             if parameter.requires_grad:
                 whole = safe_get_full_fp32_param(parameter)  # None where DeepSpeed keeps no second copy.
                 weights[name] = (parameter if whole is None else whole).detach().float().cpu().clone()
-        self._engine.destroy()
         return weights
+
+    def close(self) -> None:
+        self._engine.destroy()

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, load_file, save_file
 from torch import Tensor, nn
 
 from kpce_ray.config import Schedule, TrainSettings
@@ -74,12 +74,24 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Judge:
+    """Scores a network's forward pass some `times`, at even steps and the last. The best one's weights are kept."""
+
+    score: Callable[[Callable[..., Any]], float]
+    times: int
+
+    def is_due(self, step: int, total: int) -> bool:
+        return step * self.times // total > (step - 1) * self.times // total
+
+
+@dataclass(frozen=True)
 class Fitted(Generic[Network]):
     """A trained network, whole on every worker. `steps` has each worker's count, `losses` each step's mean."""
 
     network: Network
     steps: list[int]
     losses: list[float]
+    scores: list[tuple[int, float]]
 
     @property
     def kept_losses(self) -> list[float]:
@@ -97,7 +109,12 @@ class Fitter:
     checkpoints: Checkpoints
 
     def fit(
-        self, stage: str, task: Task[Network, Example], examples: list[Example], schedule: Schedule
+        self,
+        stage: str,
+        task: Task[Network, Example],
+        examples: list[Example],
+        schedule: Schedule,
+        judge: Judge | None = None,
     ) -> Fitted[Network]:
         """Train on examples that are in memory."""
         # A worker that took fewer steps would leave the others waiting for ever, so all take the
@@ -110,7 +127,8 @@ class Fitter:
             order = batches(task.lengths(examples), schedule.batch_size, self.settings.seed + group.rank())
             return ([[examples[index] for index in indices]] for indices in islice(order, done, None))
 
-        return self.fit_feed(stage, task, Feed(count_steps(most, schedule), schedule.batch_size, 1, after), schedule)
+        feed = Feed(count_steps(most, schedule), schedule.batch_size, 1, after)
+        return self.fit_feed(stage, task, feed, schedule, judge=judge)
 
     def fit_feed(
         self,
@@ -119,6 +137,7 @@ class Fitter:
         feed: Feed[Batch],
         schedule: Schedule,
         watch: Callable[[Step], None] = lambda _: None,
+        judge: Judge | None = None,
     ) -> Fitted[Network]:
         """Train a network, going on from the stage's checkpoint if it has one."""
         mark = self.checkpoints.latest(stage)
@@ -127,18 +146,17 @@ class Fitter:
                 weights = load_file(folder / _WEIGHTS)
         else:
             try:
-                weights, losses = self._train(stage, task, feed, schedule, watch, mark)
+                weights, mark = self._train(stage, task, feed, schedule, watch, judge, mark)
             except torch.OutOfMemoryError:
                 raise KpceError(f"{stage}: a batch does not fit in memory. Lower the batch size.") from None
             if not all(weight.isfinite().all() for weight in weights.values()):
                 self.checkpoints.discard()
                 raise KpceError(f"{stage}: the weights overflowed. Lower the learning rate.")
-            mark = Mark(losses, finished=True)
             self.checkpoints.save(stage, mark, partial(_save_weights, weights))
         torch.manual_seed(self.settings.seed)
         trained = task.network()
         trained.load_state_dict(weights, strict=False)
-        return Fitted(trained.to(self.device).eval(), group.gather(len(mark.losses)), mark.losses)
+        return Fitted(trained.to(self.device).eval(), group.gather(len(mark.losses)), mark.losses, mark.scores)
 
     def _train(
         self,
@@ -147,8 +165,9 @@ class Fitter:
         feed: Feed[Batch],
         schedule: Schedule,
         watch: Callable[[Step], None],
+        judge: Judge | None,
         mark: Mark,
-    ) -> tuple[dict[str, Tensor], list[float]]:
+    ) -> tuple[dict[str, Tensor], Mark]:
         torch.manual_seed(self.settings.seed)
         network = task.network().to(self.device).train()
         optimizer = torch.optim.AdamW(
@@ -160,10 +179,11 @@ class Fitter:
         rates = [parameters["lr"] for parameters in optimizer.param_groups]
         engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings)
         torch.manual_seed(self.settings.seed + group.rank())
-        losses, total = list(mark.losses), feed.steps
+        losses, scores, best, total = list(mark.losses), list(mark.scores), dict[str, Tensor](), feed.steps
         if losses:
             with self.checkpoints.fetch(stage, mark) as folder:
                 _load_state(engine, self.device, folder)
+                best = load((folder / _WEIGHTS).read_bytes()) if scores else best
         for step, passes in zip(range(len(losses), total), feed.after(len(losses)), strict=False):
             factor = _warm_then_decay(step, total) if schedule.decay == "linear" else 1
             for parameters, rate in zip(optimizer.param_groups, rates, strict=True):
@@ -182,10 +202,19 @@ class Fitter:
                 raise KpceError(f"{stage}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
             saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
             watch(Step(step + 1, means, rates[0] * factor, saving, network, engine))
+            if judge and judge.is_due(step + 1, total):
+                network.eval()
+                scores.append((step + 1, group.gather(judge.score(engine))[0]))
+                network.train()
+                best = engine.weights() if all(scores[-1][1] > score for _, score in scores[:-1]) else best
             if saving:
-                self.checkpoints.save(stage, Mark(losses), partial(_save_state, engine, self.device))
+                self.checkpoints.save(
+                    stage, Mark(losses, scores=scores), partial(_save_state, engine, self.device, best)
+                )
             self.on_progress(stage, step + 1, total)
-        return engine.weights(), losses
+        weights = best or engine.weights()
+        engine.close()
+        return weights, Mark(losses, finished=True, scores=scores)
 
     @torch.inference_mode()
     def evaluate(self, task: Task[Network, Example], network: Network, examples: list[Example]) -> float | None:
@@ -228,13 +257,15 @@ def _save_weights(weights: dict[str, Tensor], folder: Path) -> None:
         save_file({name: weight.contiguous() for name, weight in weights.items()}, folder / _WEIGHTS)
 
 
-def _save_state(engine: Engine, device: torch.device, folder: Path) -> None:
+def _save_state(engine: Engine, device: torch.device, best: dict[str, Tensor], folder: Path) -> None:
     """Dropout draws from the generators, so the losses repeat only if those are restored too."""
     generators = {"cpu": torch.get_rng_state()}
     if device.type == "cuda":
         generators["cuda"] = torch.cuda.get_rng_state(device)
     save_file(generators, folder / f"generators-{group.rank()}.safetensors")
     engine.save(folder)
+    if best:
+        _save_weights(best, folder)
 
 
 def _load_state(engine: Engine, device: torch.device, folder: Path) -> None:

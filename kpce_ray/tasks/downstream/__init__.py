@@ -1,0 +1,1 @@
+"""ConcEPT's downstream tasks (section 4), one to a module."""
