@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from kpce_ray.training.loop import Fitter
 from kpce_ray.training.parameters import freeze, parameter_groups
 
 _LAYER_SHARE = 1 / 3
+_MISS_WEIGHT = 1.5  # A student is less sure than its teacher of unfamiliar text, and would lose edges there.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Distillation:
     def gate_recall(self) -> float:
         """More, where what follows a definition can be an edge and not just a candidate."""
         given = self.settings.distill.gate_recall
-        return given if given is not None else 0.9 if self.card.later_weight <= self.card.threshold else 0.99
+        return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.99
 
     def fingerprints(self) -> dict[str, str]:
         return {"teacher": self.teacher.fingerprint, "settings": fingerprint(self.used_settings())}
@@ -96,8 +98,7 @@ class _Task:
         # A score is a start's probability times an end's, and some start is all but sure.
         spans = torch.from_numpy(table).to(device)
         ends = spans.amax(-1, keepdim=True)
-        start_loss = functional.binary_cross_entropy_with_logits(
-            start, spans / ends.clamp(min=1e-6), ends * (start > -1e3), reduction="sum"
-        )
-        end_loss = functional.binary_cross_entropy_with_logits(end, ends[..., 0], reduction="sum")
+        miss = torch.tensor(_MISS_WEIGHT, device=device)
+        loss = partial(functional.binary_cross_entropy_with_logits, reduction="sum", pos_weight=miss)
+        start_loss, end_loss = loss(start, spans / ends.clamp(min=1e-6), ends * (start > -1e3)), loss(end, ends[..., 0])
         return (start_loss + end_loss) / (2 * len(batch))
