@@ -146,6 +146,7 @@ class CompleteSettings(Section):
     workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
     batch_tokens: Count = 32_768
     gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
+    max_removed: Share = 0.05
     compile: bool = False
     feeders: Annotated[int, Field(ge=0, le=64)] | None = None
     via: Literal["actors", "serve"] = "actors"
@@ -160,6 +161,11 @@ class DistillSettings(Schedule):
     head_learning_rate: Rate = 1e-3
     max_entities: Count = 30_000
     gate_recall: Share | None = None
+
+
+class ExportSettings(Section):
+    base: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[A-Za-z0-9._~:/#@!$&'()*+,;=-]*$")] = "urn:kpce:"
+    wikidata_ids: bool = True
 
 
 class EvaluateSettings(Section):
@@ -259,6 +265,7 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
     distill: DistillSettings = DistillSettings()
+    export: ExportSettings = ExportSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     corpus: CorpusSettings = CorpusSettings()
     taxonomy: TaxonomySettings = TaxonomySettings()

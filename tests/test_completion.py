@@ -77,7 +77,7 @@ def test_last_months_output_stays_whole_until_the_new_one_is(job, model, store):
     manifest = job(entities, out, *settings, "complete.workers=4", overwrite=True).complete(model)
     assert ids(out) == list(range(1000))
     assert {edge["concept"] for edge in table(out, "edges")} == {"hand tool", "tool"}
-    assert {*list_files(out)} - {".lock"} == {"manifest.json", *manifest["files"]}
+    assert {*list_files(out)} - {".lock"} == {"manifest.json", "report.html", *manifest["files"]}
 
 
 def test_a_worker_refuses_a_model_that_was_replaced_during_the_run(model, tmp_path):

@@ -88,7 +88,7 @@ def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
         return extractor.extract_many(batch)
 
     def complete(folder, limit=None):
-        return complete_shard(shard, partial(map, partial(extract, limit)), 4, Output(folder, {"job": "1"}), 0)
+        return complete_shard(shard, partial(map, partial(extract, limit)), 4, Output(folder, {"job": "1"}), 0, 0.5)
 
     with pytest.raises(Crash):
         complete(store / "resumed", limit=12)

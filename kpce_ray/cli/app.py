@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli import concept, downstream, evaluation
+from kpce_ray.cli import concept, downstream, evaluation, graph
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
 
@@ -27,6 +27,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.add_typer(graph.app)
 app.add_typer(evaluation.app)
 app.add_typer(concept.app)
 app.add_typer(downstream.app)
@@ -56,6 +57,7 @@ def train(
     entities: Entities,
     out: Out,
     init: Annotated[str | None, typer.Option(help="A model to adapt, in place of a new one.")] = None,
+    decisions: Annotated[str | None, typer.Option(help="A folder of `kpce review`'s decisions, to learn from.")] = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
@@ -65,7 +67,7 @@ def train(
     from kpce_ray.storage.files import locate
 
     with _job(entities, out, config, overrides, overwrite) as job:
-        job.train(locate(init) if init else None)
+        job.train(locate(init) if init else None, locate(decisions) if decisions else None)
     show(model_summary(job.out))
 
 
@@ -92,6 +94,10 @@ def complete(
     entities: Entities,
     model: Model,
     out: Annotated[str | None, typer.Option(help="The folder to write. --estimate needs none.")] = None,
+    previous: Annotated[str | None, typer.Option(help="An earlier output. Only what changed since is run.")] = None,
+    confirm_removals: Annotated[
+        bool, typer.Option("--confirm-removals", help="Let a refresh remove many edges.")
+    ] = False,
     estimate: Annotated[
         bool, typer.Option("--estimate", help="Write nothing: print the time, edges and size that a sample predicts.")
     ] = False,
@@ -105,8 +111,11 @@ def complete(
 
     if not out and not estimate:
         raise KpceError("Give --out, the folder to write.")
+    if estimate and previous:
+        raise KpceError("--estimate is for a full run. Leave out --previous.")
+    old = locate(previous) if previous else None
     with _job(entities, out or ".", config, overrides, overwrite) as job:
-        found = job.estimate(locate(model)) if estimate else job.complete(locate(model))
+        found = job.estimate(locate(model)) if estimate else job.complete(locate(model), old, confirm_removals)
     show(estimate_summary(found) if estimate else output_summary(job.out, found))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show, show_table
+from kpce_ray.cli.options import Config, Decided, Finished, Out, Overrides, Overwrite, show, show_table
 from kpce_ray.errors import KpceError
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Finished = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]
 _REVIEWS = "A table of entity_id, concept and verdict (yes or no). Repeatable."
 
 
@@ -69,7 +68,8 @@ def evaluate(
 @app.command()
 def calibrate(
     output: Finished,
-    reviews: Annotated[list[str], typer.Option(help=_REVIEWS)],
+    reviews: Annotated[list[str] | None, typer.Option(help=f"{_REVIEWS} By default, `kpce review`'s audit.")] = None,
+    decisions: Decided = None,
     precision: Annotated[float, typer.Option(help="The share of new edges that must be right.")] = 0.95,
     confidence: Annotated[float, typer.Option(help="How sure the promise must be.")] = 0.95,
     out: Annotated[str | None, typer.Option(help="A folder for the output at the chosen threshold.")] = None,
@@ -83,12 +83,14 @@ def calibrate(
     from kpce_ray.data import finished
     from kpce_ray.data.reviews import read_reviews
     from kpce_ray.evaluation.calibration import calibrate_output
+    from kpce_ray.graph.audit import audited
     from kpce_ray.storage.files import locate
 
     if not (0 < precision < 1 and 0.5 <= confidence < 1):
         raise KpceError("--precision lies between 0 and 1, and --confidence between 0.5 and 1, such as 0.95.")
     encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
-    result = calibrate_output(source, read_reviews([*map(locate, reviews)], encoding), precision, confidence)
+    marks = read_reviews([*map(locate, reviews)], encoding) if reviews else audited(source, decisions)
+    result = calibrate_output(source, marks, precision, confidence)
     if as_json:
         print(json.dumps(asdict(result), indent=2))
     else:

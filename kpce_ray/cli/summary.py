@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from kpce_ray.data.report import REPORT
 from kpce_ray.data.tables import sample_edges
 from kpce_ray.models.card import read_card, read_topic_names
 from kpce_ray.storage.files import Location
@@ -37,7 +38,8 @@ def model_summary(folder: Location) -> list[str]:
         f"{counts['unlabelled']:,} with no label, {counts['unreadable']:,} in another language, "
         f"of {report['input']['entities']:,} read ({report['input']['rejects']:,} rejects)",
         f"  Labels     {counts['pattern_phrases']:,} from patterns, {counts.get('concepts_found', 0):,} from the graph"
-        + _details(counts, _UNUSED_CONCEPTS, "; unused: "),
+        + _details(counts, _UNUSED_CONCEPTS, "; unused: ")
+        + _details(counts, {"corrected": "entities corrected by decisions"}, "; "),
         f"  Topics     {len(topics)}: {' | '.join(topics[:6])}{' | ...' if len(topics) > 6 else ''}"
         + (f" ({accuracy:.0%} of held-out entities classified right)" if accuracy is not None else ""),
         f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
@@ -80,6 +82,18 @@ def output_summary(out: Location, manifest: dict[str, Any]) -> list[str]:
         f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
         *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),
+        *(_changes(manifest) if "added" in counts else ()),
+        f"  Report     {out / REPORT}",
+    ]
+
+
+def _changes(manifest: dict[str, Any]) -> list[str]:
+    counts = manifest["counts"]
+    return [
+        f"  Refresh    the model ran on {counts['entities'] - counts.get('reused', 0):,} entities, "
+        f"at the threshold {manifest['settings']['threshold']:g}",
+        f"  Changes    {counts['added']:,} edges added, {counts['removed']:,} removed, "
+        f"{counts['kept']:,} kept for entities that now have no text",
     ]
 
 

@@ -14,6 +14,7 @@ from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream
 from kpce_ray.cluster.session import COMPLETION_NODES, count_feeders, gpu_share, model_workers, use_gpus
 from kpce_ray.config import Settings
 from kpce_ray.data.output import Output
+from kpce_ray.data.refresh import Refresh
 from kpce_ray.data.shards import Shard, Survey
 from kpce_ray.records import ExtractBatches, OnProgress
 from kpce_ray.storage.files import Location, fingerprint
@@ -30,9 +31,8 @@ _SHARDS_AHEAD = 32  # For each worker. Ray gives the readers about half of this,
 
 
 class _Worker:
-    def __init__(self, connect: Callable[[], ExtractBatches], entities: int, output: Output, seconds: float) -> None:
-        self._connect = connect
-        self._complete = partial(complete_shard, batch_entities=entities, output=output, save_seconds=seconds)
+    def __init__(self, connect: Callable[[], ExtractBatches], options: dict[str, Any]) -> None:
+        self._connect, self._options = connect, options
 
     @cached_property
     def _extract(self) -> ExtractBatches:
@@ -40,7 +40,7 @@ class _Worker:
         return self._connect()
 
     def __call__(self, batch: Batch) -> Batch:
-        return pack((shard.name, self._complete(shard, self._extract)) for shard in unpack(batch))
+        return pack((shard.name, complete_shard(shard, self._extract, **self._options)) for shard in unpack(batch))
 
 
 def worker_claim(model: PinnedModel) -> dict[str, float]:
@@ -67,6 +67,7 @@ def complete(
     overwrite: bool,
     on_progress: OnProgress,
     confirm: Confirm,
+    refresh: Refresh | None = None,
 ) -> dict[str, Any]:
     """Extract for every shard that is not done yet, and return the manifest."""
     model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
@@ -78,13 +79,18 @@ def complete(
     }
     if settings.complete.max_topics > 1:  # Stored fingerprints have no such key for one topic.
         decisive["max_topics"] = settings.complete.max_topics
-    output = Output(out, {"input": survey.fingerprint, "model": model.fingerprint, "settings": fingerprint(decisive)})
+    fingerprints = {"input": survey.fingerprint, "model": model.fingerprint, "settings": fingerprint(decisive)}
+    output = Output(out, fingerprints | ({"previous": refresh.previous.fingerprint} if refresh else {}))
     if manifest := output.begin(overwrite):
         return manifest
 
     receipts = output.receipts(survey.digests)
     done = sum(receipt.counts["entities"] for receipt in receipts.values())
     if len(receipts) < len(survey.digests):
+        if refresh and refresh.can_reuse(model.fingerprint, decisive):
+            on_progress("Finding what has not changed", 0, 1)
+            refresh.carry(survey.digests.keys() - receipts.keys(), output)
+            on_progress("Finding what has not changed", 1, 1)
         on_progress("Extracting", done, survey.entities)
         with _pipeline(survey, set(receipts), model, output, settings) as dataset:
             for shard, receipt in stream(dataset):
@@ -93,7 +99,8 @@ def complete(
                 done += receipt.counts["entities"]
                 on_progress("Extracting", done, survey.entities)
     on_progress("Publishing", 0, 1)
-    manifest = output.publish(survey.entities, survey.rejects, receipts.values(), decisive, confirm)
+    changes = [refresh.changes(output, receipts.values())] if refresh else []
+    manifest = output.publish(survey.entities, survey.rejects, [*receipts.values(), *changes], decisive, confirm)
     on_progress("Publishing", 1, 1)
     return manifest
 
@@ -116,9 +123,10 @@ def _pipeline(
     shards = read(survey.sources, survey.settings, pending, readers=readers, ahead_bytes=ahead)
 
     def through(connect: Callable[[], ExtractBatches], entities: int, first: int, **claim: Any) -> ray.data.Dataset:
+        options = {"batch_entities": entities, "output": output, "threshold": model.threshold}
         return shards.map_batches(
             _Worker,
-            fn_constructor_args=(connect, entities, output, settings.recovery.save_seconds),
+            fn_constructor_args=(connect, options | {"save_seconds": settings.recovery.save_seconds}),
             batch_size=None,
             batch_format="pyarrow",
             # Workers beyond those that fit now join when an autoscaler adds nodes.

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import Settings
+from kpce_ray.data.finished import Finished
 from kpce_ray.data.output import holds_output
 from kpce_ray.data.readers import read_records
-from kpce_ray.data.shards import Survey
+from kpce_ray.data.refresh import Refresh
+from kpce_ray.data.review_store import Decisions
+from kpce_ray.data.shards import Shard, Survey, text_digest
 from kpce_ray.data.sources import Source, find_sources
 from kpce_ray.errors import KpceError
 from kpce_ray.models.card import CARD
@@ -26,6 +31,10 @@ def checked_sources(entities: Location, settings: Settings) -> list[Source]:
     return sources
 
 
+def _text_digests(shard: Shard) -> dict[str, np.ndarray]:
+    return {shard.name: np.array([*map(text_digest, shard.entities)], np.int64)}
+
+
 @dataclass(frozen=True)
 class Job:
     entities: Location
@@ -34,18 +43,30 @@ class Job:
     overwrite: bool = False
     on_progress: OnProgress = lambda *_: None
 
-    def train(self, init: Location | None = None) -> None:
+    def train(self, init: Location | None = None, decisions: Location | None = None) -> None:
         """Train a model into `out`, unless this very model is there."""
-        fingerprints = training_fingerprints(self.settings, init)
+        fingerprints, made = training_fingerprints(self.settings, init), Decisions()
+        if decisions:
+            made = Decisions.read(decisions, must_exist=True)
+            fingerprints["decisions"] = made.fingerprint
         with self._surveyed(self.out) as (survey, [confirm]):
-            self._train(survey, self.out, init, fingerprints, confirm)
+            self._train(survey, self.out, init, fingerprints, confirm, made)
 
-    def complete(self, model: Location) -> dict[str, Any]:
-        """Extract for every entity, and return the manifest."""
-        pinned = PinnedModel.pin(model, self.settings.complete)
+    def complete(self, model: Location, previous: Location | None = None, confirmed: bool = False) -> dict[str, Any]:
+        """Extract for every entity, and return the manifest. `confirmed` allows a mass removal."""
+        pinned, refresh = PinnedModel.pin(model, self.settings.complete), None
         holds_output(self.out)
-        with self._surveyed(self.out) as (survey, [confirm]):
-            return self._complete(survey, pinned, confirm)
+        if previous:
+            if is_within(previous, self.out):
+                raise KpceError(f"A refresh reads {previous} until its end. Choose another --out.")
+            refresh = Refresh(Finished.open(previous), 1 if confirmed else self.settings.complete.max_removed, {})
+            if refresh.is_of(pinned.fingerprint) and self.settings.complete.threshold is None:  # It may be calibrated.
+                threshold = refresh.previous.threshold
+                pinned = replace(
+                    pinned, threshold=threshold, settings=pinned.settings.model_copy(update={"threshold": threshold})
+                )
+        with self._surveyed(self.out, refresh=refresh) as (survey, [confirm]):
+            return self._complete(survey, pinned, confirm, refresh)
 
     def estimate(self, model: Location) -> dict[str, Any]:
         """What `complete` would take and give. Nothing is written."""
@@ -76,11 +97,11 @@ class Job:
         with self._surveyed(self.out, model) as (survey, [confirm_out, confirm_model]):
             if occupied and not self.overwrite and not (model / CARD).is_file():
                 raise KpceError(f"{self.out} holds another model's output. Choose another --out, or pass --overwrite.")
-            self._train(survey, model, None, fingerprints, confirm_model)
+            self._train(survey, model, None, fingerprints, confirm_model, Decisions())
             return self._complete(survey, PinnedModel.pin(model, self.settings.complete), confirm_out)
 
     @contextmanager
-    def _surveyed(self, *folders: Location) -> Iterator[tuple[Survey, list[Confirm]]]:
+    def _surveyed(self, *folders: Location, refresh: Refresh | None = None) -> Iterator[tuple[Survey, list[Confirm]]]:
         """Check the input, lock the folders to be written, and hold Ray for the length of a block."""
         check_outside(self.out, self.entities)
         sources = checked_sources(self.entities, self.settings)
@@ -89,21 +110,30 @@ class Job:
             stack.enter_context(ray_session(self.on_progress))
             from kpce_ray.cluster.datasets import survey_input
 
-            survey = survey_input(sources, self.settings.input, self.on_progress)
+            notes = (_text_digests, refresh.texts.update) if refresh else ()
+            survey = survey_input(sources, self.settings.input, self.on_progress, *notes)
             for confirm in locks:
                 confirm()
             yield survey, locks
 
     def _train(
-        self, survey: Survey, model: Location, init: Location | None, fingerprints: dict[str, str], confirm: Confirm
+        self,
+        survey: Survey,
+        model: Location,
+        init: Location | None,
+        fingerprints: dict[str, str],
+        confirm: Confirm,
+        decisions: Decisions,
     ) -> None:
         target = ModelFolder(model, {"input": survey.fingerprint, **fingerprints})
         if target.is_due(self.overwrite):
             from kpce_ray.cluster.training import train
 
-            train(survey, target, self.settings, init, self.on_progress, confirm)
+            train(survey, target, self.settings, init, decisions, self.on_progress, confirm)
 
-    def _complete(self, survey: Survey, model: PinnedModel, confirm: Confirm) -> dict[str, Any]:
+    def _complete(
+        self, survey: Survey, model: PinnedModel, confirm: Confirm, refresh: Refresh | None = None
+    ) -> dict[str, Any]:
         from kpce_ray.cluster.completion import complete
 
-        return complete(survey, model, self.out, self.settings, self.overwrite, self.on_progress, confirm)
+        return complete(survey, model, self.out, self.settings, self.overwrite, self.on_progress, confirm, refresh)

@@ -1,5 +1,6 @@
 """Training: Ray Data samples, labels and shards the entities, and Ray Train fits the networks."""
 
+from collections.abc import Container
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,9 @@ from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream
 from kpce_ray.cluster.workers import Workers
 from kpce_ray.config import Settings
 from kpce_ray.data.compounds import find_compounds
-from kpce_ray.data.labels import Labelled, label
+from kpce_ray.data.corrections import Corrections
+from kpce_ray.data.labels import Labelled
+from kpce_ray.data.review_store import Decisions
 from kpce_ray.data.shards import Shard, Survey, sample_rank
 from kpce_ray.errors import KpceError
 from kpce_ray.models.card import COMPOUNDS, read_compounds
@@ -33,12 +36,13 @@ def train(
     target: ModelFolder,
     settings: Settings,
     init: Location | None,
+    decisions: Decisions,
     on_progress: OnProgress,
     confirm: Confirm,
 ) -> None:
     """Train a model into its folder. Any model there stays whole until the new one is."""
     workers = Workers.of(settings)
-    labelled, sample = _label(survey, settings, on_progress)
+    labelled, sample = _label(survey, settings, Corrections(decisions), on_progress)
     if not any(entity.spans for entity in sample):
         raise KpceError(
             f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
@@ -69,26 +73,32 @@ def train(
     on_progress("Exporting and tuning", 1, 1)
 
 
-def sample_entities(survey: Survey, most: int, concepts_first: bool = True) -> tuple[Dataset, int]:
-    """A fixed sample, in the input's order, and its size."""
+def sample_entities(
+    survey: Survey, most: int, concepts_first: bool = True, also: Container[str] = ()
+) -> tuple[Dataset, int]:
+    """A fixed sample and the entities named in `also`, in the input's order, and the sample's size."""
     (cutoff, size), digests = survey.sample(most, concepts_first), survey.digests
 
     def sampled(shard: Shard) -> list[Entity]:
         check_unchanged(shard, digests)
-        return [entity for entity in shard.entities if sample_rank(entity, concepts_first) <= cutoff]
+        return [
+            it for it in shard.entities if sample_rank(it, concepts_first) <= cutoff or (it.id in also and it.has_text)
+        ]
 
     return read(survey.sources, survey.settings, sampled, ordered=True).materialize(), size
 
 
-def _label(survey: Survey, settings: Settings, on_progress: OnProgress) -> tuple[Dataset, list[Labelled]]:
+def _label(
+    survey: Survey, settings: Settings, corrections: Corrections, on_progress: OnProgress
+) -> tuple[Dataset, list[Labelled]]:
     """The labelled training sample, and an even selection from it that fits on the driver."""
     labels, seed = settings.labels, settings.train.seed
 
     def label_batch(batch: Batch) -> Batch:
-        return pack(label(entity, labels, seed) for entity in unpack(batch))
+        return pack(corrections.label(entity, labels, seed) for entity in unpack(batch))
 
     on_progress("Labelling", 0, None)
-    entities, size = sample_entities(survey, settings.train.max_entities)
+    entities, size = sample_entities(survey, settings.train.max_entities, also=set(corrections.edges))
     labelled = transform(entities, label_batch).materialize()
     on_progress("Labelling", size, size)
     step = -(-size // settings.topics.max_entities)

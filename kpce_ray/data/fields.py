@@ -94,7 +94,7 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
     if isinstance(values.get("abstract"), Number):
         raise ValueError("abstract is a number, not text")
     identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
-    concepts = _concepts(values.get("concepts"), separator)
+    concepts = as_list("concepts", values.get("concepts"), separator)
     if identifier is None or not identifier.strip():
         identifier = f"{source}:{line}"
     return Entity(identifier, name or None, abstract or None, concepts, source, line)
@@ -119,20 +119,20 @@ def filled(field: str, values: Mapping[str, Any]) -> str:
     raise ValueError(f"{field} is empty")
 
 
-def _concepts(value: Any, separator: str) -> tuple[str, ...]:
+def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:
     if not isinstance(value, list):
-        cell = (as_text("concepts", value) or "").strip()
+        cell = (as_text(field, value) or "").strip()
         is_list = cell == "[]" or (cell.startswith(('["', "['")) and cell.endswith("]"))
-        value = _written_list(cell) if is_list else cell.split(separator)
+        value = _written_list(field, cell) if is_list else cell.split(separator)
     concepts = ((as_text("a concept", item) or "").strip() for item in value)
     return tuple(dict.fromkeys(concept for concept in concepts if concept))
 
 
-def _written_list(cell: str) -> list[Any]:
+def _written_list(field: str, cell: str) -> list[Any]:
     """A list that JSON or pandas wrote into one cell."""
     try:
         if "' '" in cell or "'\n" in cell:  # NumPy's form has no commas, and Python would join its items.
             raise ValueError
         return list(json.loads(cell) if "'" not in cell else ast.literal_eval(cell))
     except (ValueError, SyntaxError, RecursionError, MemoryError):
-        raise ValueError("concepts looks like a list, but is not one; join them with |") from None
+        raise ValueError(f"{field} looks like a list, but is not one; join them with |") from None

@@ -33,6 +33,11 @@ class Labelled:
     heads: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
 
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person's decision changed the labels."""
+        return "corrected" in self.counts
+
 
 def parse(text: str, about: str) -> Grammar:
     """Read text by the grammar of its language."""
@@ -81,6 +86,15 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     return Labelled(
         entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
     )
+
+
+def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
+    """Where each of some concepts stands as whole words."""
+    if not concepts:
+        return []
+    grammar = parse(entity.text, entity.subject)
+    found = _occurrences(grammar, tuple(concepts)).values()
+    return [[grammar.span(phrase.first, phrase.last) for phrase in phrases] for phrases in found]
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:

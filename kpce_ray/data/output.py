@@ -5,12 +5,28 @@ File names follow from the job and the shard alone, so work that is done twice i
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, get_args
 
-from kpce_ray.data.tables import SCHEMAS, Receipt, Tables, count_rows, write_shard, write_table
+import pyarrow as pa
+
+from kpce_ray.data.report import MARK, REPORT, write_report
+from kpce_ray.data.scratch import at_least_one
+from kpce_ray.data.shards import Shard, text_digest
+from kpce_ray.data.tables import (
+    FORMAT_VERSION,
+    SCHEMAS,
+    Receipt,
+    Tables,
+    count_rows,
+    parquet_bytes,
+    read_parquet,
+    read_tables,
+    write_shard,
+    write_table,
+)
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Concept, Result, Status
 from kpce_ray.storage.files import (
@@ -23,15 +39,15 @@ from kpce_ray.storage.files import (
     read_json,
     remove_all,
     remove_tree,
+    write_bytes,
     write_json,
 )
 from kpce_ray.storage.locks import Confirm
 
-FORMAT_VERSION = 1
 DRAFT_VERSION = 1
 MANIFEST = "manifest.json"
 _JOB = f"{WORK}/job.json"
-_OUR_FILE = re.compile(r"\w+/\.?part-[0-9a-f]{12}-(\d+-\d+|empty)\.parquet(\.\w+\.tmp)?")
+_OUR_FILE = re.compile(r"[\w/]+/\.?part-[0-9a-f]{12}-(\d+-\d+|empty)\.parquet(\.\w+\.tmp)?")
 
 
 def read_manifest(out: Location) -> dict[str, Any] | None:
@@ -47,8 +63,9 @@ def read_manifest(out: Location) -> dict[str, Any] | None:
 
 def holds_output(out: Location) -> bool:
     """Whether a job, finished or not, has written here. Files that no job wrote are an error."""
-    files = [file for file in _table_files(out) if "/." not in file]
-    if foreign := next((file for file in files if not _OUR_FILE.fullmatch(file)), None):
+    files = [file for file in _table_files(out) if "/." not in file and not file.startswith("changes/")]
+    report = REPORT if (out / REPORT).is_file() and MARK not in (out / REPORT).read_bytes() else None
+    if foreign := next((file for file in files if not _OUR_FILE.fullmatch(file)), report):
         raise KpceError(
             f"{out / foreign} is not from kpce, and would mix with its output. Move it, or choose another --out."
         )
@@ -60,7 +77,7 @@ def shard_of(file: str) -> str:
 
 
 def _table_files(folder: Location) -> set[str]:
-    return {f"{table}/{name}" for table in SCHEMAS for name in list_files(folder / table)}
+    return {f"{table}/{name}" for table in (*SCHEMAS, "changes") for name in list_files(folder / table)}
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,8 @@ class Output:
             missing = min(manifest["files"].keys() - _table_files(self.folder), default=None)
             if missing is None:
                 self._sweep(manifest, work=begun in (None, self.fingerprints))
+                if not (self.folder / REPORT).is_file():
+                    write_report(self.folder, manifest)
                 return manifest
             if not overwrite:
                 raise KpceError(f"{self.folder / missing} is missing. Pass --overwrite to write the output again.")
@@ -98,11 +117,42 @@ class Output:
         written = set(list_files(self.folder / WORK / "done"))
         done = [shard for shard in shards if self._note("done", shard).name in written]
         present = _table_files(self.folder) | _table_files(self.folder / WORK)
-        receipts = in_parallel(lambda shard: Receipt(**read_json(self._note("done", shard))), done)
-        return {shard: found for shard, found in zip(done, receipts, strict=True) if found.files.keys() <= present}
+        receipts = zip(done, in_parallel(self._receipt, done), strict=True)
+        return {
+            shard: it for shard, it in receipts if it.files.keys() <= present and it.format_version == FORMAT_VERSION
+        }
 
-    def save(self, shard: str, tables: Tables) -> Receipt:
+    def earlier_rows(self, shard: Shard) -> dict[int, dict[str, Any]]:
+        """Rows of `entities` that spare the model, by digest: a previous output's, or the shard's own in format 1."""
+        if (carried := self._carried(shard.name)).is_file():
+            return {row["digest"]: row for row in read_parquet(carried).to_pylist()}
+        file = self._stage / f"entities/part-{self._job}-{shard.name}.parquet"
+        if self._note("done", shard.name).is_file() and file.is_file():
+            return dict(zip(map(text_digest, shard.entities), read_parquet(file).to_pylist(), strict=True))
+        return {}
+
+    def save_carried(self, shard: str, rows: pa.Table) -> None:
+        write_bytes(self._carried(shard), parquet_bytes(rows))
+
+    def written(self, files: Iterable[str], table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Those of some files that are of one table, before they are published."""
+        places = self._places()
+        return read_tables([places[file] / file for file in files if file.startswith(f"{table}/")], table, columns)
+
+    def save_changes(self, changes: dict[str, Iterable[pa.Table]]) -> Receipt:
+        receipt, schema = Receipt({}, {}), SCHEMAS["edges"]
+        for name, tables in changes.items():
+            own = {}
+            for number, table in enumerate(at_least_one(tables, schema)):
+                own[file := f"{name}/part-{self._job}-0-{number:06}.parquet"] = len(table)
+                write_bytes(self._stage / file, parquet_bytes(table.cast(schema)))
+            receipt.files.update(own)
+            receipt.counts[name.removeprefix("changes/")] = sum(own.values())
+        return receipt
+
+    def save(self, shard: str, tables: Tables, reused: int = 0) -> Receipt:
         receipt = write_shard(self._stage, f"{self._job}-{shard}", tables)
+        receipt.counts.update({"reused": reused} if reused else {})
         write_json(self._note("done", shard), asdict(receipt))
         return receipt
 
@@ -143,6 +193,7 @@ class Output:
             "files": dict(sorted(files.items())),
         }
         confirm()
+        write_report(self.folder, manifest)
         write_json(self.folder / MANIFEST, manifest)
         self._sweep(manifest, work=True)
         return manifest
@@ -159,10 +210,20 @@ class Output:
     def _note(self, kind: str, shard: str) -> Location:
         return self.folder / WORK / kind / f"{self._job}-{shard}.json"
 
+    def _receipt(self, shard: str) -> Receipt:
+        return Receipt(**{"format_version": 1} | read_json(self._note("done", shard)))
+
+    def _carried(self, shard: str) -> Location:
+        return self.folder / WORK / "carried" / f"{self._job}-{shard}.parquet"
+
+    def _places(self) -> dict[str, Location]:
+        """The folder that each file is in."""
+        places = dict.fromkeys(_table_files(self.folder), self.folder)
+        return places | dict.fromkeys(_table_files(self.folder / WORK), self.folder / WORK)
+
     def _stored_rows(self, files: Iterable[str]) -> Counter[str]:
         """Each table's rows, as the files themselves give them."""
-        places = dict.fromkeys(_table_files(self.folder), self.folder)
-        places |= dict.fromkeys(_table_files(self.folder / WORK), self.folder / WORK)
+        places = self._places()
         found = [file for file in files if file in places]
         stored = Counter[str]()
         for file, rows in zip(found, in_parallel(lambda file: count_rows(places[file] / file), found), strict=True):

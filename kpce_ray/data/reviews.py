@@ -40,13 +40,18 @@ def entity_id(values: Mapping[str, Any]) -> str:
     return as_text("entity_id", values["entity_id"]) or ""
 
 
-def _review(values: Mapping[str, Any], source: str, line: int) -> Review:
-    given = values.get("verdict")
-    verdict = (str(given) if isinstance(given, bool) else as_text("verdict", given) or "").strip().casefold()
+def as_verdict(field: str, values: Mapping[str, Any]) -> bool | None:
+    given = values.get(field)
+    verdict = (str(given) if isinstance(given, bool) else as_text(field, given) or "").strip().casefold()
     if verdict and verdict not in _VERDICTS:
-        raise ValueError(f"the verdict is {verdict[:40]!r}, not yes or no")
+        raise ValueError(f"the {field} is {verdict[:40]!r}, not yes or no")
+    return _VERDICTS.get(verdict)
+
+
+def _review(values: Mapping[str, Any], source: str, line: int) -> Review:
+    right = as_verdict("verdict", values)
     entity, concept = from_cell(entity_id(values)), from_cell(filled("concept", values))
-    return Review(f"{source} line {line}", entity, concept, _VERDICTS.get(verdict))
+    return Review(f"{source} line {line}", entity, concept, right)
 
 
 _COLUMNS = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "concept": ("concept",)}

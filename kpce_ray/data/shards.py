@@ -57,6 +57,12 @@ def id_hash(entity: Entity) -> int:
     return int.from_bytes(hashlib.blake2b(entity.id.encode(), digest_size=8).digest())
 
 
+def text_digest(entity: Entity) -> int:
+    """Of all that a model reads of an entity."""
+    text = f"{len(entity.name or '')}:{entity.name or ''}{entity.abstract or ''}"
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
 def sample_rank(entity: Entity, concepts_first: bool = True) -> int:
     """An entity's place in the queue for training: a fixed shuffle, in which those without text come last."""
     return id_hash(entity) >> 2 | max(_tier(entity), _WITH_CONCEPTS if concepts_first else _WITHOUT_CONCEPTS) << 62

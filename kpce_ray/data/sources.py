@@ -14,7 +14,10 @@ import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
-from kpce_ray.storage.files import Location, list_files
+from kpce_ray.storage.files import WORK, Location, list_files
+
+IMPORT_NOTES = "_import"
+IMPORT_CARD = f"{IMPORT_NOTES}/import.json"
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -51,6 +54,8 @@ def list_sources(path: Location) -> list[Source]:
 
 def find_sources(entities: Location, settings: InputSettings) -> list[Source]:
     """The files of an entity table, whose names must all give their format."""
+    if (entities / WORK / "import/job.json").is_file() and not (entities / IMPORT_CARD).is_file():
+        raise KpceError(f"The import into {entities} did not finish. Run it again.")
     sources = list_sources(entities)
     for source in sources:
         if _suffixes(source.name)[0] not in _ARCHIVES:

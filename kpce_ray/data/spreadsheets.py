@@ -3,16 +3,19 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 _RISKY = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
 def to_csv(rows: Iterable[Sequence[str | int]]) -> bytes:
     content = io.StringIO()
-    csv.writer(content, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_RISKY) else cell for cell in row] for row in rows
-    )
+    csv.writer(content, quoting=csv.QUOTE_NONNUMERIC).writerows(map(to_cell, row) for row in rows)
     return content.getvalue().encode("utf-8-sig")  # Excel needs the BOM.
+
+
+def to_cell(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_RISKY) else value
 
 
 def from_cell(cell: str) -> str:

@@ -1,38 +1,49 @@
-"""The three output tables, and how a shard's results become their files."""
+"""An output's tables, and how a shard's results become their files."""
 
 import io
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kpce_ray.data.shards import Shard
+from kpce_ray.data.shards import Shard, text_digest
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Concept, Result
-from kpce_ray.storage.files import Location, write_bytes
-from kpce_ray.text import concept_key
+from kpce_ray.records import Concept, Result, Status
+from kpce_ray.storage.files import Location, in_parallel, write_bytes
+from kpce_ray.text import concept_key, sentences
 
 _SPAN = [("concept", pa.string()), ("start", pa.int32()), ("end", pa.int32()), ("score", pa.float32())]
 _ENTITY = [("entity_id", pa.string()), ("entity_name", pa.string())]
 _ORIGIN = [("source", pa.string()), ("line", pa.int64())]
+_SENTENCE = [("sentence", pa.string()), ("sentence_start", pa.int32())]
 SCHEMAS = {
-    "edges": pa.schema([*_ENTITY, *_SPAN, ("topic", pa.string()), ("known", pa.bool_())]),
+    "edges": pa.schema([*_ENTITY, *_SPAN, ("topic", pa.string()), ("known", pa.bool_()), *_SENTENCE]),
     "entities": pa.schema(
         [
             *_ENTITY,
             ("status", pa.string()),
             ("topic", pa.string()),
-            ("candidates", pa.list_(pa.struct([*_SPAN, ("known", pa.bool_())]))),
+            ("candidates", pa.list_(pa.struct([*_SPAN, ("known", pa.bool_()), *_SENTENCE]))),
             ("truncated", pa.bool_()),
             ("chars_read", pa.int32()),
             *_ORIGIN,
+            ("concepts", pa.list_(pa.string())),
+            ("digest", pa.int64()),
         ]
     ),
     "rejects": pa.schema([*_ORIGIN, ("reason", pa.string()), ("record", pa.string())]),
 }
+ADDED, REMOVED, KEPT = "changes/added", "changes/removed", "changes/kept"
+"""A refresh's tables, with the columns of `edges`."""
+RESULT_COLUMNS = ["digest", "status", "topic", "candidates", "truncated", "chars_read"]
+FORMAT_VERSION = 2
+
+_CONTEXT_CHARS = 250
+_FILES_AT_ONCE = 32
 
 Tables: TypeAlias = dict[str, list[dict[str, Any]]]
 """A shard's rows, by table."""
@@ -44,16 +55,17 @@ class Receipt:
 
     files: dict[str, int]
     counts: dict[str, int]
+    format_version: int = FORMAT_VERSION
 
 
 def table_bytes(table: str, rows: list[dict[str, Any]]) -> bytes:
     return parquet_bytes(pa.Table.from_pylist(rows, SCHEMAS[table]))
 
 
-def write_table(folder: Location, table: str, part: str, rows: list[dict[str, Any]]) -> str:
+def write_table(folder: Location, table: str, part: str, rows: list[dict[str, Any]], like: str | None = None) -> str:
     """Write one file of a table, and return its path within `folder`."""
     file = f"{table}/part-{part}.parquet"
-    write_bytes(folder / file, table_bytes(table, rows))
+    write_bytes(folder / file, table_bytes(like or table, rows))
     return file
 
 
@@ -63,11 +75,37 @@ def parquet_bytes(table: pa.Table) -> bytes:
     return content.getvalue()
 
 
-def read_parquet(file: Location) -> pa.Table:
+def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
     except (FileNotFoundError, pa.ArrowException) as error:
         raise KpceError(f"Cannot read {file}: {error}") from None
+
+
+def select(table: str, columns: Sequence[str] | None) -> pa.Schema:
+    schema = SCHEMAS.get(table, SCHEMAS["edges"])
+    return pa.schema([schema.field(name) for name in columns]) if columns else schema
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """What an older format lacks is null."""
+    names = table.column_names
+    return pa.table(
+        [table[it.name].cast(it.type) if it.name in names else pa.nulls(len(table), it.type) for it in schema],
+        schema=schema,
+    )
+
+
+def read_tables(files: Sequence[Location], table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """Some files of one of an output's tables, a few at a time."""
+    schema = select(table, columns)
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        some = files[start : start + _FILES_AT_ONCE]
+        yield pa.concat_tables(in_parallel(lambda file: conformed(read_parquet(file, columns), schema), some))
+
+
+def files_of(folder: Location, files: Iterable[str], table: str) -> list[Location]:
+    return [folder / file for file in files if file.startswith(f"{table}/")]
 
 
 def count_rows(file: Location) -> int:
@@ -79,7 +117,10 @@ def shard_tables(shard: Shard, results: Sequence[Result]) -> Tables:
     edges, entities = [], []
     for entity, result in zip(shard.entities, results, strict=True):
         known = {concept_key(concept) for concept in entity.concepts}
-        candidates = {concept: _span(concept, known) for concept in result.candidates}
+        text = entity.abstract or ""
+        reach = max((concept.end for concept in result.candidates), default=0)
+        cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else []
+        candidates = {concept: _span(concept, known, text, cuts) for concept in result.candidates}
         entities.append(
             {
                 "entity_id": entity.id,
@@ -91,6 +132,8 @@ def shard_tables(shard: Shard, results: Sequence[Result]) -> Tables:
                 "chars_read": result.chars_read,
                 "source": entity.source,
                 "line": entity.line,
+                "concepts": entity.concepts,
+                "digest": text_digest(entity),
             }
         )
         edges += edges_of(entities[-1], [candidates[concept] for concept in result.concepts])
@@ -113,7 +156,9 @@ def write_shard(folder: Location, part: str, tables: Tables) -> Receipt:
     )
 
 
-def _span(found: Concept, known: set[str]) -> dict[str, Any]:
+def _span(found: Concept, known: set[str], text: str, cuts: list[int]) -> dict[str, Any]:
+    start = max(cuts[bisect_right(cuts, found.start) - 1], found.start - _CONTEXT_CHARS)
+    end = min(cuts[bisect_left(cuts, found.end)], found.end + _CONTEXT_CHARS)
     is_known = bool(known) and concept_key(found.concept) in known
     return {
         "concept": found.concept,
@@ -121,7 +166,30 @@ def _span(found: Concept, known: set[str]) -> dict[str, Any]:
         "end": found.end,
         "score": found.score,
         "known": is_known,
+        "sentence": text[start : found.end] + text[found.end : end].rstrip(),
+        "sentence_start": start,
     }
+
+
+def evidence(edge: dict[str, Any]) -> tuple[str, str, str]:
+    """An edge's sentence before its concept, the concept, and the rest. Format 1 has no sentences."""
+    if edge["sentence"] is None:
+        return "", edge["concept"], ""
+    start, end = (edge[key] - edge["sentence_start"] for key in ("start", "end"))
+    return edge["sentence"][:start], edge["concept"], edge["sentence"][end:]
+
+
+def result_of(row: dict[str, Any], threshold: float) -> Result:
+    """What gave a row of `entities`, at some threshold."""
+    candidates = tuple(Concept(it["concept"], it["start"], it["end"], it["score"]) for it in row["candidates"])
+    concepts = tuple(concept for concept in candidates if concept.score >= threshold)
+    return Result(
+        status_of(row, bool(concepts)), row["topic"], concepts, candidates, row["chars_read"], row["truncated"]
+    )
+
+
+def status_of(row: dict[str, Any], has_edges: bool) -> Status:
+    return row["status"] if row["status"] not in ("ok", "no_concepts") else "ok" if has_edges else "no_concepts"
 
 
 def sample_edges(out: Location, files: Sequence[str], entities: int = 5) -> dict[str, list[str]]:

@@ -62,7 +62,7 @@ def calibrate_output(output: Finished, reviews: Reviews, target: float, confiden
     """Stream an output once, for the scores of all its new candidates and of the reviewed ones."""
     population, wanted = np.zeros(len(GRID), dtype=np.int64), {entity for entity, _ in reviews}
     rows = []
-    for table in output.entities():
+    for table in output.table("entities"):
         candidates = pc.list_flatten(table["candidates"])
         scores = pc.struct_field(candidates, "score").filter(pc.invert(pc.struct_field(candidates, "known")))
         population += np.bincount(cells(scores.to_numpy()), minlength=len(GRID))
@@ -99,10 +99,10 @@ def calibrate(population: np.ndarray, marks: Sequence[Mark], target: float, conf
     # Trying many thresholds gives chance many tries. They share the risk, and one that passes hands its part on
     # (Wiens's fallback procedure). One with too few reviews to pass even without an error needs none.
     risk = 1 - confidence
-    sharing = [_interval(1, trials, risk)[0] >= target for *_, trials in rows]
+    sharing = [interval(1, trials, risk)[0] >= target for *_, trials in rows]
     share, spare, levels = risk / max(sum(sharing), 1), 0.0, []
     for (threshold, total, count, precision, trials), shares in zip(rows, sharing, strict=True):
-        low, high = _interval(precision, trials, share + spare)
+        low, high = interval(precision, trials, share + spare)
         levels.append(Level(threshold, total, count, float(precision), low, high, bool(shares and low >= target)))
         spare = share + spare if levels[-1].kept else 0
     chosen = next((level for level in reversed(levels) if level.kept), None)
@@ -118,7 +118,7 @@ def _bands(population: np.ndarray, lowest: int, count: int) -> np.ndarray:
     return np.unique(lowest + passed.searchsorted(passed[-1] * np.arange(count) / count, side="right"))
 
 
-def _interval(precision: float, trials: float, risk: float) -> tuple[float, float]:
+def interval(precision: float, trials: float, risk: float) -> tuple[float, float]:
     """Clopper and Pearson's bounds, each of which fails with a chance of at most `risk`."""
     hits, misses = precision * trials, (1 - precision) * trials
     low = beta.ppf(risk, hits, max(misses, 0) + 1) if hits > 0 else 0
@@ -128,6 +128,6 @@ def _interval(precision: float, trials: float, risk: float) -> tuple[float, floa
 def _growth(precision: float, trials: float, target: float, risk: float) -> float:
     """How many times as many reviews would lift the bound to the target."""
     growth = 1.1
-    while growth <= _MAX_GROWTH and _interval(precision, growth * trials, risk)[0] < target:
+    while growth <= _MAX_GROWTH and interval(precision, growth * trials, risk)[0] < target:
         growth *= 1.1
     return growth

@@ -87,7 +87,7 @@ def hearst_run(entities: Sequence[Entity]) -> Run:
 
 def output_run(name: str, output: Finished, entities: Sequence[Entity]) -> Run:
     ids = [entity.id for entity in entities]
-    rows = {row["entity_id"]: row["candidates"] for table in output.entities() for row in rows_of(table, ids)}
+    rows = {row["entity_id"]: row["candidates"] for table in output.table("entities") for row in rows_of(table, ids)}
     if missing := [it for it in ids if it not in rows]:
         raise KpceError(f"{output.folder} lacks {len(missing):,} of the entities, such as {missing[0]!r:.80}.")
     found = ([(it["concept"], it["score"]) for it in rows[entity]] for entity in ids)

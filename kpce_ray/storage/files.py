@@ -131,12 +131,15 @@ def remove_tree(folder: Location) -> None:
             shutil.rmtree(folder)
 
 
-def in_parallel(operation: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """Do an operation on many files. One after another, they would spend their time waiting for S3."""
+def in_parallel(operation: Callable[[Item], Outcome], items: Iterable[Item], held: int = 1000) -> list[Outcome]:
+    """Do an operation on many files. One after another, they would spend their time waiting for S3.
+
+    At most `held` items are taken up at once.
+    """
     outcomes: list[Outcome] = []
     remaining = iter(items)
     with ThreadPoolExecutor(_THREADS) as pool:
-        while some := list(islice(remaining, _KEYS_PER_REQUEST)):
+        while some := list(islice(remaining, held)):
             outcomes += pool.map(operation, some)
     return outcomes
 

@@ -3,20 +3,25 @@
 import time
 
 from kpce_ray.data.output import Output
-from kpce_ray.data.shards import Shard
-from kpce_ray.data.tables import Receipt, shard_tables
+from kpce_ray.data.shards import Shard, text_digest
+from kpce_ray.data.tables import Receipt, result_of, shard_tables
 from kpce_ray.inference.batching import entity_batches
 from kpce_ray.records import ExtractBatches
 
 
 def complete_shard(
-    shard: Shard, extract: ExtractBatches, batch_entities: int, output: Output, save_seconds: float
+    shard: Shard, extract: ExtractBatches, batch_entities: int, output: Output, save_seconds: float, threshold: float
 ) -> Receipt:
     """Write a shard's files. With a slow model or long abstracts, drafts keep the work on the way there."""
-    results, saved_at = output.draft(shard.name), time.monotonic()
-    for found in extract(entity_batches(shard.entities[len(results) :], batch_entities)):
+    earlier = output.earlier_rows(shard)
+    rows = [earlier.get(text_digest(entity)) if earlier else None for entity in shard.entities]
+    todo = [entity for entity, row in zip(shard.entities, rows, strict=True) if row is None]
+    results, saved_at = output.draft(shard.name) if todo else [], time.monotonic()
+    for found in extract(entity_batches(todo[len(results) :], batch_entities)):
         results += found
-        if time.monotonic() - saved_at >= save_seconds and len(results) < len(shard.entities):
+        if time.monotonic() - saved_at >= save_seconds and len(results) < len(todo):
             output.save_draft(shard.name, results)
             saved_at = time.monotonic()
-    return output.save(shard.name, shard_tables(shard, results))
+    fresh = iter(results)
+    results = [result_of(row, threshold) if row else next(fresh) for row in rows]
+    return output.save(shard.name, shard_tables(shard, results), reused=len(rows) - len(todo))

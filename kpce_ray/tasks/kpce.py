@@ -1,6 +1,7 @@
 """Trains both networks on one worker's share of the labelled entities."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,11 +113,16 @@ def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) 
     """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
     framer, card = plan.framer, plan.card
     stock = Stock.of([item.entity for item in items] if augment else [])
+
+    def shown(entity: Labelled) -> Iterable[Labelled]:
+        """Variations drop sentences with no label, such as the one whose concept a person rejected."""
+        return variations(entity, stock, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
+
     return [
         example
         for item, topic in zip(items, topics, strict=True)
-        if item.entity.spans
-        for entity in (variations(item.entity, stock, plan.settings.train.seed) if augment else [item.entity])
+        if item.entity.spans or item.entity.is_corrected
+        for entity in shown(item.entity)
         for example in span_examples(framer, entity, topic, card.max_span_tokens)
         if example.spans or card.head == "conditional"
     ]

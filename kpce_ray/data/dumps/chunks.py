@@ -101,7 +101,7 @@ class Input:
             return Form.TABLE, (("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding))
         rest = read_lines(stream, self.encoding)
         opening = list(islice(rest, _OPENING_LINES))
-        form, lines = recognise(opening), chain(opening, rest)
+        form, lines = recognise(opening, self.forms), chain(opening, rest)
         if form == Form.TABLE:
             is_json = any(line.text.lstrip().startswith("{") for line in opening)
             table = named_format(name) or ("jsonl" if is_json else "tsv")

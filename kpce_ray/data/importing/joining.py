@@ -1,0 +1,108 @@
+"""Joins the statements of all files into entities and classes, on disk."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import regex
+
+from kpce_ray.data.classes import Class
+from kpce_ray.data.dumps.wikidata import is_item
+from kpce_ray.data.importing.articles import DISAMBIGUATION, LIST, NOT_ARTICLE
+from kpce_ray.data.importing.statements import Field
+from kpce_ray.data.scratch import Scratch
+from kpce_ray.records import Entity, Reject
+
+Values: TypeAlias = dict[str, list[dict[str, Any]]]
+"""One subject's statements by field, the best first."""
+
+_LINKS = "('type', 'occupation', 'parent')"
+_NO_ENTITIES = {"Q4167410": DISAMBIGUATION, "Q13406463": LIST, "Q4167836": NOT_ARTICLE, "Q11266439": NOT_ARTICLE}
+_PREPARATION = f"""
+    CREATE TABLE items AS SELECT subject, min(item) AS item FROM (
+        SELECT subject, value AS item FROM statements WHERE field = 'item'
+        UNION ALL
+        SELECT page.subject, item.value FROM statements page JOIN statements item ON page.value = item.subject
+        WHERE page.field = 'page' AND item.field = 'item'
+    ) GROUP BY subject;
+    CREATE VIEW said AS SELECT coalesce(item, subject) AS id, statements.*
+        FROM statements LEFT JOIN items USING (subject) WHERE field NOT IN ('item', 'page');
+    CREATE TABLE classes AS
+        SELECT id, sum((field = 'type')::INT)::BIGINT AS typed, sum((field = 'occupation')::INT)::BIGINT AS occupied
+        FROM (
+            SELECT value AS id, field FROM statements WHERE field IN {_LINKS}
+            UNION ALL SELECT id, field FROM said WHERE field = 'parent'
+        ) GROUP BY id;
+    CREATE TABLE labels AS SELECT DISTINCT ON (id) id AS value, value AS label
+        FROM said SEMI JOIN classes USING (id) WHERE field = 'label' ORDER BY id, rank DESC, label
+"""
+
+
+class Joined:
+    """The table `statements`, by subject. With no abstract in any file, descriptions stand in."""
+
+    def __init__(self, db: Scratch) -> None:
+        db.run(_PREPARATION)
+        self._db, self.unlabelled_types = db, 0
+        self.text = Field.ABSTRACT if db.count("statements WHERE field = 'abstract'") else Field.DESCRIPTION
+        db.run("CREATE TABLE written AS SELECT DISTINCT id FROM said WHERE field = ?", self.text.value)
+        typed = f"SELECT DISTINCT id FROM said WHERE field IN {_LINKS} OR field = 'concept'"
+        self.without_text = db.count(f"({typed}) ANTI JOIN written USING (id)")
+
+    def entities(self, set_aside: Callable[[Reject], None]) -> Iterator[Entity]:
+        rows = f"""
+            SELECT id, field, value, rank, line, source, label FROM said SEMI JOIN written USING (id)
+            LEFT JOIN (SELECT value AS class, label FROM labels) ON class = CASE WHEN field IN {_LINKS} THEN value END
+            WHERE field <> 'alias' ORDER BY id
+        """
+        for subject, values in _by_subject(self._db.rows(rows)):
+            best, *others = values[self.text]
+            links = [it for field in (Field.TYPE, Field.OCCUPATION, Field.PARENT) for it in values[field]]
+            reason = next(filter(None, (_NO_ENTITIES.get(it["value"]) for it in values[Field.TYPE])), None)
+            if reason or (self.text == Field.DESCRIPTION and regex.fullmatch(r"P\d+", subject)):
+                set_aside(Reject(best["source"], best["line"], reason or "property", subject))
+                continue
+            for other in others:
+                if other["value"] != best["value"]:
+                    set_aside(Reject(other["source"], other["line"], "second text", f"{subject}\t{other['value']}"))
+            labels = [it["label"] or _own_label(it["value"]) for it in links]
+            self.unlabelled_types += labels.count(None)
+            concepts = dict.fromkeys([*(it["value"] for it in values[Field.CONCEPT]), *filter(None, labels)])
+            identifier = subject if is_item(subject) else _first(values[Field.ADDRESS]) or subject
+            yield Entity(identifier, _first(values[Field.LABEL]), best["value"], tuple(concepts))
+
+    def classes(self) -> Iterator[Class]:
+        rows = """
+            SELECT id, field, value, rank, typed, occupied FROM classes
+            LEFT JOIN (FROM said WHERE field IN ('label', 'alias', 'description', 'parent')) USING (id) ORDER BY id
+        """
+        for subject, values in _by_subject(self._db.rows(rows)):
+            [first, *_], label = next(iter(values.values())), _first(values[Field.LABEL]) or _own_label(subject)
+            aliases = {it["value"] for it in [*values[Field.ALIAS], *values[Field.LABEL]]} - {label}
+            parents = sorted({it["value"] for it in values[Field.PARENT]})
+            is_occupation, instances = first["occupied"] > first["typed"], first["occupied"] + first["typed"]
+            yield Class(
+                subject, label, sorted(aliases), parents, _first(values[Field.DESCRIPTION]), is_occupation, instances
+            )
+
+
+def _by_subject(rows: Iterator[dict[str, Any]]) -> Iterator[tuple[str, Values]]:
+    for subject, own in groupby(rows, itemgetter("id")):
+        values: Values = defaultdict(list)
+        for row in sorted(own, key=lambda it: (-(it["rank"] or 0), -len(it["value"] or ""), it["value"] or "")):
+            values[row["field"]].append(row)
+        yield subject, values
+
+
+def _first(values: list[dict[str, Any]]) -> str | None:
+    return values[0]["value"] if values else None
+
+
+def _own_label(identifier: str) -> str | None:
+    """`musical work` for `http://dbpedia.org/ontology/MusicalWork`. A Wikidata id says nothing."""
+    if "://" in identifier:
+        name = regex.split(r"[/#]", identifier.rstrip("/"))[-1]
+        identifier = name if is_item(name) else regex.sub(r"(?<=\p{Ll})(?=\p{Lu})|_", " ", name).lower()
+    return None if regex.search(r"\bQ\d+$", identifier) else identifier
