@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,11 @@ def rows(name: str) -> list[dict[str, Any]]:
 def write_rows(file: Path, values: list[dict[str, Any]]) -> Path:
     file.write_text("".join(json.dumps(value) + "\n" for value in values))
     return file
+
+
+def judged_scores(judged: str, edges: Path) -> dict[str, dict[str, float]]:
+    command = [sys.executable, SHARED / "bin" / "score-concepts", dataset(judged), edges, "--json"]
+    return json.loads(subprocess.check_output(command))
 
 
 def cores() -> int:

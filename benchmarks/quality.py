@@ -2,23 +2,16 @@
 
 import argparse
 import csv
-import json
 import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
 
-from common import KPCE, SHARED, dataset, machine, rows, write_rows
+from common import KPCE, dataset, judged_scores, machine, rows, write_rows
 
 import kpce_ray
 from kpce_ray.data.labels import hearst_concepts
 from kpce_ray.text import concept_key
-
-
-def scores(judged: str, edges: Path) -> dict[str, dict[str, float]]:
-    command = [sys.executable, SHARED / "bin" / "score-concepts", dataset(judged), edges, "--json"]
-    return json.loads(subprocess.check_output(command))
 
 
 def concepts(model, abstract: str, name: str | None) -> list[str]:
@@ -76,10 +69,10 @@ def main() -> None:
         for row in rows(judged)
         for start, end in hearst_concepts(row["abstract"])
     ]
-    ours = scores(judged, out / "edges")
+    ours = judged_scores(judged, out / "edges")
     table = {
         "kpce-ray": ours["EDGES"],
-        "our Hearst patterns": scores(judged, write_rows(out / "hearst.jsonl", baseline))["EDGES"],
+        "our Hearst patterns": judged_scores(judged, write_rows(out / "hearst.jsonl", baseline))["EDGES"],
         **{name: ours[name] for name in ("mrc-ce", "mrc-ce, outsider")},
     }
     print(f"\nTrained in {minutes:.1f} minutes on {machine()}")

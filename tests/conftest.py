@@ -1,4 +1,6 @@
 import os
+from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 from concept_helpers import tiny_encoder
@@ -52,6 +54,13 @@ def bucket(s3):
 def store(request, tmp_path):
     """An empty folder on each kind of storage in turn."""
     return tmp_path if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+@pytest.fixture
+def named_store(store, request):
+    """The same, for commands in this process, which are given only its name."""
+    with nullcontext() if isinstance(store, Path) else request.getfixturevalue("s3").exported():
+        yield store
 
 
 @pytest.fixture(scope="session")

@@ -48,17 +48,15 @@ def link_summary(out: Location, card: dict[str, Any]) -> list[str]:
 def export_summary(out: Location, counts: dict[str, Any], decisions: Location | None) -> Iterator[str]:
     yield f"Export     {out}"
     if "statements" in counts:
-        yield f"  Statements {counts['statements']:,}, from {counts['accepted']:,} accepted edges of {counts['edges']:,}"
+        yield "  Statements {statements:,}, from {accepted:,} accepted edges of {edges:,}".format_map(counts)
         yield "             They need Wikidata's ids, and a class that is new to the entity. Nothing was submitted."
     else:
-        yield f"  Edges      {counts['edges']:,}" + (
-            f", and {counts['subclasses']:,} subclass edges" if "subclasses" in counts else ""
-        )
-    yield (
-        f"  Rejected   {counts['rejected']:,} left out, by {decisions}"
-        if decisions
-        else "  Unreviewed `kpce review` has left no decisions"
-    )
+        nested = f", and {counts['subclasses']:,} subclass edges" if "subclasses" in counts else ""
+        yield f"  Edges      {counts['edges']:,}{nested}"
+    if decisions:
+        yield f"  Rejected   {counts['rejected']:,} left out, by {decisions}"
+    else:
+        yield "  Unreviewed `kpce review` has left no decisions"
     if not counts["linked"]:
         yield "  Unlinked   `kpce link` matches concepts to the graph's classes"
 

@@ -17,7 +17,6 @@ BATCH_ROWS = 20_000
 _CONFIG: dict[str, Any] = {
     "memory_limit": "768MB",
     "threads": 2,  # Each needs its share of the memory.
-    "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
 }
@@ -46,7 +45,7 @@ class Scratch:
 
     def tables(self, query: str, *parameters: Any, rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
         with self._connection.cursor() as cursor:
-            for batch in cursor.execute(query, parameters).to_arrow_reader(rows):
+            for batch in cursor.sql(query, params=parameters).to_arrow_reader(rows):
                 yield pa.Table.from_batches([batch])
 
     def rows(self, query: str, *parameters: Any) -> Iterator[dict[str, Any]]:

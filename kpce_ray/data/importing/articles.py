@@ -27,6 +27,10 @@ _AMBIGUOUS_TEMPLATE = regex.compile(
 )
 # Chinese wikitext gives a word in each script, as in -{zh-hans:软件; zh-hant:軟體}-.
 _VARIANTS = regex.compile(r"-\{(?:\w\|)?\s*(?:zh[\w-]*:)?([^;{}]*)[^{}]*\}-")
+# Tags that an extractor missed, and the gaps where templates were.
+_LEFTOVERS = regex.compile(
+    r"</?(onlyinclude|noinclude|includeonly|nowiki|ref|br|templatestyles)\b[^<>]*>|(?<=:) ,(?= )|[,;]? (?=[,;)])"
+)
 
 
 def why_no_entity(title: str, lead: str, wikitext: str = "") -> str | None:
@@ -51,9 +55,10 @@ def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
         else:
             is_wikitext = chunk.form == Form.MEDIAWIKI
             lead = _wikitext_lead(page.text, namespaces) if is_wikitext else _extracted_lead(page.text)
-            spoken = "zh" if own in (None, "en") and is_chinese(lead) else own  # Exports can have another wiki's head.
-            yield from _article(wiki, page.title, lead, page.text, spoken, line.number, 0)
-            yield Statement(page_id(wiki, page.title), Field.PAGE, f"{wiki}#{page.id}", spoken)
+            # Exports can have another wiki's head.
+            home, spoken = ("zhwiki", "zh") if own in (None, "en") and is_chinese(lead) else (wiki, own)
+            yield from _article(home, page.title, lead, page.text, spoken, line.number, 0)
+            yield Statement(page_id(home, page.title), Field.PAGE, f"{home}#{page.id}", spoken)
 
     return chunk.parse(convert)
 
@@ -102,7 +107,7 @@ def _article(
 def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces) -> str:
     # Indented lines are notes on other uses.
     lead = regex.sub(r"(?m)^:.*$", "", _HEADING.split(wikitext, maxsplit=1)[0])
-    return _VARIANTS.sub(r"\1", markup.from_wikitext(lead, namespaces)[0])
+    return _tidied(_VARIANTS.sub(r"\1", markup.from_wikitext(lead, namespaces)[0]))
 
 
 def _extracted_lead(html: str) -> str:
@@ -111,5 +116,9 @@ def _extracted_lead(html: str) -> str:
     def is_prose(line: str) -> bool:
         return not line.endswith(".") or len(WORD.findall(line)) > _HEADING_WORDS * (1 + is_chinese(line))
 
-    first, *others = markup.from_html(html)[0].split("\n")
+    first, *others = _tidied(markup.from_html(html)[0]).split("\n")
     return "\n".join([first, *takewhile(is_prose, others)])
+
+
+def _tidied(text: str) -> str:
+    return _LEFTOVERS.sub("", text).strip()

@@ -28,7 +28,13 @@ _TEXTS = {
 }
 _LINKS = {RDF_TYPE: Field.TYPE, f"{RDFS}subClassOf": Field.PARENT, "http://schema.org/about": Field.ITEM}
 _LINKS |= {wikidata.DIRECT + name: field for name, field in RELATIONS.items()}
-_NO_CONCEPTS = "http://www.w3.org/", "http://wikiba.se/", "http://schema.org/Dataset", "http://schema.org/Article"
+_NO_CONCEPTS = (
+    "http://www.w3.org/",
+    "http://wikiba.se/",
+    "http://www.wikidata.org/prop/",
+    "http://schema.org/Dataset",
+    "http://schema.org/Article",
+)
 _SITELINK = regex.compile(r"https?://([\w-]+)\.wikipedia\.org/wiki/(.+)")
 _PARTS = {wikidata.LABEL: Field.LABEL, "alias": Field.ALIAS, "description": Field.DESCRIPTION}
 _CHINESE = "zh-hans", "zh-cn", "zh-hant"

@@ -65,7 +65,7 @@ class Joined:
                 set_aside(Reject(best["source"], best["line"], reason or "property", subject))
                 continue
             for other in others:
-                if other["value"] != best["value"]:
+                if other["rank"] == best["rank"] and other["value"] != best["value"]:
                     set_aside(Reject(other["source"], other["line"], "second text", f"{subject}\t{other['value']}"))
             labels = [it["label"] or _own_label(it["value"]) for it in links]
             self.unlabelled_types += labels.count(None)
