@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 from concept_helpers import DOINGS, concept_job, page, tiny_encoder, write_wiki, write_world
+from graph_helpers import run
 from helpers import Crash, crash, join_workers, labelled_sample, once, shared, table, train_here, write_jsonl
 from safetensors.torch import load_file
 from servers import free_ports
@@ -20,6 +21,7 @@ from kpce_ray.data.taxonomy import Taxonomy
 from kpce_ray.models.card import read_card
 from kpce_ray.storage.files import copy_tree, list_files, write_bytes
 from kpce_ray.storage.mirror import local_copy
+from kpce_ray.tasks.downstream.runs import Benchmark
 from kpce_ray.tasks.encoder_folder import EncoderFolder
 from kpce_ray.tasks.held_out import choose
 from kpce_ray.tasks.model_folder import training_fingerprints
@@ -235,3 +237,18 @@ def test_every_zero_stage_accumulates_alike_and_a_resumed_run_is_the_same(world,
     assert logged(tmp_path / "resumed") == logged(tmp_path / "whole")
     resumed, whole = (load_file(tmp_path / name / "model.safetensors") for name in ("resumed", "whole"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def test_probing_items_follow_the_taxonomy_and_keep_entities_in_one_split(world, tmp_path):
+    run("dataset", "probing", world / "text", "--taxonomy", world / "taxonomy", "--out", tmp_path, "--items", 100)
+    concepts = dict(line.split(",") for line in (world / "isa.csv").read_text().splitlines())
+    csj, cic = (Benchmark.read("probing", tmp_path / name, load_settings()).splits for name in ("csj", "cic"))
+    assert (len(csj.train), len(cic.test)) == (70, 20)
+    assert all(DOINGS[row.options[row.label]] in row.text for row in cic.train)
+    seen = []
+    for rows in (json.loads(file.read_text()) for file in (tmp_path / "csj").iterdir()):
+        for row in rows:
+            alike = [it["id"] for it in row["candidates"] if concepts[it["id"]] == concepts[row["query"]["id"]]]
+            assert alike == [row["label"]]
+        seen += {it["id"] for row in rows for it in [row["query"], *row["candidates"]]}
+    assert len(seen) == len(set(seen))
