@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,15 @@ KPCE = [sys.executable, "-m", "kpce_ray"]
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # For `helpers` and `servers`.
 
 
-def dataset(name: str) -> Path:
-    file = SHARED / "data" / "concepts" / f"{name}.jsonl.gz"
+def dataset(name: str, folder: str = "concepts") -> Path:
+    file = SHARED / "data" / folder / f"{name}.jsonl.gz"
     if not file.exists():
         sys.exit(f"This benchmark needs {file}.")
     return file
 
 
-def rows(name: str) -> list[dict[str, Any]]:
-    with gzip.open(dataset(name), "rt", encoding="utf-8") as lines:
+def rows(name: str, folder: str = "concepts") -> list[dict[str, Any]]:
+    with gzip.open(dataset(name, folder), "rt", encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
 
 
@@ -65,3 +66,18 @@ def memory(process: psutil.Process) -> tuple[int, int]:
                 sizes = member.memory_full_info()
                 proportional, resident = proportional + sizes.pss, resident + sizes.rss
     return proportional, resident
+
+
+def measure(label: str, command: str, *arguments: object) -> float:
+    """Run a command, print its time and peak memory, and return its seconds."""
+    started, peak = time.monotonic(), 0
+    process = psutil.Popen([*KPCE, command, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, memory(process)[0])
+        with suppress(psutil.TimeoutExpired):
+            process.wait(2)
+    if process.returncode:
+        sys.exit(f"kpce {command} failed.")
+    seconds = time.monotonic() - started
+    print(f"{command:9}{label:>24} {seconds:5.0f} s {peak / 2**30:5.2f} GiB", flush=True)
+    return seconds
