@@ -51,9 +51,7 @@ def main() -> None:
     others = [it for it in edges if it["class_id"] and (it["entity_id"], concept_key(it["concept"])) not in gold]
     described = {found.id: found.description for found in read_classes(graph, InputSettings())}
     for it in random.Random(0).sample(others, 100):
-        print(
-            f"  {it['entity_name']}: {it['concept']} -> {it['class_label']} ({described[it['class_id']]}), {it['match']}"
-        )
+        print("  {entity_name}: {concept}, by {match}: {class_label},".format_map(it), described[it["class_id"]])
 
 
 if __name__ == "__main__":

@@ -18,35 +18,39 @@ def pairs(out, name):
     return {(edge["entity_id"], edge["concept"]) for edge in table(out, f"changes/{name}")}
 
 
+def tools(*keys):
+    return {(key, concept) for key in keys for concept in ("hand tool", "tool")}
+
+
 def test_a_refresh_runs_only_what_changed_and_equals_a_full_run(job, model, store):
     def complete(name, rows, previous=None):
         return job(write_jsonl(store / f"{name}.jsonl", rows), store / name, "input.shard_rows=8").complete(
             model, previous and store / previous
         )["counts"]
 
-    complete("january", before := items(20, "town"))
+    complete("january", before := items(20))
     changed = [
-        before[0] | {"abstract": "Item 0 is a village."},
+        before[0] | {"abstract": "Item 0 is a river port."},
         before[1] | {"abstract": " "},
-        before[3] | {"concepts": ["town"]},
-        {"id": "new", "abstract": "Lume is a river."},
+        before[3] | {"concepts": ["tool"]},
+        {"id": "new", "abstract": "Lume is a town."},
     ]
     counts = complete("february", after := [*before[:3:-1], *changed], "january")
     out = store / "february"
     assert (counts["entities"], counts["reused"]) == (20, 17)
-    assert pairs(out, "added") == {("0", "village"), ("new", "river")}
-    assert (pairs(out, "removed"), pairs(out, "kept")) == ({("0", "town")}, {("1", "town"), ("2", "town")})
+    assert pairs(out, "added") == {("0", "river port"), ("0", "port"), ("new", "town")}
+    assert (pairs(out, "removed"), pairs(out, "kept")) == (tools("0"), tools("1", "2"))
     complete("full", after)
     assert edges(out) == edges(store / "full")
 
     counts = complete("march", [*after, before[2]], "february")
-    assert (counts["added"], counts["removed"], pairs(store / "march", "kept")) == (0, 0, {("1", "town")})
+    assert (counts["added"], counts["removed"], pairs(store / "march", "kept")) == (0, 0, tools("1"))
 
 
 def test_a_mass_removal_waits_for_confirmation_and_keeps_its_work(job, model, tmp_path):
     old, out = tmp_path / "old", tmp_path / "new"
-    job(write_jsonl(tmp_path / "a.jsonl", items(30, "town")), old).complete(model)
-    broken = write_jsonl(tmp_path / "b.jsonl", [row | {"abstract": "It rained."} for row in items(30)])
+    job(write_jsonl(tmp_path / "a.jsonl", items(15)), old).complete(model)
+    broken = write_jsonl(tmp_path / "b.jsonl", [row | {"abstract": "It rained."} for row in items(15)])
     with pytest.raises(KpceError, match=r"(?s)remove 30 of the 30 edges.*--confirm-removals"):
         job(broken, out).complete(model, old)
     assert read_manifest(out) is None
@@ -59,11 +63,11 @@ def test_a_mass_removal_waits_for_confirmation_and_keeps_its_work(job, model, tm
 
 
 def test_another_model_reuses_nothing(job, model, tmp_path):
-    entities, other = write_jsonl(tmp_path / "a.jsonl", items(3, "town")), shutil.copytree(model, tmp_path / "other")
+    entities, other = write_jsonl(tmp_path / "a.jsonl", items(3)), shutil.copytree(model, tmp_path / "other")
     (other / "compounds.json").write_text('["x y"]')
     job(entities, tmp_path / "old").complete(model)
     counts = job(entities, tmp_path / "new").complete(other, tmp_path / "old")["counts"]
-    assert (counts.get("reused"), counts["added"], counts["removed"]) == (None, 0, 0)
+    assert [*map(counts.get, ["reused", "edges", "added", "removed"])] == [None, 6, 0, 0]
 
 
 def as_format_1(out):
@@ -84,19 +88,19 @@ def as_format_1(out):
 
 
 def test_an_output_of_format_1_resumes_exports_and_refreshes(job, model, tmp_path):
-    entities, out = write_jsonl(tmp_path / "a.jsonl", items(12, "town")), tmp_path / "old"
+    entities, out = write_jsonl(tmp_path / "a.jsonl", items(12)), tmp_path / "old"
     with pytest.raises(Crash):
         job(entities, out, "input.shard_rows=4", on_progress=once("Extracting", 4, crash)).complete(model)
     as_format_1(out)
     assert job(entities, out, "input.shard_rows=4").complete(model)["counts"]["reused"] >= 4
-    assert {edge["sentence"] for edge in edges(out)} == {row["abstract"] for row in items(12, "town")}
+    assert {edge["sentence"] for edge in edges(out)} == {row["abstract"] for row in items(12)}
 
     as_format_1(out)
     run("export", out, "--format", "csv", "--out", tmp_path / "a.csv")
     run("review", out, "--sheet", tmp_path / "sheet.csv")
-    assert len(read_csv(tmp_path / "a.csv")) == len(read_csv(tmp_path / "sheet.csv")) == 12
+    assert len(read_csv(tmp_path / "a.csv")) == len(read_csv(tmp_path / "sheet.csv")) == 24
     counts = job(entities, tmp_path / "new").complete(model, out)["counts"]
-    assert (counts["edges"], counts["added"], counts["removed"]) == (12, 0, 0)
+    assert (counts["edges"], counts["added"], counts["removed"]) == (24, 0, 0)
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(tmp_path):

@@ -108,11 +108,11 @@ def test_the_gpu_benchmark_needs_nothing_but_torch_transformers_and_pyarrow(tmp_
 
 
 def test_an_estimate_predicts_the_run_and_writes_nothing(job, model, tmp_path):
-    rows = [row if int(row["id"]) % 4 else row | {"abstract": "It rained."} for row in items(900, "town")]
+    rows = [row if int(row["id"]) % 4 else row | {"abstract": "It rained."} for row in items(900)]
     planned = job(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "out")
     found = planned.estimate(model)
     assert (found["entities"], found["sampled"], (tmp_path / "out").exists()) == (900, 600, False)
-    assert f"about {found['edges']}" in estimate_summary(found)[2]
+    assert f"about {found['edges']:,}" in estimate_summary(found)[2]
     assert found["edges"] == pytest.approx(planned.complete(model)["counts"]["edges"], rel=0.05)
     stored = sum((planned.out / name).stat().st_size for name in list_files(planned.out) if name.endswith(".parquet"))
     assert found["bytes"] == pytest.approx(stored, rel=0.5)
