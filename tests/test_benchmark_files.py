@@ -55,6 +55,12 @@ def test_the_three_forms_of_relations_give_one_pair(tmp_path):
         assert pairs == [("Orsa Veltri left Lume", (0, 11), (17, 21), "left")]
 
 
+@pytest.mark.parametrize("text", ["a\tr\tb\r\n\n", '"a"\t"r"\t"b"', "Head\tTail\tRelation\na\tb\tr\t\n"])
+def test_triples_read_alike_as_people_save_them(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    assert [it.fact for it in TASKS["links"].read(Source(tmp_path / "a", "a"), True, "utf-8")] == [("a", "r", "b")]
+
+
 @pytest.mark.parametrize(
     ("task", "text", "message"),
     [

@@ -89,7 +89,13 @@ def test_links_of_an_earlier_output_are_not_exported(linked, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("classes", "message"), [("id,label\na,x\na,y\n", "several rows"), ("id,label\n,x\n", "line 2"), ("a,b\n", "label")]
+    ("classes", "message"),
+    [
+        ("id,label\na,x\na,y\n", "several rows"),
+        ("id,label\n,x\n", "line 2"),
+        ("a,b\n", "label"),
+        ("id,label\n", "no rows"),
+    ],
 )
 def test_bad_classes_are_refused(linked, classes, message):
     with pytest.raises(KpceError, match=message):

@@ -45,8 +45,8 @@ def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
 
 _COLUMNS = {
     "verdict": ("verdict",),
-    "id": ("edge_id", "concept_id"),
-    "entity_id": ("entity_id", "id"),
+    "id": ("edge_id", "concept_id", "edge id", "concept id"),
+    "entity_id": ("entity_id", "id", "entity id"),
     "concept": ("concept",),
 }
 

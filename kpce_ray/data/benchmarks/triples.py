@@ -10,6 +10,7 @@ ENTITY_NAMES, RELATION_NAMES, ENTITIES = "entity2text.txt", "relation2text.txt",
 SIDES = "head", "tail"
 
 _EXPECTED = "head, relation and tail between tabs, and perhaps a fourth field: 1, -1, head or tail"
+_HEADER = ["head", "relation", "tail"]
 _TRUTH = {"1": True, "0": False, "-1": False}
 
 
@@ -28,15 +29,25 @@ class Triple(NamedTuple):
         return self.head, self.relation, self.tail
 
 
+def _cells(line: str) -> list[str]:
+    """Quotes are text, unless every cell has them."""
+    cells = [cell.strip() for cell in line.strip().split("\t")]
+    is_quoted = all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells)
+    return [cell[1:-1].replace('""', '"') for cell in cells] if is_quoted else cells
+
+
 def read_triples(source: Source, labelled: bool, encoding: str) -> list[Triple]:
+    order = [0, 1, 2]
+
     def convert(line: str) -> list[Triple]:
-        cells = [cell.strip() for cell in line.strip().split("\t")]
+        cells = _cells(line)
         if len(cells) not in (3, 4) or not all(cells) or cells[3:] not in ([], *([it] for it in (*_TRUTH, *SIDES))):
             raise ValueError(f"it is {line[:80]!r}")
-        if [cell.lower() for cell in cells[:3]] == ["head", "relation", "tail"]:
+        if sorted(header := [cell.lower() for cell in cells[:3]]) == _HEADER:
+            order[:] = map(header.index, _HEADER)
             return []
-        last = "".join(cells[3:])
-        return [Triple(cells[0], cells[1], cells[2], _TRUTH.get(last), last if last in SIDES else None)]
+        (head, relation, tail), last = (cells[place] for place in order), "".join(cells[3:])
+        return [Triple(head, relation, tail, _TRUTH.get(last), last if last in SIDES else None)]
 
     return files.convert_rows(source, files.numbered_lines(files.read_text(source, encoding)), convert, _EXPECTED)
 
@@ -45,10 +56,10 @@ def read_names(folder: Location, file: str, encoding: str) -> dict[str, str]:
     """Each id's name. The file need not be there."""
 
     def convert(line: str) -> list[tuple[str, str]]:
-        key, tab, name = line.partition("\t")
-        if not tab and file != ENTITIES:
+        key, *name = _cells(line)
+        if "\t" not in line and file != ENTITIES:
             raise ValueError("it has no tab")
-        return [(key.strip(), name.strip())]
+        return [(key, " ".join(name))]
 
     if not (folder / file).is_file():
         return {}

@@ -15,7 +15,7 @@ from kpce_ray.data.importing.statements import RELATIONS, Field, Statement, page
 from kpce_ray.data.lines import Line
 from kpce_ray.text import is_chinese
 
-_TAGS = "BaiduTAG", "CATEGORY_ZH"
+_TAGS = "baidutag", "category_zh"
 _TEXTS = {"abstract": Field.ABSTRACT, "name": Field.LABEL, "description": Field.DESCRIPTION}
 _LISTS = {"concepts": Field.CONCEPT, "aliases": Field.ALIAS, "parents": Field.PARENT}
 
@@ -25,10 +25,10 @@ def from_cn_dbpedia(line: Line) -> Iterator[Statement]:
     if len(cells) != 3 or not all(cells[:2]):
         raise ValueError("not a subject, a predicate and an object between tabs")
     subject, predicate, value = cells
-    if predicate == "BaiduCARD" and value:
+    if predicate.lower() == "baiducard" and value:
         yield Statement(subject, Field.ABSTRACT, value.replace("|||", "\n"), "zh", line=line.number)
         yield Statement(subject, Field.LABEL, subject, "zh")
-    elif predicate in _TAGS and value:
+    elif predicate.lower() in _TAGS and value:
         yield Statement(subject, Field.CONCEPT, value, "zh")
 
 
