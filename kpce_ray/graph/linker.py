@@ -1,6 +1,5 @@
 """Chooses the class that a concept names, and says whether the graph has an entity in it already."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -12,7 +11,7 @@ from kpce_ray.text import WORD, concept_key, is_chinese, is_empty_head
 
 _HUMAN, _HUMAN_KEYS = "Q5", frozenset(["q5", "human", "person", "人类", "人類"])
 _ALIAS_WEIGHT = 0.2
-_LEAST_FIT = 0.02
+_LEAST_FIT = 0.1
 _TOPIC_WORD_FIT = 0.2
 _CLEAR_LEAD = 2
 _CACHED = 2**16
@@ -103,7 +102,7 @@ class Linker:
             fit = max((about[it] for it in lineage - shared), default=0) / max(about[None], 1)
             labels = [self._classes[it].label or "" for it in lineage - shared if it in self._classes]
             fit += _TOPIC_WORD_FIT * bool(words & _words(" ".join([found.description or "", *labels])))
-            return (fit + _LEAST_FIT) * math.sqrt(1 + found.instances) * (_ALIAS_WEIGHT if candidates[candidate] else 1)
+            return (fit + _LEAST_FIT) * (1 + found.instances) * (_ALIAS_WEIGHT if candidates[candidate] else 1)
 
         (first, best), (second, _), *_ = sorted(((merit(it), it) for it in candidates), reverse=True)
         return best if first >= _CLEAR_LEAD * second else None
