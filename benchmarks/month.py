@@ -20,7 +20,7 @@ def entities(count: int) -> list[dict[str, str]]:
 
 def importing(folder: Path) -> None:
     """DBpedia's form: one gzip file of abstracts, and one of types in the opposite order."""
-    for count in (100_000, 1_000_000):
+    for count in (60_000, 600_000):
         table, files = entities(count), [folder / f"{count}-{name}.nt.gz" for name in ("abstracts", "types")]
         subjects = [f"<http://dbpedia.org/resource/E{row['id']}>" for row in table]
         with gzip.open(files[0], "wt", 1) as abstracts, gzip.open(files[1], "wt", 1) as types:

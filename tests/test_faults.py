@@ -106,6 +106,7 @@ from kpce_ray.inference.torch_runtime import TorchRuntime
 from kpce_ray.records import Entity
 
 torch.set_num_threads(1)
+torch.backends.mkldnn.enabled = False  # It compiles kernels as it goes, which fails in its own way without memory.
 sizes = []
 class Watched(TorchRuntime):
     def scores(self, rows, floor):
