@@ -7,6 +7,8 @@ from multiprocessing import get_context
 import numpy as np
 from common import cores
 
+from kpce_ray.config import load_settings
+
 BERT = "google-bert/bert-base-uncased"
 REFERENCE_ENTITIES, REFERENCE_TOKENS = 24, 291
 BATCH, BATCHES = 16, 4
@@ -60,7 +62,7 @@ def batches_rate(abstracts: list[str]) -> float:
             self.model(**self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt"))
             return {"seconds": [time.monotonic() - started]}
 
-    with ray_session():
+    with ray_session(load_settings()):
         import ray
 
         ray.cloudpickle.register_pickle_by_value(__import__(__name__))

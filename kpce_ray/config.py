@@ -227,6 +227,10 @@ class FinetuneSettings(Schedule):
     mentions_only: bool = False
 
 
+class GpuSettings(Section):
+    rehearse: bool = False
+
+
 class RecoverySettings(Section):
     save_seconds: Annotated[float, Field(ge=0)] = 30
     retries: Annotated[int, Field(ge=0)] = 10
@@ -271,6 +275,7 @@ class Settings(Section):
     taxonomy: TaxonomySettings = TaxonomySettings()
     pretrain: PretrainSettings = PretrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    gpu: GpuSettings = GpuSettings()
     recovery: RecoverySettings = RecoverySettings()
     serve: ServeSettings = ServeSettings()
 

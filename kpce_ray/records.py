@@ -13,6 +13,9 @@ Status: TypeAlias = Literal["ok", "no_concepts", "no_text", "truncated", "unread
 OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 
+WAITING = "Waiting for"
+"""How the name of a stage begins if it only waits."""
+
 DEFAULT_MAX_CHARS = 20_000
 DEFAULT_FLOOR = 0.05
 

@@ -7,7 +7,7 @@ from concept_helpers import tiny_encoder
 from helpers import chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
-from servers import INSTALL_WEED, WEED, S3Server
+from servers import INSTALL_WEED, WEED, RayCluster, S3Server
 
 import kpce_ray
 from kpce_ray.cluster.session import ray_session
@@ -84,8 +84,17 @@ def extractor(model):
 
 @pytest.fixture(scope="session")
 def shared_ray():
-    with ray_session():
+    with ray_session(load_settings()):
         yield
+
+
+@pytest.fixture(scope="session")
+def head(s3):
+    """A cluster with no workers yet, whose nodes have the keys for S3."""
+    with s3.exported():
+        cluster = RayCluster()
+    with cluster:
+        yield cluster
 
 
 @pytest.fixture

@@ -1,22 +1,29 @@
 """Real servers on loopback, for the tests and the benchmarks."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
+import sys
+import tempfile
 import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 from unittest.mock import patch
 
+import httpx2 as httpx
 import psutil
+from huggingface_hub.constants import HF_HOME
 
 from kpce_ray.errors import StorageError
 from kpce_ray.storage.files import list_files, locate
 from kpce_ray.storage.s3_client import Access
 
-WEED = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools" / "bin")
+ROOT = Path(__file__).parents[1]
+WEED = shutil.which("weed") or shutil.which("weed", path=ROOT / ".tools" / "bin")
 INSTALL_WEED = (
     "SeaweedFS is missing: run `micromamba create -p ./.tools -c conda-forge seaweedfs`, or put `weed` on PATH"
 )
@@ -127,3 +134,123 @@ class S3Server:
             client = Access.of_this_process().client(patient=False)
             client.put_object(Bucket="kpce", Key=".ready", Body=b"ready")  # This server makes the bucket itself.
             return True
+
+
+# `ray start --address` refuses to add a node to a cluster on loopback.
+NODE = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+node = Node(RayParams(object_store_memory=2**28, **ports, **json.loads(sys.argv[1])), head=False)
+print("Joined", flush=True)
+signal.pause()
+"""
+
+
+class RayCluster:
+    """`ray start --head` with token authentication, and nodes that can join it and be lost."""
+
+    def __init__(self, head_cpus=2):
+        self.home = Path(tempfile.mkdtemp(dir="/tmp"))  # Socket paths must be short.
+        self.ports, self.head_cpus, self.nodes = free_ports(4), head_cpus, []
+        self.address, self.url = f"127.0.0.1:{self.ports[0]}", f"http://127.0.0.1:{self.ports[1]}"
+        self.logs, self.scratch = self.home / "session_latest" / "logs", self.home / "tmp"
+        self.environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"} | {
+            "HOME": str(self.home),
+            "HF_HOME": HF_HOME,
+            "TMPDIR": str(self.scratch),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": "the-heads-token",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "GLOO_SOCKET_IFNAME": "lo",
+            # So that a lost node is noticed within seconds.
+            "RAY_health_check_initial_delay_ms": "0",
+            "RAY_health_check_period_ms": "500",
+        }
+
+    def __enter__(self):
+        self.scratch.mkdir()
+        (self.home / "jobs").symlink_to(ROOT / "jobs")  # As in the checkout, which its jobs then leave clean.
+        (self.home / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses.
+        names = "port", "dashboard-port", "ray-client-server-port", "dashboard-agent-listen-port"
+        options = [f"--{name}={port}" for name, port in zip(names, self.ports, strict=True)]
+        options += [f"--num-cpus={self.head_cpus}", f"--temp-dir={self.home}", f"--object-store-memory={2**28}"]
+        command = ["ray", "start", "--head", "--block", "--disable-usage-stats", *options]
+        self.process = subprocess.Popen(command, env=self.environment, cwd=self.home, stdout=subprocess.DEVNULL)
+        try:
+            wait_for(self._refuses_strangers)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.remove_nodes()
+        kill_family(self.process.pid)
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    def add_node(self, cpus=1, gpus=1, **labels):
+        """Ray needs no GPU to schedule as if there were one."""
+        options = {"gcs_address": self.address, "num_cpus": cpus, "num_gpus": gpus, "labels": labels}
+        command = [sys.executable, "-c", NODE, json.dumps(options)]
+        self.nodes.append(node := subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True))
+        with node.stdout:
+            assert "Joined\n" in node.stdout
+        return node
+
+    def remove_nodes(self, *nodes):
+        """Without warning. By default, all of them."""
+        for node in nodes or [*self.nodes]:
+            kill_family(node.pid)
+            node.wait()
+            self.nodes.remove(node)
+
+    def start(self, *command):
+        """A client's command or a driver, whose output is gathered as it comes."""
+        addresses = {"RAY_API_SERVER_ADDRESS": self.url, "RAY_DASHBOARD_ADDRESS": self.url}
+        addresses = {"RAY_ADDRESS": self.address} if command[0] == "kpce" else addresses
+        return Command(command, self.environment | addresses)
+
+    def run(self, *command):
+        return self.start(*command).finish()
+
+    def _refuses_strangers(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/api/jobs/", trust_env=False).status_code == 401
+
+
+class Command(subprocess.Popen):
+    """`log` is what it has printed so far."""
+
+    def __init__(self, command, environment):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        super().__init__([*map(str, command)], env=environment, cwd=ROOT, **pipes)
+        self.log, self._reader = "", Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def until(self, condition, seconds=300):
+        """Wait for some text in the log, or for a function to hold, while the command still runs."""
+        holds = condition if callable(condition) else lambda: condition in self.log
+        try:
+            wait_for(lambda: holds() or self.poll() is not None, seconds)
+            assert self.poll() is None
+        except AssertionError as error:
+            kill_family(self.pid)
+            raise AssertionError(self.log) from error
+
+    def finish(self, status=0, seconds=600):
+        try:
+            self.wait(seconds)
+        except subprocess.TimeoutExpired:
+            kill_family(self.pid)
+        self._reader.join(10)
+        assert self.returncode == status, self.log
+        return self.log
+
+    def _read(self):
+        with self.stdout:
+            for line in self.stdout:
+                self.log += line

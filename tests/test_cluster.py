@@ -4,10 +4,8 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,15 +13,15 @@ import httpx2 as httpx
 import pytest
 import ray
 import yaml
-from helpers import ROOT, SAMPLE, edges, own_ray
+from helpers import ROOT, SAMPLE, edges
 from ray.autoscaler._private.util import prepare_config, validate_config
-from servers import free_ports, kill_family, wait_for
+from servers import free_ports, wait_for
 from typer.testing import CliRunner
 
 from kpce_ray import KpceError
 from kpce_ray.cli.app import app
+from kpce_ray.cluster.nodes import COMPLETION_NODES, STEADY_NODES, TRAINING_NODES
 from kpce_ray.cluster.serving import application
-from kpce_ray.cluster.session import COMPLETION_NODES, TRAINING_NODES
 from kpce_ray.storage.files import copy, copy_tree
 
 
@@ -41,8 +39,9 @@ def test_the_cluster_file_is_valid_pinned_and_private():
 
     nodes = config["available_node_types"]
     assert [name for name, node in nodes.items() if "InstanceMarketOptions" in node["node_config"]] == ["complete"]
-    for name, selector in {"complete": TRAINING_NODES, "train": COMPLETION_NODES}.items():
-        assert {key: f"!{value}" for key, value in nodes[name]["labels"].items()} == selector
+    assert nodes["complete"]["labels"].items() <= STEADY_NODES.avoided.items()
+    for name, others in {"complete": TRAINING_NODES, "train": COMPLETION_NODES}.items():
+        assert {key: f"!{value}" for key, value in nodes[name]["labels"].items()} == others.selector
         assert nodes[name]["min_workers"] == 0 < nodes[name]["max_workers"]
 
 
@@ -63,49 +62,9 @@ def test_bad_deploy_arguments_are_named(arguments, message):
         application(arguments)
 
 
-@pytest.fixture(scope="module")
-def head(s3):
-    """Runs a client command against `ray start --head`, which has token authentication and the keys for S3."""
-    home, (gcs, dashboard, client, agent) = Path(tempfile.mkdtemp()), free_ports(4)  # Socket paths must be short.
-    (home / "jobs").symlink_to(ROOT / "jobs")  # As in the checkout, which its jobs then leave clean.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")  # Or the head asks cloud metadata addresses where it is.
-    with s3.exported():
-        environment = own_ray() | {
-            "HOME": str(home),
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": "the-heads-token",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
-    options = f"--port={gcs} --dashboard-port={dashboard} --ray-client-server-port={client} --disable-usage-stats"
-    options += f" --dashboard-agent-listen-port={agent} --temp-dir={home} --object-store-memory={2**28}"
-    process = subprocess.Popen(["ray", "start", "--head", "--block", *options.split()], env=environment, cwd=home)
-    url = f"http://127.0.0.1:{dashboard}"
-
-    def refuses_strangers():
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/api/jobs/", trust_env=False).status_code == 401
-
-    def run(*command):
-        addresses = {"RAY_API_SERVER_ADDRESS": url, "RAY_DASHBOARD_ADDRESS": url}
-        done = subprocess.run(
-            command, env=environment | addresses, cwd=ROOT, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    run.logs = home / "session_latest" / "logs"
-    try:
-        wait_for(refuses_strangers)
-        yield run
-    finally:
-        kill_family(process.pid)
-        shutil.rmtree(home, ignore_errors=True)
-
-
 @pytest.mark.usefixtures("demo")  # Only so that it runs in the process that has the head.
 def test_pretraining_is_submitted_with_no_arguments(head):
-    log = head("ray", "job", "submit", "jobs/pretrain.py")
+    log = head.run("ray", "job", "submit", "jobs/pretrain.py")
     folder = Path(re.search(r"Encoder +(\S+)", log)[1])
     card = json.loads((folder / "pretraining.json").read_text())
     assert (card["settings"]["train"]["engine"], card["base"]["new_mlm_head"]) == ("deepspeed", True)
@@ -121,7 +80,7 @@ def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucke
     config["http_options"]["port"] = port
     config["applications"][0]["args"] |= {"model": f"{bucket}/model", "token_sha256": hashlib.sha256(b"t").hexdigest()}
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
-    head("serve", "deploy", tmp_path / "serve.yaml")
+    head.run("serve", "deploy", tmp_path / "serve.yaml")
 
     def concepts(token="t"):
         with suppress(httpx.TransportError), httpx.Client(trust_env=False, timeout=60) as client:
@@ -131,7 +90,7 @@ def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucke
     wait_for(lambda: concepts() == 200)
     arguments = f"{bucket}/{SAMPLE.name} --model {bucket}/model --out {bucket}/out --config configs/cluster.yaml"
     arguments += " --set complete.device=cpu"
-    log = head("ray", "job", "submit", "--working-dir", ".", "--", "jobs/complete.py", *arguments.split())
+    log = head.run("ray", "job", "submit", "--working-dir", ".", "--", "jobs/complete.py", *arguments.split())
     assert "are new to the graph" in log
     assert edges(bucket / "out") == edges(demo[0])
     assert (concepts(), concepts("wrong")) == (200, 401)

@@ -15,7 +15,7 @@ from kpce_ray.data.output import Output, read_manifest
 from kpce_ray.data.shards import Shard
 from kpce_ray.inference.batching import within_memory
 from kpce_ray.storage.files import copy_tree, list_files, read_json, remove
-from kpce_ray.tasks.completion import complete_shard
+from kpce_ray.tasks.completion import ShardCompleter
 
 ROWS, SHARDS = 1200, "input.shard_rows=100"
 
@@ -88,7 +88,9 @@ def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
         return extractor.extract_many(batch)
 
     def complete(folder, limit=None):
-        return complete_shard(shard, partial(map, partial(extract, limit)), 4, Output(folder, {"job": "1"}), 0, 0.5)
+        return ShardCompleter(Output(folder, {"job": "1"}), 4, 0.5, 0).complete(
+            shard, partial(map, partial(extract, limit))
+        )
 
     with pytest.raises(Crash):
         complete(store / "resumed", limit=12)

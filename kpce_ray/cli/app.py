@@ -3,11 +3,10 @@
 import io
 import json
 import os
-import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +16,8 @@ import typer
 from kpce_ray.cli import concept, downstream, evaluation, graph
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
+from kpce_ray.stopping import Stopped, stoppable, until_stopped
+from kpce_ray.text import printable
 
 if TYPE_CHECKING:
     from kpce_ray.cluster.jobs import Job
@@ -154,17 +155,19 @@ def serve(
     from kpce_ray.storage.files import locate
 
     settings, token = load_settings(config, overrides or ()), os.environ.get("KPCE_TOKEN") or None
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start out ignoring it.
-    with ExitStack() as running:
-        with show_progress() as on_progress:
-            on_progress("Starting Ray Serve", 0, 1)
-            url = running.enter_context(online(locate(model), settings, host, port, token))
-        show([f"Serving {model} at {url}", f"The API is described at {url}/docs"])
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with show_progress():
-            with suppress(KeyboardInterrupt):
-                threading.Event().wait()
-            running.close()
+    stdout = sys.stdout  # While progress shows, what goes there is held back.
+    with until_stopped(), show_progress() as on_progress:
+        on_progress("Starting Ray Serve", 0, 1)
+        with online(locate(model), settings, host, port, token, on_progress) as url:
+            on_progress("Starting Ray Serve", 1, 1)
+            print(
+                printable(f"Serving {model} at {url}"),
+                f"The API is described at {url}/docs",
+                sep="\n",
+                file=stdout,
+                flush=True,
+            )
+            threading.Event().wait()
 
 
 @app.command()
@@ -191,7 +194,11 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(arguments, prog_name="kpce")
+        with stoppable():
+            app(arguments, prog_name="kpce")
+    except Stopped as stopped:
+        show(["Stopped. The same command goes on from the work that was saved."], error=True)
+        sys.exit(stopped.exit_status)
     except (KpceError, OSError) as error:
         show(f"Error: {error}".split("\n"), error=True)
         sys.exit(1)

@@ -1,9 +1,7 @@
 """The commands around extraction: dumps in, and checked edges out. Heavy imports wait until one needs them."""
 
 import json
-import signal
 import socket
-from contextlib import suppress
 from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +10,7 @@ import typer
 
 from kpce_ray.cli.options import Config, Decided, Finished, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
+from kpce_ray.stopping import until_stopped
 
 if TYPE_CHECKING:
     from kpce_ray.graph.audit import Audit
@@ -173,8 +172,6 @@ def _serve(audit: "Audit", size: int, folder: "Location", port: int) -> None:
     from kpce_ray.graph.review_page import review_app
 
     application, path = review_app(audit, size, folder)
-    for stop in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises the signal again, once it has stopped.
-        signal.signal(stop, signal.default_int_handler)
-    with socket.create_server(("127.0.0.1", port)) as listener, suppress(KeyboardInterrupt):
+    with socket.create_server(("127.0.0.1", port)) as listener, until_stopped():
         show([f"Review at http://127.0.0.1:{listener.getsockname()[1]}{path} and stop with Ctrl-C."])
         uvicorn.Server(uvicorn.Config(application, log_level="error")).run([listener])

@@ -1,5 +1,6 @@
 """Progress on stderr: bars on a terminal, and a line now and then in a log."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -14,7 +15,9 @@ from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, Tex
 from rich.text import Text
 
 from kpce_ray.errors import KpceError
-from kpce_ray.records import OnProgress
+from kpce_ray.records import WAITING, OnProgress
+from kpce_ray.stopping import requested
+from kpce_ray.text import printable
 
 _LOG_SECONDS = 20
 _HELD_BYTES = 20_000
@@ -41,8 +44,24 @@ class _Figures(ProgressColumn):
 
 @contextmanager
 def show_progress() -> Iterator[OnProgress]:
-    with _stderr_to_ourselves() as stderr, _bars(Console(file=stderr)) as on_progress:
+    with _stderr_to_ourselves() as stderr, _notices(console := Console(file=stderr)), _bars(console) as on_progress:
         yield on_progress
+
+
+@contextmanager
+def _notices(console: Console) -> Iterator[None]:
+    """Show what the package logs."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            console.out(printable(record.getMessage()), highlight=False)
+
+    logger, handler = logging.getLogger("kpce_ray"), Handler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextmanager
@@ -53,11 +72,11 @@ def _stderr_to_ourselves() -> Iterator[TextIO]:
         try:
             with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
                 yield stderr
-        except KpceError:
+        except (KpceError, OSError):
             raise
         except Exception:
             held.seek(max(held.tell() - _HELD_BYTES, 0))
-            stderr.write(held.read().decode(errors="replace"))
+            stderr.write("" if requested.is_set() else held.read().decode(errors="replace"))
             raise
         finally:
             sys.stderr.flush()
@@ -74,10 +93,11 @@ def _bars(console: Console) -> Iterator[OnProgress]:
 
     def update(stage: str, done: int, total: int | None) -> None:
         nonlocal logged_at
+        is_new_wait = stage not in stages and stage.startswith(WAITING)
         if stage not in stages:
             stages[stage] = bars.add_task(stage, total=total, completed=done)
         bars.update(stages[stage], completed=done, total=total)
-        if bars.disable and (done == total or time.monotonic() - logged_at > _LOG_SECONDS):
+        if bars.disable and (done == total or is_new_wait or time.monotonic() - logged_at > _LOG_SECONDS):
             logged_at = time.monotonic()
             console.out(f"{stage}: {_figures(bars.tasks[stages[stage]])}", highlight=False)
 

@@ -79,6 +79,7 @@ def output_summary(out: Location, manifest: dict[str, Any]) -> list[str]:
     return [
         f"Output     {out}",
         f"  Entities   {counts['entities']:,}" + _details(counts, _STATUSES, ": "),
+        *([f"  On GPUs    {counts['on_gpus']:,} of them"] if "on_gpus" in counts else []),
         f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
         *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),

@@ -42,7 +42,7 @@ class ConceptJob:
         with self._holding(*texts, *titles) as confirm:
             target = CorpusFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
-                with ray_session(self.on_progress):
+                with ray_session(self.settings, self.on_progress):
                     from kpce_ray.cluster.corpus import build_corpus
 
                     build_corpus(plan, target, self.on_progress, confirm)
@@ -64,7 +64,7 @@ class ConceptJob:
             target, made = taxonomy.ScanFolder(self.out, plan.fingerprints()), self._decisions(decided)
             # A scan that has given no taxonomy is no result to guard.
             if target.is_due(self.overwrite or not (self.out / taxonomy.CARD).is_file()):
-                with ray_session(self.on_progress):
+                with ray_session(self.settings, self.on_progress):
                     from kpce_ray.cluster.taxonomy import scan
 
                     scan(plan, target, self.on_progress, confirm)
@@ -82,7 +82,7 @@ class ConceptJob:
         with self._holding(*filter(None, [plan.base.folder])) as confirm:
             target = EncoderFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
-                with ray_session(self.on_progress):
+                with ray_session(self.settings, self.on_progress):
                     from kpce_ray.cluster.pretraining import run_pretraining
 
                     run_pretraining(plan, target, self.on_progress, confirm)
@@ -92,7 +92,7 @@ class ConceptJob:
         """All three steps on the packaged wiki."""
         corpus, concepts = self.out / SAMPLE / "corpus", self.out / SAMPLE / "taxonomy"
         wiki, edges = _SAMPLES / "wiki.xml", _SAMPLES / "isa.csv"
-        with ray_session(self.on_progress):
+        with ray_session(self.settings, self.on_progress):
             replace(self, out=corpus).corpus([wiki])
             replace(self, out=concepts).taxonomy([edges], corpus)
             return self.pretrain(corpus, concepts)

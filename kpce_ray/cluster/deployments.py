@@ -7,15 +7,13 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
-import ray
 from ray import serve
-from ray._common.network_utils import build_address
-from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve import Application
-from ray.serve._private import replica
 
-from kpce_ray.cluster.session import COMPLETION_NODES, gpu_share
-from kpce_ray.config import DeploymentSettings, ServeSettings
+from kpce_ray.cluster.nodes import COMPLETION_NODES
+from kpce_ray.cluster.patches import listen_on_the_nodes_address
+from kpce_ray.cluster.pool import Pool
+from kpce_ray.config import DeploymentSettings
 from kpce_ray.tasks.loading import PinnedModel
 
 # Together with a job's senders and readers, these fill each core with one extractor.
@@ -24,12 +22,6 @@ _CLASSIFIER_CPUS = 0.1
 _CPU_EXTRACTORS_PER_CLASSIFIER = 8
 _REQUESTS_PER_REPLICA = 32
 _STUCK_SECONDS = 600
-
-
-def listen_on_the_nodes_address() -> None:
-    """Call from a replica's constructor. Serve then opens a gRPC port, on every interface and with no way to say no."""
-    address = build_address(ray.util.get_node_ip_address(), 0)
-    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(server, address)
 
 
 class Stage:
@@ -80,10 +72,9 @@ def run_together(
     return [list(islice(results, len(request))) for request in requests]
 
 
-def bind_stages(
-    model: PinnedModel, settings: ServeSettings, first: int, most: int, *, for_job: bool
-) -> tuple[Application, Application]:
-    """The classifier and the extractor. `first` extractors start at once, and there are never more than `most`."""
+def bind_stages(model: PinnedModel, pool: Pool, *, for_job: bool) -> tuple[Application, Application]:
+    """The classifier and the extractor. A job starts all the extractors that fit, and an endpoint only one."""
+    settings, first, most = pool.settings.serve, pool.first if for_job else 1, pool.most
 
     def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
         upper = own.max_replicas or max(math.ceil(most * share), own.min_replicas or 1)
@@ -91,7 +82,7 @@ def bind_stages(
         deployment = serve.deployment(
             Stage,
             name=name,
-            ray_actor_options={**resources, "label_selector": COMPLETION_NODES},
+            ray_actor_options={**resources, "label_selector": COMPLETION_NODES.selector},
             max_ongoing_requests=max(_REQUESTS_PER_REPLICA, math.ceil(2 * own.target_requests)),
             autoscaling_config={
                 # Serve outlives a driver that is killed, so a job's replicas must give their GPUs back unasked.
@@ -109,7 +100,7 @@ def bind_stages(
         return deployment.bind(load, own.batch_entities or model.batch_entities, own.batch_wait_ms / 1000)
 
     share = 1 if model.on_gpu else 1 / _CPU_EXTRACTORS_PER_CLASSIFIER
-    extractor = {"num_cpus": _EXTRACTOR_CPUS, "num_gpus": gpu_share(model.settings, model.on_gpu)}
+    extractor = pool.claim if pool.on_gpu else {"num_cpus": _EXTRACTOR_CPUS}
     return (
         bind("classifier", lambda: model.reader().read, settings.classifier, share, {"num_cpus": _CLASSIFIER_CPUS}),
         bind("extractor", lambda: model.extractor().finish, settings.extractor, 1, extractor),

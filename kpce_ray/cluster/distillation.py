@@ -9,7 +9,7 @@ import ray
 
 from kpce_ray.cluster.datasets import map_each, stream
 from kpce_ray.cluster.training import sample_entities
-from kpce_ray.cluster.workers import Workers
+from kpce_ray.cluster.workers import run_workers
 from kpce_ray.data.shards import Survey
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, OnProgress
@@ -30,7 +30,6 @@ _TEACHING = "Running the teacher"
 
 def distill(survey: Survey, plan: Distillation, target: ModelFolder, on_progress: OnProgress, confirm: Confirm) -> None:
     settings, teacher = plan.settings, plan.teacher
-    workers = Workers.of(settings)
     sampled, size = sample_entities(survey, settings.distill.max_entities, concepts_first=False)
     share, training, held_out = (
         min(settings.train.validation_share, MAX_ENTITIES / size),
@@ -55,7 +54,7 @@ def distill(survey: Survey, plan: Distillation, target: ModelFolder, on_progress
     confirm()
     target.begin()
     shares = [ray.put(examples[rank :: settings.train.workers]) for rank in range(settings.train.workers)]
-    workers.run(partial(_work, plan, shares, target), target, fingerprint(target.fingerprints), on_progress)
+    run_workers(partial(_work, plan, shares, target), target, fingerprint(target.fingerprints), settings, on_progress)
     on_progress("Exporting and tuning", 0, 1)
     gate, report = fit_gate([sentence for lesson in lessons for sentence in lesson.later], plan.gate_recall)
     validation = map(as_labels, held_out, teacher.extractor().extract_many(held_out))

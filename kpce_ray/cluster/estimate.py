@@ -3,14 +3,15 @@
 import heapq
 import math
 import time
-from dataclasses import replace
 from typing import Any
 
 import ray
 
-from kpce_ray.cluster.completion import connect, job_batch, worker_claim
+from kpce_ray.cluster.completion import connect, job_batch
 from kpce_ray.cluster.datasets import survey_input
-from kpce_ray.cluster.session import COMPLETION_NODES, model_workers, use_gpus
+from kpce_ray.cluster.gpus import GpuRequest
+from kpce_ray.cluster.nodes import COMPLETION_NODES
+from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import Settings
 from kpce_ray.data.shards import Shard, id_hash
 from kpce_ray.data.sources import Source
@@ -25,7 +26,7 @@ _WARMING_SHARE = 0.1
 
 
 def estimate(sources: list[Source], model: PinnedModel, settings: Settings, on_progress: OnProgress) -> dict[str, Any]:
-    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
+    model = model.placed(GpuRequest.to_complete(settings).wait(on_progress), settings.gpu)
     size, sample, started = _GPU_SAMPLE if model.on_gpu else _CPU_SAMPLE, list[Entity](), time.monotonic()
 
     def keep(entities: list[Entity]) -> None:
@@ -38,9 +39,10 @@ def estimate(sources: list[Source], model: PinnedModel, settings: Settings, on_p
     sample.sort(key=lambda entity: (entity.source, entity.line))
 
     # Several run at once, since they share caches, memory and perhaps a GPU.
-    present, workers = (min(count, len(survey.digests)) for count in model_workers(model.settings, model.on_gpu))
-    step = math.ceil(len(sample) / min(present, _MAX_TIMED_WORKERS))
-    task: Any = ray.remote(label_selector=COMPLETION_NODES, **worker_claim(model))(_time)  # type: ignore[call-overload]
+    pool = Pool.plan(settings, model.on_gpu, len(survey.digests))
+    workers = pool.most if settings.complete.workers else pool.first
+    step = math.ceil(len(sample) / min(pool.first, _MAX_TIMED_WORKERS))
+    task: Any = ray.remote(label_selector=COMPLETION_NODES.selector, **pool.claim)(_time)  # type: ignore[call-overload]
     on_progress("Running a sample", 0, 1)
     batch, starts = job_batch(model, settings), range(0, len(sample), step)
     results, loading, seconds = zip(

@@ -51,7 +51,7 @@ class Evaluation:
         study = Study(entities, domain, reviews, settings, self.on_progress)
         given = [study.given_run(name, path) for name, path in self.runs.items()]
         with exclusive(self.out) as confirm:
-            with ray_session() if self.train or self.transfer else nullcontext():
+            with ray_session(settings) if self.train or self.transfer else nullcontext():
                 places = {FULL: self.model} if self.model else {}
                 for name, changed in trainings.items():
                     assert self.train

@@ -68,11 +68,11 @@ def _run(
         if target.is_due(overwrite):
             target.begin()
             if plan.benchmark.trains:
-                ray.enter_context(ray_session(on_progress))
-                from kpce_ray.cluster.workers import Workers
+                ray.enter_context(ray_session(plan.settings, on_progress))
+                from kpce_ray.cluster.workers import run_workers
 
                 run = fingerprint(target.fingerprints)
-                Workers.of(plan.settings).run(partial(_work, plan, target), target, run, on_progress)
+                run_workers(partial(_work, plan, target), target, run, plan.settings, on_progress)
             else:
                 on_progress("Measuring", 0, 1)
                 _work(plan, target, None)

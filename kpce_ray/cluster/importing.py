@@ -41,7 +41,7 @@ def import_dumps(
             return target.read(out)
         target.begin()
         tally = Tally()
-        with ray_session(on_progress):
+        with ray_session(settings, on_progress):
             db.load("statements", STATEMENTS, _scanned(dumps, language, target, tally, on_progress))
         if in_parallel(Input.stamp, dumps) != stamps:
             raise KpceError("The input changed while it was being read. Run again when nothing is writing to it.")

@@ -49,7 +49,7 @@ class Job:
         if decisions:
             made = Decisions.read(decisions, must_exist=True)
             fingerprints["decisions"] = made.fingerprint
-        with self._surveyed(self.out) as (survey, [confirm]):
+        with self._surveyed(self.out, trains=True) as (survey, [confirm]):
             self._train(survey, self.out, init, fingerprints, confirm, made)
 
     def complete(self, model: Location, previous: Location | None = None, confirmed: bool = False) -> dict[str, Any]:
@@ -65,13 +65,13 @@ class Job:
                 pinned = replace(
                     pinned, threshold=threshold, settings=pinned.settings.model_copy(update={"threshold": threshold})
                 )
-        with self._surveyed(self.out, refresh=refresh) as (survey, [confirm]):
+        with self._surveyed(self.out, completes=True, refresh=refresh) as (survey, [confirm]):
             return self._complete(survey, pinned, confirm, refresh)
 
     def estimate(self, model: Location) -> dict[str, Any]:
         """What `complete` would take and give. Nothing is written."""
         pinned, sources = PinnedModel.pin(model, self.settings.complete), checked_sources(self.entities, self.settings)
-        with ray_session(self.on_progress):
+        with ray_session(self.settings, self.on_progress):
             from kpce_ray.cluster.estimate import estimate
 
             return estimate(sources, pinned, self.settings, self.on_progress)
@@ -83,7 +83,7 @@ class Job:
         if is_within(teacher, self.out):
             raise KpceError(f"The student would replace its teacher in {self.out}. Choose another --out.")
         plan = Distillation.of(teacher, self.settings)
-        with self._surveyed(self.out) as (survey, [confirm]):
+        with self._surveyed(self.out, trains=True) as (survey, [confirm]):
             target = ModelFolder(self.out, {"input": survey.fingerprint, **plan.fingerprints()})
             if target.is_due(self.overwrite):
                 from kpce_ray.cluster.distillation import distill
@@ -94,21 +94,29 @@ class Job:
         """Train into `out/model`, then complete."""
         model, fingerprints = self.out / "model", training_fingerprints(self.settings, None)
         occupied = holds_output(self.out)
-        with self._surveyed(self.out, model) as (survey, [confirm_out, confirm_model]):
+        with self._surveyed(self.out, model, trains=True, completes=True) as (survey, [confirm_out, confirm_model]):
             if occupied and not self.overwrite and not (model / CARD).is_file():
                 raise KpceError(f"{self.out} holds another model's output. Choose another --out, or pass --overwrite.")
             self._train(survey, model, None, fingerprints, confirm_model, Decisions())
             return self._complete(survey, PinnedModel.pin(model, self.settings.complete), confirm_out)
 
     @contextmanager
-    def _surveyed(self, *folders: Location, refresh: Refresh | None = None) -> Iterator[tuple[Survey, list[Confirm]]]:
+    def _surveyed(
+        self, *folders: Location, trains: bool = False, completes: bool = False, refresh: Refresh | None = None
+    ) -> Iterator[tuple[Survey, list[Confirm]]]:
         """Check the input, lock the folders to be written, and hold Ray for the length of a block."""
         check_outside(self.out, self.entities)
         sources = checked_sources(self.entities, self.settings)
         with ExitStack() as stack:
             locks = [stack.enter_context(exclusive(folder)) for folder in folders]
-            stack.enter_context(ray_session(self.on_progress))
+            stack.enter_context(ray_session(self.settings, self.on_progress))
             from kpce_ray.cluster.datasets import survey_input
+            from kpce_ray.cluster.gpus import GpuRequest
+
+            if trains:
+                GpuRequest.to_train(self.settings).check()
+            if completes:
+                GpuRequest.to_complete(self.settings).check()
 
             notes = (_text_digests, refresh.texts.update) if refresh else ()
             survey = survey_input(sources, self.settings.input, self.on_progress, *notes)
@@ -134,6 +142,8 @@ class Job:
     def _complete(
         self, survey: Survey, model: PinnedModel, confirm: Confirm, refresh: Refresh | None = None
     ) -> dict[str, Any]:
-        from kpce_ray.cluster.completion import complete
+        from kpce_ray.cluster.completion import Completion
 
-        return complete(survey, model, self.out, self.settings, self.overwrite, self.on_progress, confirm, refresh)
+        return Completion(survey, model, self.out, self.settings, self.on_progress, confirm, refresh).run(
+            self.overwrite
+        )

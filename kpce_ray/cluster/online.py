@@ -8,12 +8,15 @@ from kpce_ray.cluster.session import is_attached, ray_session
 from kpce_ray.config import Settings
 from kpce_ray.endpoint.tokens import token_digest
 from kpce_ray.errors import KpceError
+from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location
 from kpce_ray.tasks.loading import PinnedModel
 
 
 @contextmanager
-def online(model: Location, settings: Settings, host: str, port: int, token: str | None) -> Iterator[str]:
+def online(
+    model: Location, settings: Settings, host: str, port: int, token: str | None, on_progress: OnProgress
+) -> Iterator[str]:
     """Serve for the length of a block, and yield the URL."""
     digest = token_digest(token, host)
     pinned = PinnedModel.pin(model, settings.complete)
@@ -22,8 +25,8 @@ def online(model: Location, settings: Settings, host: str, port: int, token: str
             socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         except OSError as error:
             raise KpceError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
-    with ray_session():
+    with ray_session(settings, on_progress):
         from kpce_ray.cluster.serving import serving_http
 
-        with serving_http(pinned, settings, host, port, digest):
+        with serving_http(pinned, settings, host, port, digest, on_progress):
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

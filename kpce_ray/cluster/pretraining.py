@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from kpce_ray.cluster.datasets import map_each
-from kpce_ray.cluster.workers import Workers
+from kpce_ray.cluster.workers import run_workers
 from kpce_ray.data.corpus import Part
 from kpce_ray.data.packing import Segment
 from kpce_ray.records import OnProgress
@@ -22,7 +22,6 @@ from kpce_ray.training.loop import Fitter
 def run_pretraining(plan: Pretraining, target: EncoderFolder, on_progress: OnProgress, confirm: Confirm) -> None:
     """Any encoder in the folder stays whole until the new one is."""
     settings, members, parts = plan.settings, plan.taxonomy.members(), plan.corpus.parts
-    workers = Workers.of(settings)
     held_out = choose(members, plan.corpus.counts["segments"], settings.pretrain, settings.train.seed)
     validation: list[Segment] = []
     if entities := frozenset(members.entities.take(held_out).to_pylist()):
@@ -33,8 +32,12 @@ def run_pretraining(plan: Pretraining, target: EncoderFolder, on_progress: OnPro
     confirm()
     target.begin()
     on_progress("Starting the workers", 1, 1)
-    workers.run(
-        partial(_work, plan, held_out, validation, target), target, fingerprint(target.fingerprints), on_progress
+    run_workers(
+        partial(_work, plan, held_out, validation, target),
+        target,
+        fingerprint(target.fingerprints),
+        settings,
+        on_progress,
     )
     target.move_in({name for name in list_files(target.staged) if not name.startswith(".")}, confirm)
 

@@ -8,7 +8,7 @@ from threading import Thread
 
 from ray.util.queue import Queue
 
-from kpce_ray.cluster.session import on_this_node
+from kpce_ray.cluster.nodes import on_node
 from kpce_ray.records import OnProgress
 
 _INTERVAL_SECONDS = 0.5
@@ -28,7 +28,7 @@ class _Sender:
 @contextmanager
 def relay(on_progress: OnProgress) -> Iterator[OnProgress]:
     """Yield a callable that a worker can be given in place of `on_progress`."""
-    queue = Queue(actor_options={"num_cpus": 0, "label_selector": on_this_node()})
+    queue = Queue(actor_options={"num_cpus": 0, "label_selector": on_node()})
 
     def forward() -> None:
         while event := queue.get():

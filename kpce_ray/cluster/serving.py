@@ -1,25 +1,27 @@
 """Runs the deployments on Ray Serve: behind the HTTP ingress, or for the length of a completion job."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import regex
 from fastapi import FastAPI
 from ray import serve
 from ray.serve import Application, RunTarget
-from ray.serve._private.common import ReplicaState
-from ray.serve.context import _get_global_client
 from ray.serve.handle import DeploymentHandle
 
-from kpce_ray.cluster.deployments import bind_stages, listen_on_the_nodes_address
+from kpce_ray.cluster.deployments import bind_stages
+from kpce_ray.cluster.gpus import GpuRequest
 from kpce_ray.cluster.handles import Handles
-from kpce_ray.cluster.session import model_workers, use_gpus
+from kpce_ray.cluster.patches import listen_on_the_nodes_address, serve_address
+from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import ServeSettings, Settings, check_settings, flatten
 from kpce_ray.endpoint.app import create_app
 from kpce_ray.errors import KpceError
+from kpce_ray.records import OnProgress
+from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import fingerprint, locate
 from kpce_ray.tasks.loading import PinnedModel
 
@@ -49,12 +51,13 @@ def application(arguments: dict[str, Any]) -> Application:
         raise KpceError("token_sha256 is the token's SHA-256 in 64 hexadecimal digits, not the token itself.")
     settings = check_settings(dict(flatten(arguments.get("settings") or {})))
     model, device = PinnedModel.pin(locate(arguments["model"]), settings.complete), settings.complete.device
-    on_gpu = device == "gpu" or use_gpus(device, "complete.device")  # An autoscaler may have yet to start one.
-    return _bind(replace(model, on_gpu=on_gpu), settings, digest and digest.lower())
+    # With `gpu`, the replicas themselves ask an autoscaler for nodes, and say so if CUDA does not work on them.
+    on_gpu = device == "gpu" or (device == "auto" and GpuRequest.to_complete(settings).wait(lambda *_: None))
+    return _bind(model, on_gpu, settings, digest and digest.lower())
 
 
-def _bind(model: PinnedModel, settings: Settings, digest: str | None) -> Application:
-    stages = bind_stages(model, settings.serve, 1, model_workers(model.settings, model.on_gpu)[1], for_job=False)
+def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | None) -> Application:
+    stages = bind_stages(model.placed(on_gpu, settings.gpu), Pool.plan(settings, on_gpu), for_job=False)
     # One replica, on the node that outlives the others, keeps the limits and the metrics whole.
     ingress = serve.deployment(
         _Ingress,
@@ -69,51 +72,62 @@ def _bind(model: PinnedModel, settings: Settings, digest: str | None) -> Applica
 
 
 @contextmanager
-def serving_http(model: PinnedModel, settings: Settings, host: str, port: int, digest: str | None) -> Iterator[None]:
+def serving_http(
+    model: PinnedModel, settings: Settings, host: str, port: int, digest: str | None, on_progress: OnProgress
+) -> Iterator[None]:
     if _APPLICATION in serve.status().applications:
         raise KpceError(f"This cluster already serves an application named {_APPLICATION}. `serve shutdown` ends it.")
-    model = replace(model, on_gpu=use_gpus(settings.complete.device, "complete.device"))
+    on_gpu = GpuRequest.to_complete(settings).wait(on_progress)
     with _serve([_APPLICATION], "HeadOnly", {"host": host, "port": port}):
-        client: Any = _get_global_client()
-        actual = client.http_config  # Serve keeps the options that it first started with.
-        if (actual.host, actual.port) != (host, port) or not serve.status().proxies:
+        if serve_address() != (host, port) or not serve.status().proxies:
             raise KpceError(f"Ray Serve already runs on this cluster, and does not listen on {host} port {port}.")
-        _run([RunTarget(_bind(model, settings, digest), _APPLICATION)])
+        target = RunTarget(_bind(model, on_gpu, settings, digest), _APPLICATION)
+        serve.run_many([target], wait_for_applications_running=False)
+        # Serve would wait for every replica, which a busy cluster may never fit. One of each deployment will do.
+        while not (found := _deployments([_APPLICATION])) or not all("RUNNING" in it.replica_states for it in found):
+            time.sleep(0.2)
         yield
 
 
 @contextmanager
-def serving_a_job(model: PinnedModel, settings: Settings, out: str, present: int, most: int) -> Iterator[Handles]:
-    """The applications are named after the output, so a rerun replaces any that a killed driver left."""
-    stages = bind_stages(model, settings.serve, present, most, for_job=True)
-    names = [f"kpce-{fingerprint(out)[:8]}-{stage}" for stage in ("classifier", "extractor")]
+def serving_a_job(model: PinnedModel, pool: Pool, out: str) -> Iterator[tuple[Handles, Callable[[], object]]]:
+    """The handles, and a check that raises if a replica cannot start.
+
+    Nothing waits for the replicas. An idle deployment scales to zero, and only a request brings it back.
+    """
+    stages, names = bind_stages(model, pool, for_job=True), _job_names(out)
     with _serve(names, "Disabled", None):
-        for name in serve.status().applications.keys() & names:
-            serve.delete(name)
         targets = [RunTarget(stage, name, route_prefix=None) for stage, name in zip(stages, names, strict=True)]
-        classifier, extractor = _run(targets)
-        yield Handles(classifier, extractor, settings.recovery.retries)
+        classifier, extractor = serve.run_many(targets, wait_for_applications_running=False)
+        yield Handles(classifier, extractor, pool.settings.recovery.retries), partial(_deployments, names)
 
 
-def _run(targets: list[RunTarget]) -> list[DeploymentHandle]:
-    """Return once every deployment has a replica. Serve would wait for all, which a busy cluster may never fit."""
-    handles = serve.run_many(targets, wait_for_applications_running=False)
-    while True:
-        applications = serve.status().applications
-        deployments = [each for target in targets for each in applications[target.name].deployments.values()]
-        if failed := next((each for each in deployments if each.status == "DEPLOY_FAILED"), None):
-            raise KpceError(f"A replica cannot start: {failed.message.strip().splitlines()[-1]}")
-        if deployments and all(each.replica_states.get(ReplicaState.RUNNING) for each in deployments):
-            return handles
-        time.sleep(0.2)
+def remove_leftovers(out: str) -> None:
+    """Remove the applications of a killed driver that wrote to the same output. They may be holding every GPU."""
+    for name in serve.status().applications.keys() & _job_names(out):
+        serve.delete(name)
+
+
+def _job_names(out: str) -> list[str]:
+    return [f"kpce-{fingerprint(out)[:8]}-{stage}" for stage in ("classifier", "extractor")]
+
+
+def _deployments(names: list[str]) -> list[Any]:
+    """The status of some applications' deployments. One that has failed is an error."""
+    applications = serve.status().applications
+    deployments = [each for name in names for each in applications[name].deployments.values()]
+    if failed := next((each for each in deployments if each.status == "DEPLOY_FAILED"), None):
+        raise KpceError(f"A replica cannot start: {failed.message.strip().splitlines()[-1]}")
+    return deployments
 
 
 @contextmanager
 def _serve(names: list[str], proxies: str, http_options: dict[str, Any] | None) -> Iterator[None]:
     """Join Serve or start it. Afterwards, remove these applications, and Serve too unless it is someone else's."""
     ours = not serve.status().proxies
-    serve.start(proxies, http_options, logging_config={"enable_access_log": False})
     try:
+        with postponed():
+            serve.start(proxies, http_options, logging_config={"enable_access_log": False})
         yield
     finally:
         if ours and serve.status().applications.keys() <= set(names):

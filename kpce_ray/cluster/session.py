@@ -1,23 +1,25 @@
 """Connects to the user's Ray, or starts a private one for the length of a command."""
 
 import logging
-import math
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from unittest.mock import patch
+from contextlib import ExitStack, contextmanager, suppress
+from threading import Event
 
-from kpce_ray.config import CompleteSettings, Device
+from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
+from kpce_ray.stopping import postponed, requested
+from kpce_ray.storage.cache import cache_folder
 
 _OBJECT_STORE_BYTES = 512 * 2**20
-_MAX_FEEDERS = 16
+_MAX_TEMP_CHARS = 26  # Ray's sockets lie in its folder, and a socket's path has room for about 100 bytes.
 
-# Label selectors that keep each job off the nodes that cluster.yaml has for the other. Nodes with no label take both.
-TRAINING_NODES = {"kpce-role": "!complete"}
-COMPLETION_NODES = {"kpce-role": "!train"}
+logger = logging.getLogger(__name__)
+_is_private = Event()
 
 
 def is_attached() -> bool:
@@ -25,99 +27,124 @@ def is_attached() -> bool:
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
+def can_grow() -> bool:
+    """Whether nodes may join the running Ray. None joins one that this process started for itself."""
+    return not _is_private.is_set()
+
+
 @contextmanager
-def ray_session(on_progress: OnProgress = lambda *_: None) -> Iterator[None]:
+def ray_session(settings: Settings, on_progress: OnProgress = lambda *_: None) -> Iterator[None]:
     """Run a block on Ray. A user's error that a worker raised comes out as itself."""
     _prepare_environment()
     import ray
 
-    started = not ray.is_initialized()
-    if started:
-        on_progress("Starting Ray", 0, 1)
-        _start()
-        on_progress("Starting Ray", 1, 1)
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            on_progress("Starting Ray", 0, 1)
+            stack.enter_context(_attached(on_progress) if is_attached() else _private(settings))
+            on_progress("Starting Ray", 1, 1)
+        try:
+            yield
+        except Exception as error:
+            raise user_error(error) or error from None
+
+
+@contextmanager
+def _attached(on_progress: OnProgress) -> Iterator[None]:
+    import ray
+
+    from kpce_ray.cluster.nodes import ANY_NODES, WaitLine, every_second
+    from kpce_ray.cluster.patches import starting_ray
+
     try:
-        yield
-    except Exception as error:
-        raise user_error(error) or error from None
+        with starting_ray():
+            ray.init(logging_level=logging.ERROR, log_to_driver=False)
+    except ConnectionError as error:
+        raise KpceError(f"Cannot reach Ray at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
+    try:
+        with (
+            WaitLine(on_progress) as line,
+            every_second(lambda: line.show(None if ANY_NODES.total("CPU") else "a node with CPUs to join")),
+        ):
+            yield
     finally:
-        if started:
+        with postponed():
             ray.shutdown()
 
 
-def _start() -> None:
+@contextmanager
+def _private(settings: Settings) -> Iterator[None]:
+    """Its processes end with the block. Its logs stay only after an unforeseen error."""
+    import psutil
     import ray
 
-    if is_attached():
-        try:
-            ray.init(logging_level=logging.ERROR, log_to_driver=False)
-        except ConnectionError as error:
-            raise KpceError(f"Cannot reach Ray at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
-        return
-    # Even with the dashboard and usage statistics off, this server asks cloud metadata addresses where it runs.
-    with patch("ray._private.node.Node.start_api_server"):
-        ray.init(
-            "local",
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            # With no dashboard, nothing reads these, and they pile up for as long as a job runs.
-            _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
+    from kpce_ray.cluster.patches import starting_ray
+
+    parent = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    folders, processes, others = list[str](), set[psutil.Process](), set(psutil.Process().children())
+    try:
+        with postponed():
+            folders.append(scratch := tempfile.mkdtemp())
+            folders.append(tempfile.mkdtemp(prefix="kpce", dir=parent if len(parent) <= _MAX_TEMP_CHARS else "/tmp"))
+            gpus = settings.train.workers if settings.gpu.rehearse else None
+            # Ray refuses more GPUs than CUDA_VISIBLE_DEVICES lists.
+            visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(gpus)))} if gpus else {}
+            with starting_ray(), _for_children(TMPDIR=scratch, **visible):
+                ray.init(
+                    "local",
+                    num_gpus=gpus,
+                    include_dashboard=False,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    _temp_dir=folders[-1],
+                    # With no dashboard, nothing reads these, and they pile up for as long as a job runs.
+                    _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                )
+            processes = set(psutil.Process().children()) - others
+            _is_private.set()
+        yield
+    except Exception as error:
+        if processes and not isinstance(error, KpceError | OSError) and not requested.is_set():
+            logger.warning("Ray's logs are in %s.", folders.pop())
+        raise
+    finally:
+        with postponed():
+            _is_private.clear()
+            for process in list(processes):
+                with suppress(psutil.NoSuchProcess):
+                    processes.update(process.children(recursive=True))
+            ray.shutdown()
+            for process in processes:  # Workers and agents would notice only seconds later.
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            for folder in folders:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _for_children(**variables: str) -> Iterator[None]:
+    """Set some variables for the processes that start in a block, and keep any others that the block sets."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _prepare_environment() -> None:
     """Set what Ray reads when it is first imported, so that a private Ray stays on this machine."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{cache_folder()}-compiled")
     if not is_attached():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         # Threads that spin while they wait slow training badly once anything else wants a core.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-
-
-def use_gpus(device: Device, setting: str) -> bool:
-    """Whether to ask Ray for GPUs. A cluster that has none now may be about to start some."""
-    import ray
-
-    present = ray.cluster_resources().get("GPU", 0) > 0
-    if device == "gpu" and not present and not is_attached():
-        raise KpceError(f"{setting} is gpu, but this machine has no GPU. Set it to cpu, or set RAY_ADDRESS.")
-    return present if device == "auto" else device == "gpu"
-
-
-def model_workers(settings: CompleteSettings, on_gpu: bool) -> tuple[int, int]:
-    """How many copies of the model to start now, and how many may run once an autoscaler has added nodes."""
-    import ray
-
-    resources = ray.cluster_resources()
-    fit = max(int(resources.get("GPU", 0) * settings.workers_per_gpu if on_gpu else resources.get("CPU", 0)), 1)
-    return min(fit, settings.workers or fit), settings.workers or fit
-
-
-def gpu_share(settings: CompleteSettings, on_gpu: bool) -> float:
-    return math.floor(100 / settings.workers_per_gpu) / 100 if on_gpu else 0
-
-
-def count_feeders(settings: CompleteSettings) -> int:
-    """For a GPU worker: its share of its node's cores, but for the one that drives the GPU."""
-    import ray
-
-    if settings.feeders is not None:
-        return settings.feeders
-    here = ray.get_runtime_context().get_node_id()
-    [resources] = (node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
-    cores = resources.get("CPU", 1) / (resources.get("GPU", 1) * settings.workers_per_gpu)
-    return min(max(int(cores) - 1, 0), _MAX_FEEDERS)
-
-
-def on_this_node() -> dict[str, str]:
-    """A label selector that keeps an actor beside the driver, and so off spot nodes."""
-    import ray
-
-    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 def user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:

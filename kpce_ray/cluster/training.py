@@ -4,13 +4,11 @@ from collections.abc import Container
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import ray.train
 from ray.data import Dataset
 
-from kpce_ray.cluster.datasets import Batch, check_unchanged, pack, read, stream, transform, unpack
-from kpce_ray.cluster.workers import Workers
+from kpce_ray.cluster.datasets import Batch, Slice, check_unchanged, pack, read, split, stream, transform, unpack
+from kpce_ray.cluster.workers import run_workers
 from kpce_ray.config import Settings
 from kpce_ray.data.compounds import find_compounds
 from kpce_ray.data.corrections import Corrections
@@ -41,7 +39,6 @@ def train(
     confirm: Confirm,
 ) -> None:
     """Train a model into its folder. Any model there stays whole until the new one is."""
-    workers = Workers.of(settings)
     labelled, sample = _label(survey, settings, Corrections(decisions), on_progress)
     if not any(entity.spans for entity in sample):
         raise KpceError(
@@ -55,7 +52,9 @@ def train(
     confirm()
     target.begin()
     run = fingerprint([target.fingerprints, plan.fingerprint])
-    workers.run(partial(_work, plan, target), target, run, on_progress, _shares(labelled, settings.train.workers))
+    run_workers(
+        partial(_work, plan, split(labelled, settings.train.workers), target), target, run, settings, on_progress
+    )
     on_progress("Exporting and tuning", 0, 1)
     validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
     record = {
@@ -105,18 +104,8 @@ def _label(
     return labelled, [entity for number, entity in enumerate(stream(labelled)) if number % step == 0]
 
 
-def _shares(labelled: Dataset, workers: int) -> dict[str, Dataset]:
-    """Ray Train's own split makes shares equal by dropping rows."""
-    count = labelled.count()
-    shares = labelled.split_at_indices([count * n // workers for n in range(1, workers)]) if workers > 1 else [labelled]
-    return {f"share{rank}": share for rank, share in enumerate(shares)}
-
-
-def _work(plan: Plan, target: ModelFolder, fitter: Fitter) -> None:
-    share: Any = ray.train.get_dataset_shard(f"share{group.rank()}")
-    entities = [
-        entity for batch in share.iter_batches(batch_size=None, batch_format="pyarrow") for entity in unpack(batch)
-    ]
+def _work(plan: Plan, shares: list[list[Slice]], target: ModelFolder, fitter: Fitter) -> None:
+    entities = [entity for part in shares[group.rank()] for entity in part.values()]
     with TemporaryDirectory() as scratch:
         train_networks(plan, entities, fitter, Path(scratch))
         copy_tree(Path(scratch), target.networks)

@@ -1,21 +1,23 @@
 """Runs one training on a group of Ray Train workers."""
 
 import os
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 import torch
-from ray.data import Dataset
-from ray.train import DataConfig, RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer, get_device
+from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchConfig
 
+from kpce_ray.cluster.gpus import GpuRequest
+from kpce_ray.cluster.nodes import TRAINING_NODES, swept_scratch, use_scratch
+from kpce_ray.cluster.patches import fit_torch
 from kpce_ray.cluster.relay import relay
-from kpce_ray.cluster.session import TRAINING_NODES, is_attached, use_gpus, user_error
+from kpce_ray.cluster.session import user_error
 from kpce_ray.config import Settings
-from kpce_ray.errors import KpceError
+from kpce_ray.models.devices import gpu_device
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.training import group
@@ -23,61 +25,61 @@ from kpce_ray.training.checkpoints import Checkpoints
 from kpce_ray.training.loop import Fitter
 
 
-@dataclass(frozen=True)
-class Workers:
-    """The workers' resources, and the threads that each may use."""
+def run_workers(
+    work: Callable[[Fitter], None], target: ResultFolder, run: str, settings: Settings, on_progress: OnProgress
+) -> None:
+    """Call `work` on every worker. `run` is a fingerprint of all that its checkpoints depend on."""
+    retries, scratch_name = settings.recovery.retries, uuid.uuid4().hex
+    # Ray Train's own restarts would also repeat every error that only the user can mend.
+    for restart in range(1, retries + 2):
+        on_gpu = GpuRequest.to_train(settings).wait(on_progress)
+        scaling, threads = _scaling(settings.train.workers, on_gpu)
+        assignment = _Assignment(work, target, run, settings, on_gpu, threads, scratch_name)
+        try:
+            with relay(on_progress) as send, swept_scratch(scratch_name), TemporaryDirectory() as scratch:
+                fit_torch(
+                    _work,
+                    train_loop_config={"assignment": ray.put(assignment), "send": send},
+                    scaling_config=scaling,
+                    torch_config=TorchConfig("nccl" if on_gpu and not settings.gpu.rehearse else "gloo"),
+                    run_config=RunConfig(name="train", storage_path=scratch),
+                )
+            return
+        except TrainingFailedError as error:
+            if user_error(error) or restart > retries:
+                raise
+            on_progress(f"Restarting after a worker failed, {restart} of {retries}", 1, 1)
 
+
+class _Assignment(NamedTuple):
+    work: Callable[[Fitter], None]
+    target: ResultFolder
+    run: str
     settings: Settings
-    scaling: ScalingConfig
+    on_gpu: bool
     threads: int
+    scratch_name: str
 
-    @classmethod
-    def of(cls, settings: Settings) -> "Workers":
-        resources, count = ray.cluster_resources(), settings.train.workers
-        workers: dict[str, Any] = {"num_workers": count, "label_selector": TRAINING_NODES}
-        if use_gpus(settings.train.device, "train.device"):
-            if count > resources.get("GPU", 0) and not is_attached():
-                raise KpceError(f"train.workers is {count}, but this machine has {resources['GPU']:g} GPUs.")
-            return cls(settings, ScalingConfig(**workers, use_gpu=True), 1)
-        share = min(resources.get("CPU", 1) / count, max(node["Resources"].get("CPU", 1) for node in ray.nodes()))
-        # Claiming half leaves room for Ray Data's tasks, which would otherwise never start.
-        claim = {"CPU": int(share / 2) or round(share / 2, 2)}
-        return cls(settings, ScalingConfig(**workers, resources_per_worker=claim), max(int(share), 1))
 
-    def run(
-        self,
-        work: Callable[[Fitter], None],
-        target: ResultFolder,
-        run: str,
-        on_progress: OnProgress,
-        datasets: dict[str, Dataset] | None = None,
-    ) -> None:
-        """Call `work` on every worker. `run` is a fingerprint of all that its checkpoints depend on."""
-        retries = self.settings.recovery.retries
-        # Ray Train's own restarts would also repeat every error that only the user can mend.
-        for restart in range(1, retries + 2):
-            try:
-                with relay(on_progress) as send, TemporaryDirectory() as scratch:
-                    TorchTrainer(
-                        _work,
-                        train_loop_config={"assignment": ray.put((self, work, target, run)), "send": send},
-                        scaling_config=self.scaling,
-                        datasets={**(datasets or {})},
-                        dataset_config=DataConfig(datasets_to_split=[]),
-                        run_config=RunConfig(name="train", storage_path=scratch),
-                    ).fit()
-                return
-            except TrainingFailedError as error:
-                if user_error(error) or restart > retries:
-                    raise
-                on_progress(f"Restarting after a worker failed, {restart} of {retries}", 1, 1)
+def _scaling(count: int, on_gpu: bool) -> tuple[ScalingConfig, int]:
+    """The workers' resources, and the threads that each may use."""
+    workers: dict[str, Any] = {"num_workers": count, "label_selector": TRAINING_NODES.selector}
+    if on_gpu:
+        return ScalingConfig(**workers, use_gpu=True), 1
+    cores = [node.get("CPU", 0) for node in TRAINING_NODES.resources().values()]
+    share = min(sum(cores) / count, max(cores, default=0)) or 1
+    # Claiming half leaves room for Ray Data's tasks, which would otherwise never start.
+    claim = {"CPU": int(share / 2) or round(share / 2, 2)}
+    return ScalingConfig(**workers, resources_per_worker=claim), max(int(share), 1)
 
 
 def _work(config: dict[str, Any]) -> None:
-    workers, work, target, run = ray.get(config["assignment"])
+    work, target, run, settings, on_gpu, threads, scratch_name = ray.get(config["assignment"])
     target.check_visible()
-    device, settings = get_device(), workers.settings
+    use_scratch(scratch_name)
+    device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
     os.environ["DS_ACCELERATOR"] = device.type
-    torch.set_num_threads(workers.threads)
+    torch.set_num_threads(threads)
     checkpoints = Checkpoints(target.checkpoints / run[:12], settings.recovery.save_seconds)
-    work(Fitter(settings.train, device, config["send"] if group.rank() == 0 else lambda *_: None, checkpoints))
+    on_progress = config["send"] if group.rank() == 0 else lambda *_: None
+    work(Fitter(settings.train, device, on_progress, checkpoints, on_gpu))

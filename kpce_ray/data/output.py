@@ -72,6 +72,12 @@ def holds_output(out: Location) -> bool:
     return bool(read_manifest(out) or files or (out / _JOB).is_file())
 
 
+def jobs_in(out: Location) -> list[dict[str, str]]:
+    """The fingerprints of the folder's unfinished job and of its finished one, where it has them."""
+    manifest = read_manifest(out)
+    return [job for job in (read_json(out / _JOB), manifest and manifest["fingerprints"]) if job]
+
+
 def shard_of(file: str) -> str:
     return file.split("-", 2)[2].removesuffix(".parquet")
 
@@ -150,9 +156,9 @@ class Output:
             receipt.counts[name.removeprefix("changes/")] = sum(own.values())
         return receipt
 
-    def save(self, shard: str, tables: Tables, reused: int = 0) -> Receipt:
+    def save(self, shard: str, tables: Tables, **counts: int) -> Receipt:
         receipt = write_shard(self._stage, f"{self._job}-{shard}", tables)
-        receipt.counts.update({"reused": reused} if reused else {})
+        receipt.counts.update(+Counter(counts))
         write_json(self._note("done", shard), asdict(receipt))
         return receipt
 

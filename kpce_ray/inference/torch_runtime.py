@@ -30,7 +30,7 @@ def _as_memory_error() -> Iterator[None]:
 class TorchDevice:
     """`compiler` names a backend of `torch.compile`."""
 
-    def __init__(self, folder: Path, device: str, precision: str, compiler: str | None = None) -> None:
+    def __init__(self, folder: Path, device: torch.device | str, precision: str, compiler: str | None = None) -> None:
         card = read_card(folder)
         # The classifier stays in fp32: it costs little, and a flipped topic would move every score.
         self._classifier = read_classifier(folder, card).to(device)

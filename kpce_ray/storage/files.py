@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -55,6 +56,11 @@ def list_files(folder: Location) -> Iterator[str]:
     elif folder.is_dir():
         for path in folder.iterdir():
             yield from (f"{path.name}/{name}" for name in list_files(path)) if path.is_dir() else [path.name]
+
+
+def is_half_written(name: str) -> bool:
+    """Whether a file is one that a killed `write_bytes` or `copy` left behind."""
+    return bool(re.search(r"(^|/)\.[^/]+\.[0-9a-f]{32}\.tmp$", name))
 
 
 def write_bytes(file: Location, content: bytes) -> None:

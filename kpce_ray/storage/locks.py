@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from filelock import FileLock, Timeout
 
 from kpce_ray.errors import KpceError, StorageError
-from kpce_ray.storage.files import Location
+from kpce_ray.storage.files import Location, is_half_written, list_files, remove_all
 from kpce_ray.storage.s3 import S3Path
 
 Confirm: TypeAlias = Callable[[], None]
@@ -34,7 +34,11 @@ def exclusive(folder: Location, lease_seconds: float = 15) -> Iterator[Confirm]:
     except Timeout:
         raise _busy(folder) from None
     with lock:
-        yield lambda: None
+        try:
+            yield lambda: None
+        except KeyboardInterrupt:  # Workers are killed where they stand.
+            remove_all(folder, filter(is_half_written, list(list_files(folder))))
+            raise
 
 
 def _busy(folder: Location) -> KpceError:

@@ -1,12 +1,12 @@
 """Local copies of folders on S3, for libraries that only open files."""
 
-import os
 import shutil
 from pathlib import Path
 
 from filelock import FileLock
 
 from kpce_ray.errors import KpceError
+from kpce_ray.storage.cache import cache_folder
 from kpce_ray.storage.files import Location, copy, fingerprint, in_parallel
 from kpce_ray.storage.s3 import S3Path
 
@@ -20,8 +20,7 @@ def local_copy(folder: Location) -> Path:
     versions = _versions(folder)
     if not versions:
         raise KpceError(f"There is no folder {folder}.")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kpce-ray"
-    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (cache := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
     target = cache / fingerprint([folder.access.endpoint, str(folder), versions])[:24]
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():

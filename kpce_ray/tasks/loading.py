@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kpce_ray.config import CompleteSettings
+from kpce_ray.config import CompleteSettings, GpuSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.batched import BatchedRuntime, Device
 from kpce_ray.inference.extractor import Extractor
@@ -32,6 +32,7 @@ class PinnedModel:
     threshold: float
     settings: CompleteSettings
     on_gpu: bool = False
+    rehearse: bool = False
 
     @classmethod
     def pin(cls, folder: Location, settings: CompleteSettings) -> "PinnedModel":
@@ -39,6 +40,9 @@ class PinnedModel:
             card = read_card(local)
             read_topic_names(local, card)
             return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
+
+    def placed(self, on_gpu: bool, settings: GpuSettings) -> "PinnedModel":
+        return replace(self, on_gpu=on_gpu, rehearse=settings.rehearse)
 
     @property
     def batch_entities(self) -> int:
@@ -51,7 +55,7 @@ class PinnedModel:
     def extractor(self) -> Extractor:
         folder, settings = self.local(), self.settings
         if self.on_gpu:
-            return open_extractor(folder, settings, BatchedRuntime(self._gpu(folder, None), settings.batch_tokens))
+            return open_extractor(folder, settings, BatchedRuntime(self._gpu(folder), settings.batch_tokens))
         return open_extractor(folder, settings, OnnxRuntime(folder, threads=1))
 
     def for_a_job(self, feeders: int) -> ExtractBatches:
@@ -59,13 +63,15 @@ class PinnedModel:
         if not self.on_gpu:
             return partial(map, self.extractor().extract_many)
         folder, settings = self.local(), self.settings
-        device = self._gpu(folder, "inductor" if settings.compile else None)
+        device = self._gpu(folder)
         return Feeders(device, partial(Extractor, folder, **_options(settings)), settings.batch_tokens, feeders).extract
 
-    def _gpu(self, folder: Path, compiler: str | None) -> Device:
+    def _gpu(self, folder: Path) -> Device:
         from kpce_ray.inference.torch_runtime import TorchDevice  # CPU workers are spared torch's memory.
+        from kpce_ray.models.devices import gpu_device
 
-        return TorchDevice(folder, "cuda", self.settings.gpu_precision, compiler)
+        compiler = "inductor" if self.settings.compile else None
+        return TorchDevice(folder, gpu_device(self.rehearse), self.settings.gpu_precision, compiler)
 
     def local(self) -> Path:
         """The folder on this machine."""

@@ -25,6 +25,7 @@ class Mark:
     losses: list[float]
     finished: bool = False
     scores: list[tuple[int, float]] = field(default_factory=list)
+    bf16: bool | None = None
     format_version: int = FORMAT_VERSION
 
     @property

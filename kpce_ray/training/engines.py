@@ -47,16 +47,16 @@ def start_engine(
     passes: int,
     device: torch.device,
     settings: TrainSettings,
+    bf16: bool,
 ) -> Engine:
-    bf16 = settings.precision == "bf16" or (settings.precision == "auto" and _has_fast_bf16(device))
     if settings.engine == "deepspeed":
         return DeepSpeedEngine(network, optimizer, batch_size, passes, settings.zero_stage, bf16)
     return TorchEngine(network, optimizer, passes, device, bf16)
 
 
-def _has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+def has_fast_bf16(device: torch.device, on_gpu: bool) -> bool:
+    if on_gpu:
+        return device.type != "cuda" or torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 

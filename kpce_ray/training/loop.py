@@ -20,7 +20,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
 from kpce_ray.training import group
 from kpce_ray.training.checkpoints import Checkpoints, Mark
-from kpce_ray.training.engines import Engine, start_engine
+from kpce_ray.training.engines import Engine, has_fast_bf16, start_engine
 
 Network = TypeVar("Network", bound=nn.Module)
 Example = TypeVar("Example")
@@ -107,6 +107,7 @@ class Fitter:
     device: torch.device
     on_progress: OnProgress
     checkpoints: Checkpoints
+    on_gpu: bool = False
 
     def fit(
         self,
@@ -177,7 +178,8 @@ class Fitter:
             fused=True,
         )
         rates = [parameters["lr"] for parameters in optimizer.param_groups]
-        engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings)
+        bf16 = self._uses_bf16(mark)
+        engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings, bf16)
         torch.manual_seed(self.settings.seed + group.rank())
         losses, scores, best, total = list(mark.losses), list(mark.scores), dict[str, Tensor](), feed.steps
         if losses:
@@ -209,12 +211,20 @@ class Fitter:
                 best = engine.weights() if all(scores[-1][1] > score for _, score in scores[:-1]) else best
             if saving:
                 self.checkpoints.save(
-                    stage, Mark(losses, scores=scores), partial(_save_state, engine, self.device, best)
+                    stage, Mark(losses, scores=scores, bf16=bf16), partial(_save_state, engine, self.device, best)
                 )
             self.on_progress(stage, step + 1, total)
         weights = best or engine.weights()
         engine.close()
         return weights, Mark(losses, finished=True, scores=scores)
+
+    def _uses_bf16(self, mark: Mark) -> bool:
+        """All workers agree. DeepSpeed loads a checkpoint only in its own precision, whatever the hardware is now."""
+        if self.settings.precision != "auto":
+            return self.settings.precision == "bf16"
+        if self.settings.engine == "deepspeed" and mark.bf16 is not None:
+            return mark.bf16
+        return all(group.gather(has_fast_bf16(self.device, self.on_gpu)))
 
     @torch.inference_mode()
     def evaluate(self, task: Task[Network, Example], network: Network, examples: list[Example]) -> float | None:

@@ -18,6 +18,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.inference import marking
 from kpce_ray.models import encoders
 from kpce_ray.models.card import ENCODER, TOKENIZER
+from kpce_ray.models.devices import own_device
 from kpce_ray.models.marked import MarkedNetwork
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_json
@@ -136,8 +137,7 @@ class Finetuning:
     def measure(self, target: RunFolder, folder: Path) -> None:
         """What needs no training, in this process."""
         task, settings, encoder = self._task(), self.settings.finetune, self.base.local()
-        on_gpu = self.settings.train.device != "cpu" and torch.cuda.is_available()
-        device, train = torch.device("cuda" if on_gpu else "cpu"), self.benchmark.splits.train
+        device, train = own_device(self.settings.train.device, self.settings.gpu.rehearse), self.benchmark.splits.train
         if isinstance(task, Typing):
             network = MarkedNetwork(encoders.load_encoder(encoder), task.places, 0).to(device).eval()
             train = sample(train, settings.max_train_rows or len(train))

@@ -1,0 +1,84 @@
+"""Every use of Ray's private code. These keep Ray pinned to one minor version, and each has a test."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+import ray
+
+if TYPE_CHECKING:
+    from ray.data import Dataset
+
+_ABORT_SECONDS = 20
+
+
+@contextmanager
+def starting_ray() -> Iterator[None]:
+    """Start Ray with no API server, and without its taking over SIGTERM.
+
+    Even with the dashboard and usage statistics off, that server asks cloud metadata addresses where it runs.
+    """
+    with patch("ray._private.node.Node.start_api_server"), patch("ray._private.utils.set_sigterm_handler"):
+        yield
+
+
+def free_resources() -> dict[str, dict[str, float]]:
+    """What nobody has claimed, by node id."""
+    from ray._private.state import available_resources_per_node
+
+    return available_resources_per_node()
+
+
+class Execution:
+    """A running dataset that another thread can stop. Ray's own iterators block until their next block comes.
+
+    `iter_batches` would also send the statistics of every block so far to an actor, every few seconds.
+    """
+
+    def __init__(self, dataset: "Dataset") -> None:
+        self._executor = dataset._create_executor()
+        self._bundles = dataset._build_bundle_iterator(self._executor)
+
+    def blocks(self) -> Iterator[Any]:
+        for bundle in self._bundles:
+            blocks: list[Any] = list(bundle.block_refs)
+            yield from ray.get(blocks)
+
+    def stop(self) -> None:
+        self._executor.shutdown(force=False)
+
+
+def fit_torch(*arguments: Any, **options: Any) -> None:
+    """`TorchTrainer(...).fit()`, except that an interruption ends the workers and is then raised as itself.
+
+    Ray Train would take over Ctrl-C for the rest of the process, and answer it by exiting with status 0.
+    """
+    from ray.train.torch import TorchTrainer
+
+    controllers: list[Any] = []
+    try:
+        with patch.object(TorchTrainer, "_register_sigint_handler", lambda _, it: controllers.append(it)):
+            TorchTrainer(*arguments, **options).fit()
+    except KeyboardInterrupt:
+        with suppress(ray.exceptions.RayError):  # The controller answers by exiting.
+            ray.get([controller.abort.remote() for controller in controllers], timeout=_ABORT_SECONDS)
+        raise
+
+
+def listen_on_the_nodes_address() -> None:
+    """Call from a replica's constructor. Serve then opens a gRPC port, on every interface and with no way to say no."""
+    from ray._common.network_utils import build_address
+    from ray._common.tls_utils import add_port_to_grpc_server
+    from ray.serve._private import replica
+
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    vars(replica)["add_port_to_grpc_server"] = lambda server, _: add_port_to_grpc_server(server, address)
+
+
+def serve_address() -> tuple[str, int]:
+    """The host and port that Serve listens on. It keeps those that it first started with."""
+    from ray.serve.context import _get_global_client
+
+    client: Any = _get_global_client()
+    return client.http_config.host, client.http_config.port
