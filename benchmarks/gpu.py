@@ -1,10 +1,12 @@
-"""Times the GPU path from text to edges. It needs torch, transformers and pyarrow, but no Ray and no download.
+"""Checks and times the GPU paths on one GPU, in under 10 minutes, with no Ray and no download.
 
-Without --model, the weights are random, in the shapes of BERT-base and of the default model.
+1. Each training objective's loss must fall in bf16, from random weights.
+2. The model that this trains must give on the GPU at least 95% of its edges on the CPU.
+3. Whole shards are timed, from a file of text to the three tables, with BERT-base's shape and the default model's.
 """
 
 import argparse
-import gzip
+import importlib.util
 import json
 import os
 import sys
@@ -15,113 +17,144 @@ from functools import partial
 from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import fmean
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # The package need not be installed.
 
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
 import torch
-from tokenizers import BertWordPieceTokenizer, processors
-from transformers import BertConfig, BertModel
+from gpu_models import SHAPES, abstracts, objectives, random_encoder, random_model, sample, save_model
 
-from kpce_ray.inference.batching import entity_batches
+from kpce_ray import KpceError
+from kpce_ray.config import InputSettings, Schedule, TrainSettings
+from kpce_ray.data.output import Output
+from kpce_ray.data.shards import read_shards
+from kpce_ray.data.sources import Source
 from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.feeders import Feeders
-from kpce_ray.inference.torch_runtime import TorchDevice
-from kpce_ray.models.card import TOKENIZER, TOPICS, Card, ClassifierShape
-from kpce_ray.models.networks import SpanExtractor, TopicClassifier, save_networks
-from kpce_ray.records import Entity
+from kpce_ray.inference.torch_runtime import TorchDevice, TorchRuntime
+from kpce_ray.models.card import EXTRACTOR_GRAPH, read_card
+from kpce_ray.models.devices import gpu_device
+from kpce_ray.tasks.completion import ShardCompleter
+from kpce_ray.training.checkpoints import Checkpoints
+from kpce_ray.training.loop import Feed, Fitter
 
-ROOT = Path(__file__).resolve().parents[1]
-SHAPES = {"default": (6, 384), "bert-base": (12, 768)}
-VOCABULARY, BATCH_ENTITIES, END_SHARE = 30_522, 625, 0.015
-
-
-def abstracts() -> list[str]:
-    """The English training abstracts or, without them, the packaged sample's, which are shorter."""
-    for file in (folder / "shared/data/concepts/en-train.jsonl.gz" for folder in (ROOT.parent, ROOT)):
-        if file.exists():
-            return [json.loads(line)["abstract"] for line in gzip.decompress(file.read_bytes()).splitlines()]
-    return [
-        text for text in pyarrow.csv.read_csv(ROOT / "kpce_ray/samples/entities.csv")["abstract"].to_pylist() if text
-    ]
+TARGETS = {"default": 30_000, "bert-base": 10_000}  # Entities a second, on one H100.
+BATCHES_PER_SHARD, LEAST_FALL, LEAST_AGREEMENT = 16, 0.1, 0.95
 
 
-@torch.no_grad()
-def random_model(folder: Path, layers: int, width: int) -> Path:
-    """Its head ends a span at about as many tokens as a trained one does, so decoding has its usual work."""
-    torch.manual_seed(0)
-    tokenizer = BertWordPieceTokenizer()
-    tokenizer.train_from_iterator(abstracts(), VOCABULARY, show_progress=False)
-    tokenizer.post_processor = processors.BertProcessing(
-        *((it, tokenizer.token_to_id(it)) for it in ("[SEP]", "[CLS]"))
+def check_losses(folder: Path, options: argparse.Namespace) -> tuple[bool, Path]:
+    """Whether every loss fell, and the model that the classifier and the extractor make."""
+    checkpoints, fallen, networks = Checkpoints(folder / "checkpoints", 3600), [], {}
+    fitter = Fitter(TrainSettings(precision="bf16"), gpu_device(options.rehearse), lambda *_: None, checkpoints, True)
+    schedule = Schedule(min_steps=options.steps, max_steps=options.steps, learning_rate=options.learning_rate)
+    encoder = random_encoder(folder / "encoder", *SHAPES["tiny" if options.rehearse else "default"])
+    for name, objective, examples in objectives(encoder, folder, options.steps, networks):
+        fitted = (fitter.fit_feed if isinstance(examples, Feed) else fitter.fit)(name, objective, examples, schedule)
+        networks[name] = fitted.network.cpu()
+        first, last = fmean(fitted.losses[:3]), fmean(fitted.losses[-len(fitted.losses) // 5 :])
+        fallen.append(last < (1 - LEAST_FALL) * first)
+        print(f"{verdict(fallen[-1])}: the loss of {name} went from {first:.3f} to {last:.3f}", flush=True)
+    return all(fallen), save_model(folder / "trained", encoder, networks["topics"], networks["pointer"])
+
+
+def check_edges(model: Path, options: argparse.Namespace) -> bool:
+    """The CPU runs the int8 graph, as users' CPUs do. Without ONNX it runs torch in fp32."""
+    has_onnx = all(map(importlib.util.find_spec, ["onnxruntime", "onnxscript"]))
+    if has_onnx and not (model / EXTRACTOR_GRAPH).is_file():
+        from kpce_ray.models.export import export_graphs, quantize
+
+        export_graphs(model, read_card(model))
+        quantize((model / EXTRACTOR_GRAPH).rename(model / "fp32.onnx"), model / EXTRACTOR_GRAPH)
+
+    def edges(results) -> set:
+        return {(number, it.start, it.end) for number, result in enumerate(results) for it in result.concepts}
+
+    entities, agreed = sample(), []
+    on_cpu = edges(
+        Extractor(model, None if has_onnx else TorchRuntime(model, "cpu", "fp32", 4096)).extract_many(entities)
     )
-    card = Card("random", "conditional", 128, 16, True, ["person", "place"], ClassifierShape(VOCABULARY, 1, 64, 4, 64))
-    shape = BertConfig(hidden_size=width, num_hidden_layers=layers, intermediate_size=4 * width)
-    extractor = SpanExtractor(BertModel(shape), card).eval()
-    ids = torch.tensor([tokenizer.encode(" ".join(abstracts()[n::16][:20])).ids[:128] for n in range(16)])
-    extractor.head.end.weight *= 50
-    extractor.head.end.bias -= extractor(ids, torch.full_like(ids, 2))[1].quantile(1 - END_SHARE)
-    extractor.head.start.bias += 4
-    extractor.head.barrier.bias += 4
-    folder.mkdir()
-    save_networks(folder, TopicClassifier(card), extractor)
-    tokenizer.save(str(folder / TOKENIZER))
-    (folder / TOPICS).write_text(json.dumps({"topics": [{"name": name} for name in card.prompts]}))
-    card.save(folder)
-    return folder
+    for precision in ("fp16", "bf16"):
+        compiler = "inductor" if options.compile and precision == options.precision else None
+        device = TorchDevice(model, gpu_device(options.rehearse), precision, compiler)
+        [results] = Feeders(device, partial(Extractor, model), options.batch_tokens, 0).extract([entities])
+        both, most = len(on_cpu & edges(results)), max(len(on_cpu), len(edges(results)))
+        agreed.append(both >= LEAST_AGREEMENT * most and both > len(entities) / 2)
+        print(f"{verdict(agreed[-1])}: {precision} shares {both} of {most} edges with the CPU", flush=True)
+    return all(agreed)
 
 
-def work(folder: Path, options: argparse.Namespace, start) -> tuple[float, int]:
-    """One worker's seconds and edges, after a pass that loads, compiles and meets the batches' shapes."""
-    device = TorchDevice(folder, options.device, options.precision, "inductor" if options.compile else None)
-    feeders = Feeders(device, partial(Extractor, folder), options.batch_tokens, options.feeders)
-    texts = islice(cycle(abstracts()), options.entities // options.workers)
-    batches = list(entity_batches([Entity(str(n), None, text) for n, text in enumerate(texts)], BATCH_ENTITIES))
-    list(feeders.extract(batches[: max(len(batches) // 10, 2 * options.feeders, 1)]))
-    start.wait(timeout=600)
-    started, count = time.monotonic(), 0
-    for batch, results in zip(batches, feeders.extract(batches), strict=True):
-        pairs = zip(batch, results, strict=True)
-        edges = [
-            (it.id, result.topic, c.concept, c.start, c.end, c.score) for it, result in pairs for c in result.concepts
-        ]
-        columns = zip(
-            ["entity_id", "topic", "concept", "start", "end", "score"], zip(*edges, strict=True), strict=False
-        )
-        pq.write_table(pa.table(dict(columns)), pa.BufferOutputStream(), compression="zstd")
-        count += len(edges)
+def work(model: Path, entities: Path, options: argparse.Namespace, start) -> tuple[float, int, int]:
+    """One worker's seconds, entities and edges, after a shard that loads, compiles and meets the batches' shapes."""
+    compiler = "inductor" if options.compile else None
+    device = TorchDevice(model, gpu_device(options.rehearse), options.precision, compiler)
+    feeders = Feeders(device, partial(Extractor, model), options.batch_tokens, options.feeders)
+    output = Output(entities.with_name(f"out-{os.getpid()}"), {})
+    completer = ShardCompleter(output, -(-options.shard_rows // BATCHES_PER_SHARD), 0.5, 3600, on_gpu=True)
+    settings = InputSettings(shard_rows=options.shard_rows)
+
+    def complete(number: int) -> dict[str, int]:
+        [shard] = read_shards(number, Source(entities, entities.name), settings)
+        return completer.complete(shard, feeders.extract).counts
+
+    complete(0)
+    start.wait(timeout=300)
+    started, counts = time.monotonic(), []
+    while not counts or time.monotonic() - started < options.seconds:
+        counts.append(complete(len(counts) + 1))
     seconds = time.monotonic() - started
     feeders.close()
-    return seconds, count
+    return seconds, sum(it["entities"] for it in counts), sum(it["edges"] for it in counts)
+
+
+def time_shards(name: str, model: Path, folder: Path, options: argparse.Namespace) -> None:
+    texts = enumerate(islice(cycle(abstracts()), options.shard_rows - 1))
+    rows = [json.dumps({"id": number, "abstract": text, "concepts": ["thing"]}) for number, text in texts]
+    (entities := folder / "entities.jsonl").write_text("\n".join([*rows, "a record for the rejects"]))
+    context = get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(options.workers, context) as pool:
+        barriers = [manager.Barrier(options.workers)] * options.workers
+        seconds, done, edges = zip(*pool.map(partial(work, model, entities, options), barriers), strict=True)
+    target = f" (the target for an H100 is {TARGETS[name]:,})" if name in TARGETS else ""
+    rate, each = sum(done) / max(seconds), sum(edges) / sum(done)
+    print(f"{name}: {rate:,.0f} entities a second{target}, with {each:.1f} edges each", flush=True)
+
+
+def verdict(passed: bool) -> str:
+    return "Passed" if passed else "FAILED"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, help="A model folder.")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--model", type=Path, help="A model folder to compare and time.")
     parser.add_argument("--shape", choices=SHAPES, action="append")
-    parser.add_argument("--entities", type=int, default=300_000)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--precision", choices=["bf16", "fp16", "fp32"], default="bf16")
+    parser.add_argument("--rehearse", action="store_true", help="Try the script on the CPU, with tiny networks.")
+    parser.add_argument("--steps", type=int, default=200, help="For each objective.")
+    parser.add_argument("--learning-rate", type=float, default=3e-4)
+    parser.add_argument("--seconds", type=float, default=30, help="How long each shape is timed.")
+    parser.add_argument("--shard-rows", type=int, default=10_000)
+    parser.add_argument("--precision", choices=["bf16", "fp16"], default="bf16")
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--batch-tokens", type=int, default=65_536)
-    parser.add_argument("--workers", type=int, default=2, help="Processes that share the GPU.")
+    parser.add_argument("--workers", type=int, default=4, help="Processes that share the GPU.")
     parser.add_argument("--feeders", type=int, help="For each worker. By default, they take the other cores.")
-    options, context = parser.parse_args(), get_context("spawn")
-    if options.device == "cuda" and not torch.cuda.is_available():
-        sys.exit("There is no GPU. To try this script, give --device cpu --no-compile --precision fp32 --entities 200.")
+    if parser.parse_args().rehearse:
+        parser.set_defaults(steps=60, learning_rate=3e-3, seconds=0, shard_rows=40, compile=False, workers=1, feeders=1)
+    options = parser.parse_args()
     if options.feeders is None:
         options.feeders = max(len(os.sched_getaffinity(0)) // options.workers - 1, 0)
-    print(torch.cuda.get_device_name() if options.device == "cuda" else "CPU", vars(options))
-    with tempfile.TemporaryDirectory() as scratch, context.Manager() as manager:
-        for name in [options.model] if options.model else options.shape or SHAPES:
-            folder = options.model or random_model(Path(scratch) / name, *SHAPES[name])
-            with ProcessPoolExecutor(options.workers, context) as pool:
-                run = partial(work, folder, options)
-                seconds, edges = zip(*pool.map(run, [manager.Barrier(options.workers)] * options.workers), strict=True)
-            rate = options.entities / max(seconds)
-            print(f"{name}: {rate:,.0f} entities a second, with {sum(edges) / options.entities:.1f} edges each")
+    try:
+        device = gpu_device(options.rehearse)
+    except KpceError as error:
+        sys.exit(f"{error} To try this script without a GPU, pass --rehearse.")
+    print("CPU" if options.rehearse else torch.cuda.get_device_name(device), vars(options), flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        has_learnt, trained = check_losses(folder, options)
+        agrees = check_edges(options.model or trained, options)
+        shapes = options.shape or (["tiny"] if options.rehearse else TARGETS)
+        for name in [str(options.model)] if options.model else shapes:
+            time_shards(name, options.model or random_model(folder / name, *SHAPES[name]), folder, options)
+    sys.exit(0 if has_learnt and agrees else "A check failed.")
 
 
 if __name__ == "__main__":

@@ -1,30 +1,45 @@
 """Settings: defaults, then a YAML file, then `key=value` overrides."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from typing import Annotated, Any, ClassVar, Literal
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS
 from kpce_ray.storage.files import locate
 
-Count = Annotated[int, Field(ge=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Rate = Annotated[float, Field(gt=0, lt=1)]
-Dropout = Annotated[float, Field(ge=0, lt=1)]
-Threshold = Annotated[float, Field(gt=0, le=2)]
-Text = Annotated[str, Field(min_length=1)]
+
+class Limits:
+    """The bounds of a setting, in pydantic's words. It is imported only to check what a user gave."""
+
+    def __init__(self, **bounds: float | str) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Callable[[type], dict[str, Any]]) -> dict[str, Any]:
+        return handler(source) | self._bounds
+
+
+Count = Annotated[int, Limits(ge=1)]
+Share = Annotated[float, Limits(ge=0, le=1)]
+Rate = Annotated[float, Limits(gt=0, lt=1)]
+Dropout = Annotated[float, Limits(ge=0, lt=1)]
+Threshold = Annotated[float, Limits(gt=0, le=2)]
+Text = Annotated[str, Limits(min_length=1)]
 Device = Literal["auto", "cpu", "gpu"]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True, "allow_inf_nan": False}
+
+    def values(self, *names: str) -> dict[str, Any]:
+        """Those of some settings or sections, or of all."""
+        return {name: value for name, value in asdict(self).items() if name in names or not names}
 
 
+@dataclass(frozen=True, kw_only=True)
 class Columns(Section):
     id: Text = "id"
     name: Text = "name"
@@ -32,6 +47,7 @@ class Columns(Section):
     concepts: Text = "concepts"
 
 
+@dataclass(frozen=True, kw_only=True)
 class InputSettings(Section):
     columns: Columns = Columns()
     format: Literal["auto", "parquet", "jsonl", "csv", "tsv"] = "auto"
@@ -40,41 +56,39 @@ class InputSettings(Section):
     max_reject_rate: Share = 0.05
     shard_rows: Count = 500
 
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
+    def __post_init__(self) -> None:
         try:
-            "a".encode(encoding)
+            "a".encode(self.encoding)
         except LookupError:
-            raise ValueError("not a text encoding that Python knows") from None
-        return encoding
+            raise ValueError("input.encoding is not a text encoding that Python knows") from None
 
 
+@dataclass(frozen=True, kw_only=True)
 class LabelSettings(Section):
     patterns: bool = True
     per_entity: Literal["all", "one"] = "all"
 
 
+@dataclass(frozen=True, kw_only=True)
 class TopicSettings(Section):
     source: Text = "graph"
-    typical_concepts: Annotated[int, Field(ge=1, le=2000)] = 100
-    min_topics: Annotated[int, Field(ge=2)] = 8
-    max_topics: Annotated[int, Field(ge=2)] = 30
+    typical_concepts: Annotated[int, Limits(ge=1, le=2000)] = 100
+    min_topics: Annotated[int, Limits(ge=2)] = 8
+    max_topics: Annotated[int, Limits(ge=2)] = 30
     word_weight: Share = 0.7
     max_entities: Count = 100_000
 
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def __post_init__(self) -> None:
         if self.min_topics > self.max_topics:
             raise ValueError("topics.min_topics is above topics.max_topics")
-        return self
 
 
+@dataclass(frozen=True, kw_only=True)
 class Schedule(Section):
     """How one network is optimised. `batch_size` is per worker."""
 
     epochs: Count = 2
-    min_steps: Annotated[int, Field(ge=0)] = 150
+    min_steps: Annotated[int, Limits(ge=0)] = 150
     max_steps: Count | None = 500
     batch_size: Count = 16
     learning_rate: Rate = 2e-4
@@ -84,6 +98,7 @@ class Schedule(Section):
     attention_dropout: Dropout = 0.0  # Any other value rules out fused attention on CPUs.
 
 
+@dataclass(frozen=True, kw_only=True)
 class ClassifierSettings(Schedule):
     epochs: Count = 5
     max_steps: Count | None = 1000
@@ -92,17 +107,16 @@ class ClassifierSettings(Schedule):
     layers: Count = 1
     width: Count = 64
     heads: Count = 4
-    max_tokens: Annotated[int, Field(ge=8, le=512)] = 64
+    max_tokens: Annotated[int, Limits(ge=8, le=512)] = 64
     max_entities: Count = 40_000
     token_dropout: Dropout = 0.2
 
-    @model_validator(mode="after")
-    def _divisible(self) -> Self:
+    def __post_init__(self) -> None:
         if self.width % self.heads:
             raise ValueError("classifier.width must be a multiple of classifier.heads")
-        return self
 
 
+@dataclass(frozen=True, kw_only=True)
 class ExtractorSettings(Schedule):
     encoder: Text = "auto"
     layers: Count | None = None
@@ -118,24 +132,28 @@ class ExtractorSettings(Schedule):
     later_weight: Share = 0.5
     threshold: Threshold | None = None
 
-    @model_validator(mode="after")
-    def _spans_fit(self) -> Self:
+    def __post_init__(self) -> None:
         if self.window_tokens < 3 * self.max_span_tokens:
             raise ValueError("extractor.window_tokens must be at least 3 times extractor.max_span_tokens")
-        return self
 
 
+@dataclass(frozen=True, kw_only=True)
 class TrainSettings(Section):
     max_entities: Count = 10_000
-    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    validation_share: Annotated[float, Limits(gt=0, le=0.5)] = 0.1
+    seed: Annotated[int, Limits(ge=0, lt=2**31)] = 0
     device: Device = "auto"
     workers: Count = 1
     engine: Literal["torch", "deepspeed"] = "torch"
-    zero_stage: Annotated[int, Field(ge=0, le=3)] = 2
+    zero_stage: Annotated[int, Limits(ge=0, le=3)] = 2
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
+    def of_fitting(self) -> dict[str, Any]:
+        """Those that the weights of any network depend on."""
+        return self.values("seed", "workers", "engine", "zero_stage", "precision")
 
+
+@dataclass(frozen=True, kw_only=True)
 class CompleteSettings(Section):
     threshold: Threshold | None = None
     candidate_floor: Rate = DEFAULT_FLOOR
@@ -143,19 +161,20 @@ class CompleteSettings(Section):
     max_topics: Count = 1
     device: Device = "auto"
     workers: Count | None = None
-    workers_per_gpu: Annotated[int, Field(ge=1, le=16)] = 1
+    workers_per_gpu: Annotated[int, Limits(ge=1, le=16)] = 1
     batch_tokens: Count = 32_768
     gpu_precision: Literal["fp16", "bf16", "fp32"] = "fp16"
     max_removed: Share = 0.05
     compile: bool = False
-    feeders: Annotated[int, Field(ge=0, le=64)] | None = None
+    feeders: Annotated[int, Limits(ge=0, le=64)] | None = None
     via: Literal["actors", "serve"] = "actors"
 
 
+@dataclass(frozen=True, kw_only=True)
 class DistillSettings(Schedule):
     layers: Count | None = None
     max_steps: Count | None = 1500
-    min_steps: Annotated[int, Field(ge=0)] = 200
+    min_steps: Annotated[int, Limits(ge=0)] = 200
     batch_size: Count = 32
     learning_rate: Rate = 3e-4
     head_learning_rate: Rate = 1e-3
@@ -163,23 +182,27 @@ class DistillSettings(Schedule):
     gate_recall: Share | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
 class ExportSettings(Section):
-    base: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[A-Za-z0-9._~:/#@!$&'()*+,;=-]*$")] = "urn:kpce:"
+    base: Annotated[str, Limits(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[A-Za-z0-9._~:/#@!$&'()*+,;=-]*$")] = "urn:kpce:"
     wikidata_ids: bool = True
 
 
+@dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(Section):
     max_entities: Count = 2000
     transfer_examples: Count = 300
 
 
+@dataclass(frozen=True, kw_only=True)
 class CorpusSettings(Section):
-    max_tokens: Annotated[int, Field(ge=16, le=8192)] = 256
+    max_tokens: Annotated[int, Limits(ge=16, le=8192)] = 256
     link_repeats: bool = True
     min_score: float = 0.3
     wiki: Text | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
 class TaxonomySettings(Section):
     relations: Text = "P31|P279|P106|P7937|P136|isA"
     language: Text | None = None
@@ -189,27 +212,29 @@ class TaxonomySettings(Section):
     single_word: bool = True
 
 
+@dataclass(frozen=True, kw_only=True)
 class PretrainSettings(Schedule):
     """Here `batch_size` is the rows of one step over all workers."""
 
     encoder: Text = "auto"
     layers: Count | None = None
     epochs: Count = 3
-    min_steps: Annotated[int, Field(ge=0)] = 100
+    min_steps: Annotated[int, Limits(ge=0)] = 100
     max_steps: Count | None = 1000
     batch_size: Count = 8
     micro_batch_size: Count = 8
     learning_rate: Rate = 1e-4
     head_learning_rate: Rate = 2e-3
     head_steps: Count = 100
-    concept_weight: Annotated[float, Field(ge=0)] = 1.0
+    concept_weight: Annotated[float, Limits(ge=0)] = 1.0
     mask_rate: Rate = 0.15
     mention_mask_rate: Share = 0.15
-    validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    validation_share: Annotated[float, Limits(ge=0, le=0.5)] = 0.05
     validation_mentions: Count = 2000
     evaluate_steps: Count = 500
 
 
+@dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(Schedule):
     encoder: Text = "auto"
     layers: Count | None = None
@@ -218,7 +243,7 @@ class FinetuneSettings(Schedule):
     learning_rate: Rate | None = None  # type: ignore[assignment]
     head_learning_rate: Rate = 1e-3
     freeze_embeddings: bool = True
-    max_tokens: Annotated[int, Field(ge=48)] = 128
+    max_tokens: Annotated[int, Limits(ge=48)] = 128
     evaluations: Count = 3
     max_train_rows: Count | None = None
     max_dev_rows: Count = 2000
@@ -227,31 +252,33 @@ class FinetuneSettings(Schedule):
     mentions_only: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
 class GpuSettings(Section):
     rehearse: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
 class RecoverySettings(Section):
-    save_seconds: Annotated[float, Field(ge=0)] = 30
-    retries: Annotated[int, Field(ge=0)] = 10
+    save_seconds: Annotated[float, Limits(ge=0)] = 30
+    retries: Annotated[int, Limits(ge=0)] = 10
 
 
+@dataclass(frozen=True, kw_only=True)
 class DeploymentSettings(Section):
     """How Ray Serve runs one network. What is None follows from the hardware."""
 
     min_replicas: Count | None = None
     max_replicas: Count | None = None
-    target_requests: Annotated[float, Field(gt=0)] = 2
+    target_requests: Annotated[float, Limits(gt=0)] = 2
     batch_entities: Count | None = None
-    batch_wait_ms: Annotated[float, Field(ge=0, le=1000)] = 0
+    batch_wait_ms: Annotated[float, Limits(ge=0, le=1000)] = 0
 
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def __post_init__(self) -> None:
         if self.max_replicas and (self.min_replicas or 0) > self.max_replicas:
             raise ValueError("min_replicas is above max_replicas")
-        return self
 
 
+@dataclass(frozen=True, kw_only=True)
 class ServeSettings(Section):
     classifier: DeploymentSettings = DeploymentSettings()
     extractor: DeploymentSettings = DeploymentSettings()
@@ -260,6 +287,7 @@ class ServeSettings(Section):
     max_requests: Count = 128
 
 
+@dataclass(frozen=True, kw_only=True)
 class Settings(Section):
     input: InputSettings = InputSettings()
     labels: LabelSettings = LabelSettings()
@@ -281,13 +309,11 @@ class Settings(Section):
 
     def of_training(self) -> dict[str, Any]:
         """The settings that a trained model depends on."""
-        return self.model_dump(include={"labels", "topics", "classifier", "extractor", "train"})
+        return self.values("labels", "topics", "classifier", "extractor", "train")
 
     def of_pretraining(self) -> dict[str, Any]:
         """The settings that a pre-trained encoder depends on."""
-        return self.model_dump(
-            include={"pretrain": True, "train": {"seed", "workers", "engine", "zero_stage", "precision"}}
-        )
+        return {"pretrain": self.pretrain.values(), "train": self.train.of_fitting()}
 
 
 def load_settings(
@@ -305,7 +331,9 @@ def load_settings(
 
 def check_settings(values: dict[str, Any]) -> Settings:
     """The settings that values under dotted keys give."""
-    known = dict(flatten(Settings().model_dump()))
+    from pydantic import TypeAdapter, ValidationError
+
+    known = dict(flatten(Settings().values()))
     tree: dict[str, Any] = {}
     for key, setting in values.items():
         if key in known:
@@ -318,7 +346,7 @@ def check_settings(values: dict[str, Any]) -> Settings:
             close = difflib.get_close_matches(key, known, n=1)
             raise KpceError(f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else ""))
     try:
-        return Settings.model_validate(tree)
+        return TypeAdapter(Settings).validate_python(tree)
     except ValidationError as error:
         faults = (
             f"Invalid setting {'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}."
@@ -337,6 +365,8 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 
 def _read_file(file: str | Path) -> dict[str, Any]:
+    import yaml
+
     try:
         tree = yaml.safe_load(locate(file).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

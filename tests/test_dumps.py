@@ -17,8 +17,9 @@ from kpce_ray.data.dumps import chunks
 from kpce_ray.data.dumps.markup import Namespaces, from_html, from_wikitext
 from kpce_ray.data.dumps.sql import SqlTable
 from kpce_ray.data.dumps.wikidata import facts
-from kpce_ray.data.linking import Mention, repeats
+from kpce_ray.data.linking import repeats
 from kpce_ray.data.lookup import Lookup
+from kpce_ray.data.packing import Mention
 
 RELATIONS = ["P31", "P279", "P106", "P7937", "P136"]
 ARTICLE = """{{Infobox|born=[[Nowhere]]}}

@@ -12,9 +12,8 @@ from transformers import AutoModel
 
 from kpce_ray import KpceError
 from kpce_ray.config import PretrainSettings
-from kpce_ray.data.linking import Mention
 from kpce_ray.data.lookup import Lookup
-from kpce_ray.data.packing import Segment
+from kpce_ray.data.packing import Mention, Segment
 from kpce_ray.data.taxonomy import Members
 from kpce_ray.models.concept_network import ConceptNetwork, check_pretrainable, load_language_model
 from kpce_ray.models.encoders import Encoder

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from kpce_ray import KpceError
 from kpce_ray.data import corpus
-from kpce_ray.data.linking import LinkedText, Mention
-from kpce_ray.data.packing import Segment, pack
+from kpce_ray.data.linking import LinkedText
+from kpce_ray.data.packing import Mention, Segment, pack
 from kpce_ray.models.encoders import ENGLISH, load_tokenizer
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.tasks.corpus import to_segments

@@ -99,12 +99,12 @@ def test_the_compiled_network_takes_any_shape(model, extractor):
 
 def test_the_gpu_benchmark_needs_nothing_but_torch_transformers_and_pyarrow(tmp_path):
     absent = ["ray", "onnxruntime", "onnx", "pydantic", "duckdb", "boto3", "sklearn", "scipy", "deepspeed", "psutil"]
+    absent += ["mwparserfromhell", "pydantic_core", "pyoxigraph", "rjieba", "smart_open", "textblob"]
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({absent}))")
-    options = "--device cpu --no-compile --precision fp32 --shape default --entities 12 --workers 1 --feeders 1".split()
     environment = {"PYTHONPATH": str(tmp_path), "HF_HUB_OFFLINE": "1", "OMP_WAIT_POLICY": "PASSIVE"}
-    command = [sys.executable, ROOT / "benchmarks/gpu.py", *options]
+    command = [sys.executable, ROOT / "benchmarks/gpu.py", "--rehearse"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert "entities a second" in done.stdout, done.stderr
+    assert (done.returncode, done.stdout.count("Passed"), "entities a second" in done.stdout) == (0, 12, True), done
 
 
 def test_an_estimate_predicts_the_run_and_writes_nothing(job, model, tmp_path):

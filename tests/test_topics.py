@@ -4,7 +4,7 @@ from helpers import labelled_sample, records, shared
 from kpce_ray import KpceError
 from kpce_ray.config import TopicSettings
 from kpce_ray.data.induction import induce_topics, overlap
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.topics import read_topics
 
 

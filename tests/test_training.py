@@ -13,7 +13,8 @@ import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.cluster.jobs import Job
 from kpce_ray.config import load_settings
-from kpce_ray.data.labels import Labelled, label
+from kpce_ray.data.labelled import Labelled
+from kpce_ray.data.labels import label
 from kpce_ray.data.output import read_manifest
 from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.torch_runtime import TorchRuntime
@@ -157,7 +158,7 @@ def test_the_papers_config_trains_its_own_head(tmp_path):
     smaller = [f"extractor.encoder={encoders.ENGLISH.name}", "extractor.layers=1", "classifier.layers=1"]
     smaller += ["classifier.width=48", "extractor.learning_rate=1e-3", "extractor.freeze_embeddings=true"]
     settings = load_settings(ROOT / "configs/paper.yaml", smaller)
-    folder = train_here(tmp_path / "model", settings, labelled_sample(**settings.labels.model_dump()))
+    folder = train_here(tmp_path / "model", settings, labelled_sample(**settings.labels.values()))
     finish_model(folder, [], settings.extractor.threshold, {})
     extractor = kpce_ray.load(folder)
     found = extractor.extract("Bergen is a city in Norway.").concepts

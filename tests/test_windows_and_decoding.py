@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.inference.batching import token_batches
 from kpce_ray.inference.decode import decode
 from kpce_ray.inference.windows import Framer, split_windows

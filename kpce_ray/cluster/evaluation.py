@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,7 @@ class Evaluation:
         table, adapted = self.out / "models" / "examples.jsonl", {}
         rows = ({"id": it.id, "name": it.name, "abstract": it.abstract, "concepts": it.concepts} for it in examples)
         write_bytes(table, "".join(json.dumps(row) + "\n" for row in rows).encode())
-        settings = self.settings.model_copy(update={"input": InputSettings()})
+        settings = replace(self.settings, input=InputSettings())
         for name in filter(places.__contains__, [FULL, NO_PROMPT]):
             adapted[f"{name}, 0 examples"] = local_model(places[name])
             label, place = f"{name}, {len(examples)} examples", self.out / "models" / f"{name}-adapted"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
@@ -38,7 +39,7 @@ def finetune(
         list(dict.fromkeys(encoders or [settings.finetune.encoder])),
     )
     numbers = range(settings.train.seed, settings.train.seed + (seeds if benchmark.trains else 1))
-    seeded = [settings.model_copy(update={"train": settings.train.model_copy(update={"seed": n})}) for n in numbers]
+    seeded = [replace(settings, train=replace(settings.train, seed=n)) for n in numbers]
     plans = [[Finetuning.of(benchmark, name, each) for each in seeded] for name in names]
     check_outside(out, *filter(None, (own[0].base.folder for own in plans)))
     is_one = len(names) * len(seeded) == 1

@@ -62,9 +62,7 @@ class Job:
             refresh = Refresh(Finished.open(previous), 1 if confirmed else self.settings.complete.max_removed, {})
             if refresh.is_of(pinned.fingerprint) and self.settings.complete.threshold is None:  # It may be calibrated.
                 threshold = refresh.previous.threshold
-                pinned = replace(
-                    pinned, threshold=threshold, settings=pinned.settings.model_copy(update={"threshold": threshold})
-                )
+                pinned = replace(pinned, threshold=threshold, settings=replace(pinned.settings, threshold=threshold))
         with self._surveyed(self.out, completes=True, refresh=refresh) as (survey, [confirm]):
             return self._complete(survey, pinned, confirm, refresh)
 

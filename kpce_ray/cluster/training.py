@@ -12,7 +12,7 @@ from kpce_ray.cluster.workers import run_workers
 from kpce_ray.config import Settings
 from kpce_ray.data.compounds import find_compounds
 from kpce_ray.data.corrections import Corrections
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.review_store import Decisions
 from kpce_ray.data.shards import Shard, Survey, sample_rank
 from kpce_ray.errors import KpceError

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.templates import Definition, contrast, definition, short_name
 from kpce_ray.records import Span
 from kpce_ray.text import sentences, subject

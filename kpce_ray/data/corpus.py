@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kpce_ray.data.linking import Mention
-from kpce_ray.data.packing import Segment
+from kpce_ray.data.packing import Mention, Segment
 from kpce_ray.data.tables import parquet_bytes
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import Location, fingerprint, in_parallel, write_bytes

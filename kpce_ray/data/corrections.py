@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.data.labels import Labelled, label, places_of
+from kpce_ray.data.labelled import Labelled
+from kpce_ray.data.labels import label, places_of
 from kpce_ray.data.review_store import Decisions
 from kpce_ray.records import Entity, Span
 

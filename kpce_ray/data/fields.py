@@ -74,8 +74,8 @@ class Layout(Generic[Record]):
 def entity_layout(settings: InputSettings) -> Layout[Entity]:
     """The abstract must be there, and so must every column that a setting names."""
     return Layout(
-        {field: (column,) for field, column in settings.columns},
-        ("abstract", *(field for field, column in settings.columns if column != field)),
+        {field: (column,) for field, column in settings.columns.values().items()},
+        ("abstract", *(field for field, column in settings.columns.values().items() if column != field)),
         partial(_to_entity, separator=settings.concept_separator),
         "input.columns",
     )

@@ -11,7 +11,7 @@ from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from sklearn.preprocessing import minmax_scale, normalize
 
 from kpce_ray.config import TopicSettings
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.topics import Topic, Topics, one_topic
 from kpce_ray.text import WORD, concept_key, is_chinese
 

@@ -2,41 +2,17 @@
 
 import random
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.data.chinese import Chinese
 from kpce_ray.data.english import English, is_english
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.phrases import Grammar, Phrase, Word
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 from kpce_ray.text import WORD, concept_key, is_chinese, subject
 
 _MAX_CONCEPT_WORDS = 12
 _MAX_PATTERN_WORDS = 4
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """An abstract with its labels.
-
-    `spans` are concepts, and `weak` spans may be. An `unsure` range is taught neither way.
-    `heads` are the patterns' head nouns, and `counts` says what became of each known concept.
-    """
-
-    id: str
-    subject: str
-    text: str
-    concepts: list[str]
-    spans: list[Span]
-    weak: list[Span] = field(default_factory=list)
-    unsure: list[Span] = field(default_factory=list)
-    heads: list[str] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def is_corrected(self) -> bool:
-        """Whether a person's decision changed the labels."""
-        return "corrected" in self.counts
 
 
 def parse(text: str, about: str) -> Grammar:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import regex
 
@@ -17,19 +17,12 @@ from kpce_ray.data.dumps.pages import pages, title_key
 from kpce_ray.data.dumps.wikidata import is_item, json_of, short_id
 from kpce_ray.data.fields import Layout, as_text, filled, reject
 from kpce_ray.data.lines import Line
+from kpce_ray.data.packing import Mention
 from kpce_ray.data.titles import Titles
 from kpce_ray.records import Reject
 from kpce_ray.text import RUN
 
 _MAX_REPEAT_CHARS = 100
-
-
-class Mention(NamedTuple):
-    """Offsets into a text or, once that is tokenised, into its tokens. A link may lead to no known entity."""
-
-    start: int
-    end: int
-    entity: str | None
 
 
 @dataclass

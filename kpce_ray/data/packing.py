@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.data.linking import Mention
 from kpce_ray.records import Span
 from kpce_ray.text import sentences
 
 _NEVER, _IN_WORD, _AT_WORD, _AT_SENTENCE = range(4)
+
+
+class Mention(NamedTuple):
+    """Offsets into a text or, once that is tokenised, into its tokens. A link may lead to no known entity."""
+
+    start: int
+    end: int
+    entity: str | None
 
 
 class Segment(NamedTuple):

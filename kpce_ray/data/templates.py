@@ -10,7 +10,7 @@ from string import Formatter
 from typing import NamedTuple
 
 from kpce_ray.data.english import is_english
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.records import Span
 from kpce_ray.text import is_chinese, sentence_end
 

@@ -11,8 +11,8 @@ from kpce_ray.data.corpus import write_rows
 from kpce_ray.data.dumps.chunks import Chunk
 from kpce_ray.data.dumps.tally import Tally
 from kpce_ray.data.fields import reject
-from kpce_ray.data.linking import LinkedText, Mention, linked_texts
-from kpce_ray.data.packing import Segment, cut, pack, token_spans
+from kpce_ray.data.linking import LinkedText, linked_texts
+from kpce_ray.data.packing import Mention, Segment, cut, pack, token_spans
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.storage.files import Location
 

@@ -60,7 +60,9 @@ class CorpusPlan:
         return cls(inputs, maps, wiki, language, base.encoder, pieces.tokenizer.to_str(), settings)
 
     def fingerprints(self) -> dict[str, str]:
-        linking = self.settings.corpus.model_dump(exclude={"max_tokens"}) | {"encoding": self.settings.input.encoding}
+        linking = self.settings.corpus.values("link_repeats", "min_score", "wiki") | {
+            "encoding": self.settings.input.encoding
+        }
         return {
             "input": fingerprint(in_parallel(Input.stamp, [*self.texts, *self.titles])),
             "linking settings": fingerprint(linking),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.inference.windows import Framer, Passage, Row
 from kpce_ray.records import Span
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kpce_ray.data.augment import Stock, variations
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.torch_runtime import predict_topics
 from kpce_ray.models.card import TOKENIZER, TOPICS

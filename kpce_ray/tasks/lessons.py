@@ -9,27 +9,19 @@ import numpy as np
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.data.augment import Stock, variations
-from kpce_ray.data.labels import Labelled, label
+from kpce_ray.data.labelled import Labelled
+from kpce_ray.data.labels import label
 from kpce_ray.inference.decode import DEFINES
 from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.reader import Prompted
-from kpce_ray.inference.windows import Row
 from kpce_ray.records import Entity, Result
 from kpce_ray.tasks.loading import PinnedModel
+from kpce_ray.tasks.student import SoftExample
 
 _LEAST_SCORE = 0.01
 _TELLING_SCORE = 0.1
 _PLAIN_SHARE = 0.1
 _VARIED_STEP = 3
-
-
-class SoftExample(NamedTuple):
-    """One sentence, and the teacher's `scores` of the spans that end at `lasts` in it and start `widths` before."""
-
-    row: Row
-    lasts: np.ndarray
-    widths: np.ndarray
-    scores: np.ndarray
 
 
 class Lesson(NamedTuple):

@@ -88,7 +88,7 @@ def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | 
 
 
 def _options(settings: CompleteSettings) -> dict[str, Any]:
-    return {"floor": settings.candidate_floor, **settings.model_dump(include={"threshold", "max_chars", "max_topics"})}
+    return {"floor": settings.candidate_floor, **settings.values("threshold", "max_chars", "max_topics")}
 
 
 def encoder_folder(name: str) -> Location | None:

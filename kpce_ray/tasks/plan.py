@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from kpce_ray.config import Settings
 from kpce_ray.data.induction import induce_topics
 from kpce_ray.data.keywords import KeywordTopics
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.topics import Topics, one_topic, read_topics
 from kpce_ray.errors import KpceError
 from kpce_ray.inference.batching import BUCKET

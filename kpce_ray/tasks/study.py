@@ -1,7 +1,7 @@
 """An evaluation, once its models are trained. It runs them on this machine's CPU."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +85,7 @@ class Study:
     ) -> Run:
         stage = f"Running {name}"
         self.on_progress(stage, 0, 1)
-        extractor = open_extractor(model, self.settings.complete.model_copy(update=changes), runtime)
+        extractor = open_extractor(model, replace(self.settings.complete, **changes), runtime)
         run = model_run(name, extractor, entities)
         self.on_progress(stage, 1, 1)
         return run

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kpce_ray.data.labels import Labelled
+from kpce_ray.data.labelled import Labelled
 from kpce_ray.inference.extractor import Extractor
 from kpce_ray.models.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.models.export import export_graphs, quantize

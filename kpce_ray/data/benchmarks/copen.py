@@ -51,8 +51,8 @@ class _Cpj(files.Fields):
 class _Cic(files.Fields):
     sentence: str
     entity: _Placed
-    concept_chains: list[list[str]] = []  # noqa: RUF012
-    candidates: list[str] = []  # noqa: RUF012
+    concept_chains: tuple[list[str], ...] = ()
+    candidates: tuple[str, ...] = ()
 
 
 def read_choices(source: Source, labelled: bool, encoding: str) -> list[Choice]:
@@ -78,17 +78,17 @@ def read_choices(source: Source, labelled: bool, encoding: str) -> list[Choice]:
 
 def _choice(row: Any) -> Choice:
     if files.has(row, "query"):
-        csj = _Csj.model_validate(row)
+        csj = _Csj.of(row)
         names, name = [it.name for it in csj.candidates], csj.query.name
         values: dict[str, list[Any]] = {"id": [it.id for it in csj.candidates], "name": names}
         return Choice(row.get("id"), "csj", name, (0, len(name)), names, values | {"index": [*range(len(names))]})
     if files.has(row, "sentence"):
-        cic = _Cic.model_validate(row)
-        concepts = cic.candidates or list(dict.fromkeys(it for chain in cic.concept_chains for it in chain))
+        cic = _Cic.of(row)
+        concepts = list(cic.candidates or dict.fromkeys(it for chain in cic.concept_chains for it in chain))
         names, words = [concept.rpartition("_")[2] for concept in concepts], cic.sentence.split()
         values = {"id": concepts, "name": names, "index": [*range(len(names))]}
         return Choice(row.get("id"), "cic", " ".join(words), files.char_span(words, *cic.entity.pos), names, values)
-    cpj = _Cpj.model_validate(row)
+    cpj = _Cpj.of(row)
     words, values = cpj.text.split(), {"index": [0, 1], "id": ["0", "1"], "name": ["false", "true"]}
     span = files.char_span(words, *cpj.concept.pos)
     return Choice(row.get("id"), "cpj", " ".join(words), span, ["false", "true"], values)

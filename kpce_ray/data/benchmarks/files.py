@@ -4,10 +4,10 @@ import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import cache
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 import regex
-from pydantic import BaseModel, ValidationError
 
 from kpce_ray.data.readers import reading
 from kpce_ray.data.sources import Source, list_sources, open_members
@@ -116,9 +116,6 @@ def convert_rows(
     for number, row in rows:
         try:
             converted += convert(row)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, it['loc'])) or 'the row'}: {it['msg']}" for it in error.errors()[:4])
-            raise wrong_row(source, number, "; ".join(faults), expected) from None
         except ValueError as error:
             raise wrong_row(source, number, str(error), expected) from None
     if not converted:
@@ -130,8 +127,31 @@ def wrong_row(source: Source, number: int, fault: str, expected: str) -> KpceErr
     return KpceError(f"{source.path} row {number}: {fault}. Expected {expected}.")
 
 
-class Fields(BaseModel, str_min_length=0):
+@dataclass_transform(kw_only_default=True)
+class Fields:
     """A row of JSON. The limit has pydantic look at each string, and so refuse one that is not valid Unicode."""
+
+    __pydantic_config__: ClassVar = {"str_min_length": 0}
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True)(cls)
+
+    @classmethod
+    def of(cls, row: Any) -> Self:
+        from pydantic import ValidationError
+
+        try:
+            return _adapter(cls).validate_python(row)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, it['loc'])) or 'the row'}: {it['msg']}" for it in error.errors()[:4])
+            raise ValueError("; ".join(faults)) from None
+
+
+@cache
+def _adapter(fields: type) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(fields)
 
 
 def has(row: Any, field: str) -> bool:

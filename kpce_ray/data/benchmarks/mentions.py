@@ -38,11 +38,11 @@ class _Tokens(files.Fields):
 def read_mentions(source: Source, labelled: bool, encoding: str) -> list[Mention]:
     def convert(row: Any) -> Iterator[Mention]:
         if files.has(row, "tokens"):
-            found = _Tokens.model_validate(row)
+            found = _Tokens.of(row)
             text = " ".join(found.tokens)
             mentions = [Mention(text, files.char_span(found.tokens, m.start, m.end), m.labels) for m in found.mentions]
         else:
-            one = _Sentence.model_validate(row)
+            one = _Sentence.of(row)
             mentions = [Mention(one.sent, files.checked_span(one.start, one.end, len(one.sent)), one.labels)]
         if labelled and any(mention.labels is None for mention in mentions):
             raise ValueError("labels is missing")

@@ -62,10 +62,10 @@ def read_pairs(source: Source, labelled: bool, encoding: str) -> list[Pair]:
 def _from_json(row: Any) -> Pair:
     found: _Sentence
     if files.has(row, "h"):
-        found = _Wiki80.model_validate(row)
+        found = _Wiki80.of(row)
         head, tail = found.h.pos, found.t.pos
     else:
-        found = _Tacred.model_validate(row)
+        found = _Tacred.of(row)
         head, tail = (found.subj_start, found.subj_end + 1), (found.obj_start, found.obj_end + 1)
     tokens = [_BRACKETS.get(token, token) for token in found.token]
     return Pair(" ".join(tokens), files.char_span(tokens, *head), files.char_span(tokens, *tail), found.relation)

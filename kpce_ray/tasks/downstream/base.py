@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
 
-from kpce_ray.config import Settings
+from kpce_ray.config import FinetuneSettings, Settings
 from kpce_ray.data.benchmarks.files import Splits, read_splits
 from kpce_ray.data.sources import Source
 from kpce_ray.inference.marking import Marked, Marker
+from kpce_ray.models import encoders
+from kpce_ray.models.marked import MarkedNetwork
 from kpce_ray.storage.files import Location
+from kpce_ray.training.parameters import freeze, parameter_groups
 
 Row = TypeVar("Row")
 Run: TypeAlias = Callable[[Sequence[Marked]], Tensor]
@@ -83,3 +87,25 @@ class Downstream(ABC, Generic[Row]):
     def extra_files(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> dict[str, Any]:
         """JSON files beside predictions.jsonl."""
         return {}
+
+
+@dataclass(frozen=True)
+class DownstreamObjective:
+    task: Downstream[Any]
+    encoder: encoders.Encoder
+    settings: FinetuneSettings
+
+    def network(self) -> MarkedNetwork:
+        settings = self.settings
+        encoder = encoders.load_encoder(self.encoder, settings.dropout, settings.attention_dropout)
+        network = MarkedNetwork(encoder, self.task.places, self.task.outputs, settings.dropout)
+        return freeze(network, settings.freeze_embeddings)
+
+    def parameter_groups(self, network: MarkedNetwork) -> list[dict[str, Any]]:
+        return parameter_groups(network, self.settings.head_learning_rate)
+
+    def lengths(self, examples: list[Example]) -> list[int]:
+        return self.task.lengths(examples)
+
+    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
+        return self.task.loss(forward, batch, device)

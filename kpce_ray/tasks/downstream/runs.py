@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import Tokenizer
-from torch import Tensor
 
-from kpce_ray.config import FinetuneSettings, Settings
+from kpce_ray.config import Settings
 from kpce_ray.data.benchmarks.files import Splits, sample
 from kpce_ray.data.sources import Source
 from kpce_ray.errors import KpceError
@@ -25,7 +24,7 @@ from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_jso
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.storage.results import ResultFolder, read_versioned
 from kpce_ray.tasks.base_encoder import BaseEncoder
-from kpce_ray.tasks.downstream.base import Downstream, Example, Prediction
+from kpce_ray.tasks.downstream.base import Downstream, DownstreamObjective, Prediction
 from kpce_ray.tasks.downstream.entity_typing import Typing
 from kpce_ray.tasks.downstream.links import Links
 from kpce_ray.tasks.downstream.probing import SUBMISSION, Probing
@@ -36,7 +35,6 @@ from kpce_ray.tasks.downstream.zero_shot import ZeroShot
 from kpce_ray.tasks.model_folder import pretraining_fingerprint
 from kpce_ray.training import group
 from kpce_ray.training.loop import Fitter, Judge
-from kpce_ray.training.parameters import freeze, parameter_groups
 
 TASKS: dict[str, type[Downstream[Any]]] = {
     "typing": Typing,
@@ -95,9 +93,9 @@ class Finetuning:
             raise KpceError(f"Invalid setting finetune.max_tokens: {base.encoder.name} has room for {room}.")
         is_small = encoders.encoder_config(local).hidden_size < 512
         rate = own.learning_rate or (2e-4 if is_small else 5e-5)
-        own = own.model_copy(update={"learning_rate": rate, "encoder": base.encoder.name})
+        own = replace(own, learning_rate=rate, encoder=base.encoder.name)
         tokenizer = encoders.load_tokenizer(local.name).to_str()
-        return cls(benchmark, base, tokenizer, settings.model_copy(update={"finetune": own}))
+        return cls(benchmark, base, tokenizer, replace(settings, finetune=own))
 
     def fingerprints(self) -> dict[str, str]:
         own = {"task": self.benchmark.name, "data": self.benchmark.fingerprint}
@@ -116,7 +114,7 @@ class Finetuning:
             return next(iter(task.score(dev, task.predict(partial(marking.run, forward, fitter.device), dev)).values()))
 
         objective, examples = (
-            _Objective(task, self.base.local(), settings),
+            DownstreamObjective(task, self.base.local(), settings),
             task.examples(train[group.rank() :: group.size()]),
         )
         fitted = fitter.fit("Fine-tuning", objective, examples, settings, Judge(on_dev, settings.evaluations))
@@ -156,8 +154,7 @@ class Finetuning:
         return TASKS[self.benchmark.name](self.benchmark.facts, marker)
 
     def _used(self) -> dict[str, Any]:
-        training = {"seed", "workers", "engine", "zero_stage", "precision"}
-        return self.settings.model_dump(include={"finetune": True, "train": training})
+        return {"train": self.settings.train.of_fitting(), "finetune": self.settings.finetune.values()}
 
     def _write(
         self,
@@ -188,28 +185,6 @@ class Finetuning:
         write_bytes(folder / PREDICTIONS, json_lines(predictions).encode())
         for name, content in {**task.extra_files(self._test, predictions), target.card: metrics}.items():
             write_json(folder / name, content)
-
-
-@dataclass(frozen=True)
-class _Objective:
-    task: Downstream[Any]
-    encoder: encoders.Encoder
-    settings: FinetuneSettings
-
-    def network(self) -> MarkedNetwork:
-        settings = self.settings
-        encoder = encoders.load_encoder(self.encoder, settings.dropout, settings.attention_dropout)
-        network = MarkedNetwork(encoder, self.task.places, self.task.outputs, settings.dropout)
-        return freeze(network, settings.freeze_embeddings)
-
-    def parameter_groups(self, network: MarkedNetwork) -> list[dict[str, Any]]:
-        return parameter_groups(network, self.settings.head_learning_rate)
-
-    def lengths(self, examples: list[Example]) -> list[int]:
-        return self.task.lengths(examples)
-
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        return self.task.loss(forward, batch, device)
 
 
 def json_lines(predictions: Sequence[Prediction]) -> str:

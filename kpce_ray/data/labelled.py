@@ -1,0 +1,29 @@
+"""An abstract with the places of its concepts."""
+
+from dataclasses import dataclass, field
+
+from kpce_ray.records import Span
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An abstract with its labels.
+
+    `spans` are concepts, and `weak` spans may be. An `unsure` range is taught neither way.
+    `heads` are the patterns' head nouns, and `counts` says what became of each known concept.
+    """
+
+    id: str
+    subject: str
+    text: str
+    concepts: list[str]
+    spans: list[Span]
+    weak: list[Span] = field(default_factory=list)
+    unsure: list[Span] = field(default_factory=list)
+    heads: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person's decision changed the labels."""
+        return "corrected" in self.counts
