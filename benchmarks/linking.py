@@ -14,8 +14,8 @@ from common import KPCE, SHARED, dataset, rows, write_rows
 
 from kpce_ray.config import InputSettings
 from kpce_ray.data.classes import read_classes
+from kpce_ray.data.nouns import name_key
 from kpce_ray.graph.linker import names
-from kpce_ray.text import concept_key
 
 GRAPH = "en_wikipedia_wikidata", "entities"
 
@@ -38,9 +38,9 @@ def main() -> None:
     gold, edges, counts = defaultdict(set), pq.read_table(out / "links/edges").to_pylist(), defaultdict(Counter)
     for row in table:
         for label, class_id in zip(row["concepts"], row["concept_ids"], strict=True):
-            gold[row["id"], concept_key(label)].add(class_id)
+            gold[row["id"], name_key(label)].add(class_id)
     for edge in edges:
-        if right := gold.get((edge["entity_id"], key := concept_key(edge["concept"]))):
+        if right := gold.get((edge["entity_id"], key := name_key(edge["concept"]))):
             for group in ["all", "homonyms"][: 1 + (len(named[key]) > 1)]:
                 outcome = "unlinked" if not edge["class_id"] else "right" if edge["class_id"] in right else "wrong"
                 commonest = max(named[key], default=(0, None))[1] in right
@@ -48,7 +48,7 @@ def main() -> None:
     for group, count in counts.items():
         print(group, dict(count))
     print("Other linked edges, to be read:")
-    others = [it for it in edges if it["class_id"] and (it["entity_id"], concept_key(it["concept"])) not in gold]
+    others = [it for it in edges if it["class_id"] and (it["entity_id"], name_key(it["concept"])) not in gold]
     described = {found.id: found.description for found in read_classes(graph, InputSettings())}
     for it in random.Random(0).sample(others, 100):
         print("  {entity_name}: {concept}, by {match}: {class_label},".format_map(it), described[it["class_id"]])

@@ -34,7 +34,7 @@ Device = Literal["auto", "cpu", "gpu"]
 class Section:
     __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True, "allow_inf_nan": False}
 
-    def values(self, *names: str) -> dict[str, Any]:
+    def as_dict(self, *names: str) -> dict[str, Any]:
         """Those of some settings or sections, or of all."""
         return {name: value for name, value in asdict(self).items() if name in names or not names}
 
@@ -150,7 +150,7 @@ class TrainSettings(Section):
 
     def of_fitting(self) -> dict[str, Any]:
         """Those that the weights of any network depend on."""
-        return self.values("seed", "workers", "engine", "zero_stage", "precision")
+        return self.as_dict("seed", "workers", "engine", "zero_stage", "precision")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -309,11 +309,11 @@ class Settings(Section):
 
     def of_training(self) -> dict[str, Any]:
         """The settings that a trained model depends on."""
-        return self.values("labels", "topics", "classifier", "extractor", "train")
+        return self.as_dict("labels", "topics", "classifier", "extractor", "train")
 
     def of_pretraining(self) -> dict[str, Any]:
         """The settings that a pre-trained encoder depends on."""
-        return {"pretrain": self.pretrain.values(), "train": self.train.of_fitting()}
+        return {"pretrain": self.pretrain.as_dict(), "train": self.train.of_fitting()}
 
 
 def load_settings(
@@ -333,7 +333,7 @@ def check_settings(values: dict[str, Any]) -> Settings:
     """The settings that values under dotted keys give."""
     from pydantic import TypeAdapter, ValidationError
 
-    known = dict(flatten(Settings().values()))
+    known = dict(flatten(Settings().as_dict()))
     tree: dict[str, Any] = {}
     for key, setting in values.items():
         if key in known:

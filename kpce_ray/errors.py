@@ -1,5 +1,13 @@
 """The errors that a user can act on."""
 
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_FULL_DISK = ["No space left on device", "Disk quota exceeded", "File too large", "Local disk is full"]
+_FULL_DISK += ["PytorchStreamWriter failed writing"]
+
 
 class KpceError(Exception):
     """A fault in the input, settings or folders. Its message names the cause."""
@@ -11,3 +19,44 @@ class StorageError(KpceError):
 
 class UnavailableError(KpceError):
     """No replica of a model answers."""
+
+
+class DamagedError(KpceError):
+    """A stored file is cut short, or was edited into something that cannot be used."""
+
+    def __init__(self, file: object, cause: object = None, remedy: str = "") -> None:
+        """With no `cause`, `file` is the whole message. That is how pickle builds a copy."""
+        cause = f"it lacks {cause}" if isinstance(cause, KeyError) else cause
+        first_line = (str(cause).strip().splitlines() or [type(cause).__name__])[0][:200].rstrip(". ")
+        super().__init__(file if cause is None else f"{file} is damaged: {first_line}. {remedy}".strip())
+
+
+@contextmanager
+def damage_in(file: object, remedy: str) -> Iterator[None]:
+    """For a block that only reads one file. Each library has errors of its own for a damaged one."""
+    try:
+        yield
+    except (KpceError, MemoryError, ImportError, PermissionError):
+        raise
+    except Exception as error:
+        raise DamagedError(file, error, remedy) from None
+
+
+def full_disk(error: BaseException | None) -> KpceError | None:
+    """The error to show, if a full disk lies behind this one. Libraries report that in words of their own."""
+    while error and not isinstance(error, KpceError):
+        if any(sign in str(error) for sign in _FULL_DISK):
+            scratch, file = os.environ.get("TMPDIR") or "/tmp", str(getattr(error, "filename", None) or "")
+            if file and not file.startswith(tempfile.gettempdir()):
+                return KpceError(f"There is no room to write {file}. Free some space there, and run again.")
+            return KpceError(
+                f"There is no room for {file or 'a scratch file'} under {scratch}. "
+                "Free some space there or set TMPDIR to a larger disk, and run again."
+            )
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def is_foreseen(error: Exception) -> bool:
+    """Whether one line tells the user all that they need."""
+    return isinstance(error, KpceError | OSError) or full_disk(error) is not None

@@ -22,7 +22,10 @@ DEFAULT_FLOOR = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Entity:
-    """A row of the user's table. `concepts` are the ones that the graph already holds."""
+    """A row of the user's table. `concepts` are the ones that the graph already holds.
+
+    They include `instance_of` and `subclass_of`, where the graph says which kind of edge they are.
+    """
 
     id: str
     name: str | None
@@ -30,6 +33,12 @@ class Entity:
     concepts: tuple[str, ...] = ()
     source: str = ""
     line: int = 0
+    instance_of: tuple[str, ...] = ()
+    subclass_of: tuple[str, ...] = ()
+    is_class: bool | None = None
+    former_ids: tuple[str, ...] = ()
+    url: str | None = None
+    has_own_id: bool = True
 
     @property
     def has_text(self) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from concept_helpers import tiny_encoder
-from helpers import chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
+from helpers import PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 from servers import INSTALL_WEED, WEED, RayCluster, S3Server
@@ -69,7 +69,7 @@ def demo(tmp_path_factory, request):
     if WEED:
         request.getfixturevalue("s3")  # It takes few writes in its first 15 seconds, which can pass meanwhile.
     out = tmp_path_factory.mktemp("demo")
-    return out, kpce("demo", "--out", out)
+    return out, kpce("demo", "--out", out, "--set", PRECISION)
 
 
 @pytest.fixture(scope="session")
@@ -110,7 +110,7 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def chinese_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chinese")
-    settings = load_settings(None, ["classifier.min_steps=0", "extractor.min_steps=80"])
+    settings = load_settings(None, ["classifier.min_steps=0", "extractor.min_steps=80", PRECISION])
     entities = [label(entity, settings.labels) for entity in records(write_jsonl(folder / "a.jsonl", chinese_rows()))]
     finish_model(train_here(folder / "model", settings, entities), [], None, {})
     return folder / "model"

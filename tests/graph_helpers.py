@@ -5,7 +5,9 @@ from typer.testing import CliRunner
 
 from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
+from kpce_ray.data.finished import Finished
 from kpce_ray.data.output import Output
+from kpce_ray.data.refresh import Refresh
 from kpce_ray.data.shards import Shard
 from kpce_ray.data.tables import shard_tables
 from kpce_ray.records import Entity
@@ -30,13 +32,49 @@ def entity(key, phrase, *concepts, name=None, held=(), topic="things", score=0.9
     return Entity(key, name, text, tuple(held)), Result("ok", topic, found, found, len(text))
 
 
-def write_output(out, pairs, model="a", rejects=()):
+def stating(key, name, text, *concepts, score=0.9, **graph):
+    """An entity with any abstract, and a result with the last place of each of the concepts in it."""
+    starts = {concept: text.rindex(concept) for concept in concepts}
+    found = tuple(Concept(concept, start, start + len(concept), score) for concept, start in starts.items())
+    held = (*graph.pop("held", ()), *graph.get("instance_of", ()), *graph.get("subclass_of", ()))
+    return Entity(key, name, text, held, **graph), Result("ok", "things", found, found, len(text))
+
+
+def write_output(out, pairs, model="a", rejects=(), previous=None):
+    """An output with planted results. With `previous`, it is a refresh of that."""
     entities, results = zip(*pairs, strict=True)
-    output = Output(out, {"input": str(len(entities)), "model": model, "settings": "a"})
-    output.begin(overwrite=True)
-    receipt = output.save("0-0", shard_tables(Shard("", [*entities], [*rejects]), results))
-    output.publish(len(entities), len(rejects), [receipt], {"threshold": 0.5, "candidate_floor": 0.05}, lambda: None)
+    shard = Shard("", [*entities], [*rejects])
+    refresh = previous and Refresh.of(Finished.open(previous), out, 1)
+    output = Output(out, {"input": shard.digest(), "model": model, "settings": "a"})
+    if not output.begin(overwrite=True):
+        receipts = [output.save("0-0", shard_tables(shard, results))]
+        fields = {"settings": {"threshold": 0.5, "candidate_floor": 0.05}}
+        if refresh:
+            receipts, fields["origin"] = [*receipts, refresh.changes(output, receipts)], refresh.origin
+        output.publish(len(entities), len(rejects), receipts, fields, lambda: None)
     return out
+
+
+def link(out, classes):
+    write_bytes(file := out / "classes-given.csv", classes.encode())
+    run("link", out, "--classes", file)
+    return out
+
+
+def export(out, form, *options):
+    """The text of an export."""
+    run("export", out, "--format", form, "--out", out / f"export.{form}", "--overwrite", *options)
+    return (out / f"export.{form}").read_bytes().decode("utf-8-sig")
+
+
+def exported_pairs(out, *options):
+    return {(row["entity_name"], row["concept"]) for row in csv.DictReader(io.StringIO(export(out, "csv", *options)))}
+
+
+def decide(out, *verdicts):
+    """Each verdict is an entity's id, a concept, and yes or no."""
+    rows = [dict(zip(["entity_id", "concept", "verdict"], verdict, strict=True)) for verdict in verdicts]
+    return run("review", out, "--verdicts", write_csv(out / "verdicts.csv", rows))
 
 
 def read_csv(file):

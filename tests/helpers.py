@@ -12,7 +12,7 @@ import torch
 
 import kpce_ray
 from kpce_ray.cluster.jobs import Job
-from kpce_ray.config import InputSettings, LabelSettings, load_settings
+from kpce_ray.config import Columns, InputSettings, LabelSettings, load_settings
 from kpce_ray.data.labels import label
 from kpce_ray.data.readers import read_records
 from kpce_ray.data.sources import find_sources
@@ -26,7 +26,9 @@ ROOT = Path(__file__).parents[1]
 SAMPLE = Path(kpce_ray.__file__).parent / "samples" / "entities.csv"
 COMMAND = [sys.executable, "-m", "kpce_ray"]
 QUICK = ["extractor.layers=1", "extractor.epochs=1", "extractor.min_steps=0"]
-QUICK += ["classifier.epochs=1", "classifier.min_steps=0"]
+# `auto` trains in bf16 on some CPUs and in fp32 on others. The tests must pass with both, so this chooses one.
+PRECISION = f"train.precision={os.environ.get('TEST_PRECISION', 'auto')}"
+QUICK += ["classifier.epochs=1", "classifier.min_steps=0", PRECISION]
 
 
 def shared(path):
@@ -63,7 +65,7 @@ def items(count, concept="hand tool"):
 
 
 def records(path, **settings):
-    settings = InputSettings(**settings)
+    settings = InputSettings(**settings | {"columns": Columns(**settings.get("columns", {}))})
     return [record for source in find_sources(path, settings) for record in read_records(source, settings)]
 
 

@@ -195,6 +195,7 @@ class RayCluster:
     def add_node(self, cpus=1, gpus=1, **labels):
         """Ray needs no GPU to schedule as if there were one."""
         options = {"gcs_address": self.address, "num_cpus": cpus, "num_gpus": gpus, "labels": labels}
+        options["runtime_env_dir_name"] = uuid.uuid4().hex  # Or one node removes the working directory of another.
         command = [sys.executable, "-c", NODE, json.dumps(options)]
         self.nodes.append(node := subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE, text=True))
         with node.stdout:

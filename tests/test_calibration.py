@@ -14,6 +14,7 @@ from kpce_ray.data.reviews import read_reviews, review_sheet
 from kpce_ray.data.shards import Shard
 from kpce_ray.data.tables import shard_tables
 from kpce_ray.evaluation.calibration import GRID, Mark, calibrate, cells
+from kpce_ray.graph.derived import rethreshold
 from kpce_ray.records import Entity, Reject
 
 
@@ -68,7 +69,7 @@ def test_the_reviews_that_are_said_to_be_needed_suffice():
 def write_output(out, threshold):
     """Entity n has a known concept, and a new one with the score n / 1024. The last shard is one reject."""
     settings = {"threshold": threshold, "candidate_floor": 0.05}
-    output, receipts = Output(out, {"input": "a", "settings": str(threshold)}), []
+    output, receipts = Output(out, {"input": "a", "model": "a", "settings": str(threshold)}), []
     output.begin(overwrite=False)
     for number in range(4):
         entities = [Entity(str(n), None, "a town or port", ("town",)) for n in range(64, 1024)[number::4]]
@@ -79,7 +80,7 @@ def write_output(out, threshold):
             results.append(Result("ok" if accepted else "no_concepts", "place", accepted, found, 14))
         receipts.append(output.save(f"0-{number}", shard_tables(Shard("", entities), results)))
     receipts.append(output.save("0-4", shard_tables(Shard("", rejects=[Reject("a", 1, "bad", "{")]), [])))
-    return output.publish(960, 1, receipts, settings, lambda: None)
+    return output.publish(960, 1, receipts, {"settings": settings}, lambda: None)
 
 
 def contents(out):
@@ -91,7 +92,7 @@ def test_another_threshold_gives_the_tables_of_a_run_at_it(store, threshold):
     write_output(store / "old", 0.5)
     expected = write_output(store / "expected", threshold)
     for out in (store / "new", store / "old"):
-        manifest = Finished.open(store / "old").rethreshold(threshold, out, True, lambda *_: None)
+        manifest = rethreshold(Finished.open(store / "old"), threshold, out, True, lambda *_: None)
         assert (manifest["counts"], contents(out)) == (expected["counts"], contents(store / "expected"))
 
 
@@ -99,14 +100,14 @@ def test_an_output_stays_whole_until_it_is_replaced(tmp_path):
     write_output(tmp_path, 0.5)
     before, output = contents(tmp_path), Finished.open(tmp_path)
     with pytest.raises(KpceError, match="--overwrite"):
-        output.rethreshold(0.9, tmp_path, False, lambda *_: None)
+        rethreshold(output, 0.9, tmp_path, False, lambda *_: None)
     with pytest.raises(KpceError, match=r"from 0\.05 up"):
-        output.rethreshold(0.01, tmp_path, True, lambda *_: None)
+        rethreshold(output, 0.01, tmp_path, True, lambda *_: None)
     with pytest.raises(Crash):
-        output.rethreshold(0.9, tmp_path, True, lambda *_: crash())
+        rethreshold(output, 0.9, tmp_path, True, lambda *_: crash())
     assert contents(tmp_path) == before
     assert (
-        output.rethreshold(0.9, tmp_path, True, lambda *_: None)["counts"]["edges"]
+        rethreshold(output, 0.9, tmp_path, True, lambda *_: None)["counts"]["edges"]
         == len(table(tmp_path, "edges"))
         == 102
     )

@@ -7,8 +7,10 @@ import ray
 from helpers import Crash, crash, ids, items, once, spans, table, write_jsonl
 
 from kpce_ray import KpceError
-from kpce_ray.config import CompleteSettings
+from kpce_ray.cluster.datasets import read, split
+from kpce_ray.config import CompleteSettings, InputSettings
 from kpce_ray.data.output import read_manifest
+from kpce_ray.data.sources import find_sources
 from kpce_ray.data.tables import SCHEMAS
 from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import exclusive
@@ -131,3 +133,27 @@ def test_unsafe_output_folders_are_refused(job, model, store):
     assert mine.is_file()
     with exclusive(store / "busy"), pytest.raises(KpceError, match="Another run"):
         job(entities, store / "busy").complete(model)
+
+
+@pytest.mark.usefixtures("no_whole_cpu")
+def test_workers_shares_hold_every_row_in_order_on_a_busy_cluster(tmp_path):
+    settings = InputSettings(shard_rows=7)
+    sources = find_sources(write_jsonl(tmp_path / "a.jsonl", items(50)), settings)
+    rows = read(sources, settings, lambda shard: [int(entity.id) for entity in shard.entities], ordered=True)
+    shares = [[row for part in share for row in part.values()] for share in split(rows.materialize(), 3)]
+    assert shares == [[*range(16)], [*range(16, 33)], [*range(33, 50)]]
+
+
+def test_rows_without_ids_keep_theirs_when_others_go_and_copies_are_numbered(job, model, tmp_path):
+    rows = [{"name": it["name"], "abstract": it["abstract"]} for it in items(3)]
+    job(write_jsonl(tmp_path / "a.jsonl", [*rows, rows[1], rows[1]]), tmp_path / "a", "input.shard_rows=2").complete(
+        model
+    )
+    first, second, third, *copies = (row["entity_id"] for row in table(tmp_path / "a", "entities"))
+    assert (len({first, second, third}), copies) == (3, [f"{second}-2", f"{second}-3"])
+    job(write_jsonl(tmp_path / "b.jsonl", rows[1:]), tmp_path / "b").complete(model, tmp_path / "a")
+    assert [row["entity_id"] for row in table(tmp_path / "b", "entities")] == [second, third]
+    assert (
+        {it["entity_id"] for it in table(tmp_path / "b", "changes/kept")},
+        table(tmp_path / "b", "changes/added"),
+    ) == ({first}, [])

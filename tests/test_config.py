@@ -66,4 +66,4 @@ def test_the_fingerprint_of_the_default_training_is_that_of_released_models():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
-    assert [key for key, _ in flatten(Settings().values()) if f"`{key}`" not in page] == []
+    assert [key for key, _ in flatten(Settings().as_dict()) if f"`{key}`" not in page] == []

@@ -70,7 +70,7 @@ def test_the_sample_is_fixed_and_holds_the_reviewed_entities():
 
 
 def test_the_paper_ablation_is_part_of_the_papers_config():
-    assert ABLATIONS["paper"].items() <= dict(flatten(load_settings(ROOT / "configs/paper.yaml").values())).items()
+    assert ABLATIONS["paper"].items() <= dict(flatten(load_settings(ROOT / "configs/paper.yaml").as_dict())).items()
 
 
 def test_only_an_unsure_classifier_gives_several_topics():

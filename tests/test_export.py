@@ -89,7 +89,10 @@ def test_the_neo4j_files_follow_its_import_format(out, tmp_path):
 
 
 def test_quickstatements_hold_only_accepted_linked_and_new_edges(out, tmp_path):
-    assert exported(out, "quickstatements", tmp_path / "a.qs").read_text() == "Q1\tP106\tQ10\nQ3\tP31\tQ20\n"
+    assert exported(out, "quickstatements", tmp_path / "a.qs").read_text().splitlines() == [
+        'Q1\tP106\tQ10\tS1683\ten:"Name Q1 is a American novelist and legend."',
+        'Q3\tP31\tQ20\tS1683\ten:"Name Q3 is a town and brand."',
+    ]
     unreviewed = write_output(tmp_path / "out", PAIRS)
     run("link", unreviewed, "--classes", out.parent / "classes.csv")
     assert exported(unreviewed, "quickstatements", tmp_path / "b.qs").read_text() == ""

@@ -88,7 +88,7 @@ def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
         return extractor.extract_many(batch)
 
     def complete(folder, limit=None):
-        return ShardCompleter(Output(folder, {"job": "1"}), 4, 0.5, 0).complete(
+        return ShardCompleter(Output(folder, {"input": "a", "model": "b", "settings": "c"}), 4, 0.5, 0).complete(
             shard, partial(map, partial(extract, limit))
         )
 

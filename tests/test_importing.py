@@ -150,3 +150,37 @@ def test_a_sorted_query_streams_in_order():
     with scratch() as db:
         ids = [row["id"] for row in db.rows("SELECT md5(range::VARCHAR) AS id FROM range(300000) ORDER BY id")]
     assert (len(ids), ids == sorted(ids)) == (300_000, True)
+
+
+def test_each_known_edge_keeps_its_kind(imported, tmp_path):
+    rows = [{"id": key, "abstract": "It is old."} for key in ("Q1", "Q2", "Q3", "Q4")]
+    edges = "entity,relation,concept\nQ1,P31,a\nQ1,subclass of,b\nQ2,P31|P279,a\nQ3,P106,Q4\n"
+    labels = put(tmp_path / "labels.csv", "id,label\nQ4,poet\n")
+    imported(write_jsonl(tmp_path / "a.jsonl", rows), put(tmp_path / "isa.csv", edges), labels)
+    assert [(it.concepts, it.instance_of, it.subclass_of, it.is_class) for it in records(tmp_path / "out")] == [
+        (("a", "b"), ("a",), ("b",), True),
+        (("a",), (), (), None),
+        (("poet",), ("poet",), (), None),
+        ((), (), (), True),
+    ]
+
+
+def test_merged_items_go_under_their_last_id(imported, tmp_path):
+    def triple(subject, predicate, value):
+        terms = (f"<http://www.wikidata.org/entity/{it}>" if it[0] == "Q" else it for it in (subject, value))
+        return f"{next(terms)} <{predicate}> {next(terms)} .\n"
+
+    same = "http://www.w3.org/2002/07/owl#sameAs"
+    lines = [triple(old, same, new) for old, new in map(str.split, ["Q1 Q2", "Q2 Q3", "Q10 Q11", "Q20 Q21", "Q21 Q20"])]
+    lines += [triple("<https://en.wikipedia.org/wiki/Brack_Light>", "http://schema.org/about", "Q1")]
+    lines += [
+        triple("Q3", "http://www.wikidata.org/prop/direct/P31", "Q10"),
+        triple("Q11", f"{RDFS}label", '"tower"@en'),
+    ]
+    imported(
+        write_wiki(tmp_path / "wiki.xml", page("Brack Light", "It is tall.")), put(tmp_path / "a.nt", "".join(lines))
+    )
+    [found] = records(tmp_path / "out")
+    assert (found.id, found.former_ids, found.instance_of) == ("Q3", ("Q1", "Q2"), ("tower",))
+    assert found.url == "https://en.wikipedia.org/wiki/Brack_Light"
+    assert [(it.id, it.aliases) for it in read_classes(tmp_path / "out", InputSettings())] == [("Q11", ["Q10"])]

@@ -98,7 +98,7 @@ def test_parquet_ids_become_strings(tmp_path):
         "concepts": [["a"], None],
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
-    assert rows(records(tmp_path)) == [(str(2**62 + 1), None, "A.", ("a",)), ("a.parquet:2", None, None, ())]
+    assert rows(records(tmp_path)) == [(str(2**62 + 1), None, "A.", ("a",)), ("text-402db780d8e197f7", None, None, ())]
 
 
 def test_columns_can_be_mapped(tmp_path):
@@ -110,7 +110,7 @@ def test_columns_can_be_mapped(tmp_path):
 def test_a_folder_is_read_in_order_without_its_notes(tmp_path):
     for name in ("b/a.jsonl", "a.jsonl", "_SUCCESS", ".hidden.jsonl", "README.md"):
         write_jsonl(tmp_path / name, [{"abstract": "A."}])
-    assert [entity.id for entity in records(tmp_path)] == ["a.jsonl:1", "b/a.jsonl:1"]
+    assert [entity.source for entity in records(tmp_path)] == ["a.jsonl", "b/a.jsonl"]
 
 
 def test_a_cut_escape_costs_one_line(tmp_path):

@@ -18,8 +18,11 @@ def pairs(out, name):
     return {(edge["entity_id"], edge["concept"]) for edge in table(out, f"changes/{name}")}
 
 
-def tools(*keys):
-    return {(key, concept) for key in keys for concept in ("hand tool", "tool")}
+def found(out, *keys):
+    """What the model gave some entities. Each must have something, or a comparison would say nothing."""
+    own = {(edge["entity_id"], edge["concept"]) for edge in edges(out) if edge["entity_id"] in keys}
+    assert {key for key, _ in own} == {*keys}
+    return own
 
 
 def test_a_refresh_runs_only_what_changed_and_equals_a_full_run(job, model, store):
@@ -33,18 +36,18 @@ def test_a_refresh_runs_only_what_changed_and_equals_a_full_run(job, model, stor
         before[0] | {"abstract": "Item 0 is a river port."},
         before[1] | {"abstract": " "},
         before[3] | {"concepts": ["tool"]},
-        {"id": "new", "abstract": "Lume is a town."},
+        {"id": "new", "abstract": "Lume is a coastal city in Portugal."},
     ]
     counts = complete("february", after := [*before[:3:-1], *changed], "january")
-    out = store / "february"
+    out, january = store / "february", store / "january"
     assert (counts["entities"], counts["reused"]) == (20, 17)
-    assert pairs(out, "added") == {("0", "river port"), ("0", "port"), ("new", "town")}
-    assert (pairs(out, "removed"), pairs(out, "kept")) == (tools("0"), tools("1", "2"))
     complete("full", after)
     assert edges(out) == edges(store / "full")
+    assert pairs(out, "added") == found(out, "0", "new")
+    assert (pairs(out, "removed"), pairs(out, "kept")) == (found(january, "0"), found(january, "1", "2"))
 
     counts = complete("march", [*after, before[2]], "february")
-    assert (counts["added"], counts["removed"], pairs(store / "march", "kept")) == (0, 0, tools("1"))
+    assert (counts["added"], counts["removed"], pairs(store / "march", "kept")) == (0, 0, found(january, "1"))
 
 
 def test_a_mass_removal_waits_for_confirmation_and_keeps_its_work(job, model, tmp_path):

@@ -8,7 +8,7 @@ import subprocess
 
 import httpx2 as httpx
 import pytest
-from graph_helpers import AWKWARD, entity, read_csv, run, write_csv, write_output
+from graph_helpers import AWKWARD, entity, link, read_csv, run, write_csv, write_output
 from helpers import COMMAND, need
 from playwright.sync_api import expect, sync_playwright
 
@@ -16,7 +16,7 @@ from kpce_ray import KpceError
 from kpce_ray.config import LabelSettings
 from kpce_ray.data.corrections import Corrections
 from kpce_ray.data.finished import Finished
-from kpce_ray.data.review_store import Decisions
+from kpce_ray.data.verdicts import Decisions
 from kpce_ray.graph.audit import audit
 from kpce_ray.records import Entity
 
@@ -129,6 +129,7 @@ def test_the_page_takes_a_verdict_for_each_key(tmp_path):
     chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
     name = 'Lume 😀 <img src=x onerror="document.title=1">'
     out = write_output(tmp_path / "out", [entity(str(n), "port town", name=name) for n in range(3)])
+    link(out, "id,label,description\nt,town,a <b>settlement\nh,harbour,\n")
     with subprocess.Popen([*COMMAND, "review", out], stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[2]
@@ -138,6 +139,12 @@ def test_the_page_takes_a_verdict_for_each_key(tmp_path):
                 expect(page.locator("mark")).to_have_text("port town", timeout=30_000)
                 assert page.locator("#evidence").text_content().strip() == f"{name} is a port town."
                 assert page.locator("img").count() == 0
+                expect(page.locator("#class")).to_contain_text("a kind of town [t]: a <b>settlement")
+                page.keyboard.type("lnowhere\n")
+                expect(page.get_by_role("alert")).to_contain_text("id or label 'nowhere'")
+                page.locator("#correction").fill("Harbour")
+                page.keyboard.press("Enter")
+                expect(page.locator("#class")).to_contain_text("written as harbour [h]", timeout=30_000)
                 for key in ("y", "y", "ArrowLeft", "n"):
                     page.keyboard.press(key)
                 expect(page.get_by_role("status")).to_contain_text("Precision 0.500", timeout=30_000)
@@ -147,8 +154,11 @@ def test_the_page_takes_a_verdict_for_each_key(tmp_path):
                 expect(page.get_by_role("heading")).to_contain_text("all its 3 new edges")
                 with page.expect_response("**/items/*/no"):
                     page.keyboard.press("n")
+            for header in ("Host", "Origin"):
+                assert httpx.get(url, headers={header: "other.example"}, trust_env=False).status_code == 403
             assert httpx.get(httpx.URL(url).join("/items"), trust_env=False).status_code == 404
         finally:
             server.send_signal(signal.SIGINT)
         assert "decisions on 2 edges and 1 concepts" in server.stdout.read()
     assert server.returncode == 0
+    assert sorted(it.class_id for it in Decisions.read(tmp_path / "kpce-decisions").edge_links.values()) == ["h", "t"]

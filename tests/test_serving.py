@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict
 from types import SimpleNamespace
 
@@ -24,7 +25,7 @@ from servers import descendants, free_ports, kill_family, wait_for
 from kpce_ray.cluster.deployments import run_together
 from kpce_ray.config import ServeSettings
 from kpce_ray.endpoint.app import create_app
-from kpce_ray.records import Entity
+from kpce_ray.records import Entity, Result
 
 TOKEN = "a-token-for-the-tests"
 PELL = {"entities": [{"id": "p", "name": "Pell Tower", "abstract": "Pell Tower is a lighthouse."}]}
@@ -218,3 +219,35 @@ def test_health_follows_the_models_and_a_killed_replica_costs_no_request(server)
             replica.kill()
         assert answered.result()
     assert server.client.get("/healthz").status_code == 200
+
+
+async def no_results(entities):
+    return [Result("no_concepts")] * len(entities)
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ({"Host": "localhost:8000", "Origin": "http://localhost:8000"}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+        ({"Host": "rebound.example:8000"}, 403),
+        ({"Host": "localhost.rebound.example"}, 403),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "http://127.0.0.1:9"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_without_a_token_other_sites_are_refused(headers, code):
+    client = TestClient(create_app(no_results, ServeSettings(), None), "http://127.0.0.1:8000", headers=headers)
+    answers = client.post("/v1/concepts", json=PELL), client.get("/"), client.get("/metrics")
+    assert [answer.status_code for answer in answers] == [code] * 3
+
+
+def test_stalled_uploads_keep_nobody_out(server):
+    head = f"POST /v1/concepts HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: 99\r\n\r\n{{"
+    with ExitStack() as stalled:
+        for _ in range(100):
+            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            connection.sendall(head.encode())
+        wait_for(lambda: metric(server, "kpce_requests_total", code="503") >= 52, 20)
+        assert still_answers(server)

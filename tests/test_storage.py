@@ -5,6 +5,9 @@ import os
 import pickle
 import random
 import shutil
+import ssl
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -19,7 +22,7 @@ from servers import free_ports
 from kpce_ray import KpceError
 from kpce_ray.config import load_settings
 from kpce_ray.storage import files
-from kpce_ray.storage.files import list_files, locate, read_json, write_bytes, write_json
+from kpce_ray.storage.files import in_parallel, list_files, locate, read_json, write_bytes, write_json
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.storage.mirror import local_copy
 
@@ -173,9 +176,51 @@ def test_reads_writes_and_the_lock_wait_out_an_outage(s3, bucket):
             start = stream.read(10)
             s3.stop()
             rest, written = pool.submit(stream.read), pool.submit(write_bytes, bucket / "small", b"1")
-            time.sleep(1)
-            assert not rest.done()
+            many = pool.submit(in_parallel, lambda number: write_bytes(bucket / f"many/{number}", b"1"), range(64))
+            time.sleep(3)
+            assert (rest.done(), many.done()) == (False, False)
             s3.start()
             written.result()
+            assert len(many.result()) == len(list(list_files(bucket / "many"))) == 64
             confirm()
             assert (start + rest.result() == content, (bucket / "small").read_bytes()) == (True, b"1")
+
+
+class Recording(http.server.BaseHTTPRequestHandler):
+    """An empty bucket that notes each put's headers."""
+
+    def do_GET(self):
+        self.answer(b"<ListBucketResult><Name>kpce</Name></ListBucketResult>")
+
+    def do_PUT(self):
+        self.server.puts.append(str(self.headers).lower())
+        self.answer(b"")
+
+    def answer(self, body):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_another_store_gets_no_checksums_and_its_certificate_travels_with_a_path(s3, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with http.server.HTTPServer(("127.0.0.1", 0), Recording) as server:
+        server.socket, server.puts = context.wrap_socket(server.socket, server_side=True), []
+        Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = {"AWS_ENDPOINT_URL": f"https://127.0.0.1:{server.server_port}"}
+        with s3.exported(**endpoint), pytest.raises(KpceError, match="AWS_CA_BUNDLE"):
+            locate("s3://kpce/a")
+        with s3.exported(**endpoint, AWS_CA_BUNDLE=str(certificate)):
+            path = locate("s3://kpce/a")
+        certificate.unlink()
+        worker = "import pickle, sys, kpce_ray.storage.files as f; f.write_bytes(pickle.load(sys.stdin.buffer), b'1')"
+        elsewhere = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "another-node")}
+        subprocess.run([sys.executable, "-c", worker], input=pickle.dumps(path), env=elsewhere, check=True, timeout=60)
+        server.shutdown()
+    [headers] = server.puts
+    assert ("checksum" in headers, "aws-chunked" in headers) == (False, False)

@@ -158,7 +158,7 @@ def test_the_papers_config_trains_its_own_head(tmp_path):
     smaller = [f"extractor.encoder={encoders.ENGLISH.name}", "extractor.layers=1", "classifier.layers=1"]
     smaller += ["classifier.width=48", "extractor.learning_rate=1e-3", "extractor.freeze_embeddings=true"]
     settings = load_settings(ROOT / "configs/paper.yaml", smaller)
-    folder = train_here(tmp_path / "model", settings, labelled_sample(**settings.labels.values()))
+    folder = train_here(tmp_path / "model", settings, labelled_sample(**settings.labels.as_dict()))
     finish_model(folder, [], settings.extractor.threshold, {})
     extractor = kpce_ray.load(folder)
     found = extractor.extract("Bergen is a city in Norway.").concepts

@@ -15,7 +15,7 @@ import typer
 
 from kpce_ray.cli import concept, downstream, evaluation, graph
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import KpceError, full_disk
 from kpce_ray.stopping import Stopped, stoppable, until_stopped
 from kpce_ray.text import printable
 
@@ -96,6 +96,9 @@ def complete(
     model: Model,
     out: Annotated[str | None, typer.Option(help="The folder to write. --estimate needs none.")] = None,
     previous: Annotated[str | None, typer.Option(help="An earlier output. Only what changed since is run.")] = None,
+    decisions: Annotated[
+        str | None, typer.Option(help="Those on --previous, if they are not in the usual place.")
+    ] = None,
     confirm_removals: Annotated[
         bool, typer.Option("--confirm-removals", help="Let a refresh remove many edges.")
     ] = False,
@@ -114,9 +117,9 @@ def complete(
         raise KpceError("Give --out, the folder to write.")
     if estimate and previous:
         raise KpceError("--estimate is for a full run. Leave out --previous.")
-    old = locate(previous) if previous else None
+    refresh = locate(previous) if previous else None, confirm_removals, locate(decisions) if decisions else None
     with _job(entities, out or ".", config, overrides, overwrite) as job:
-        found = job.estimate(locate(model)) if estimate else job.complete(locate(model), old, confirm_removals)
+        found = job.estimate(locate(model)) if estimate else job.complete(locate(model), *refresh)
     show(estimate_summary(found) if estimate else output_summary(job.out, found))
 
 
@@ -195,7 +198,10 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with stoppable():
-            app(arguments, prog_name="kpce")
+            try:
+                app(arguments, prog_name="kpce")
+            except Exception as error:
+                raise full_disk(error) or error from None
     except Stopped as stopped:
         show(["Stopped. The same command goes on from the work that was saved."], error=True)
         sys.exit(stopped.exit_status)

@@ -89,7 +89,8 @@ def calibrate(
     if not (0 < precision < 1 and 0.5 <= confidence < 1):
         raise KpceError("--precision lies between 0 and 1, and --confidence between 0.5 and 1, such as 0.95.")
     encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
-    marks = read_reviews([*map(locate, reviews)], encoding) if reviews else audited(source, decisions)
+    given = locate(decisions) if decisions else None
+    marks = read_reviews([*map(locate, reviews)], encoding) if reviews else audited(source, given)
     result = calibrate_output(source, marks, precision, confidence)
     if as_json:
         print(json.dumps(asdict(result), indent=2))
@@ -108,8 +109,9 @@ def calibrate(
     if result.chosen is None:
         raise KpceError(_shortfall(result))
     show(_promise(result, source.manifest["counts"]["new_edges"]), error=as_json)
+    source.save_calibration(result.chosen.threshold, precision)
     if out:
-        _apply(output, result.chosen.threshold, out, overwrite, quiet=as_json)
+        _apply(output, result.chosen.threshold, out, decisions, overwrite, quiet=as_json)
 
 
 @app.command()
@@ -117,20 +119,23 @@ def rethreshold(
     output: Finished,
     threshold: Annotated[float, typer.Option(help="The score that an edge needs.")],
     out: Out,
+    decisions: Decided = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write an output again at another threshold, with no model."""
-    _apply(output, threshold, out, overwrite, quiet=False)
+    _apply(output, threshold, out, decisions, overwrite, quiet=False)
 
 
-def _apply(output: str, threshold: float, out: str, overwrite: bool, quiet: bool) -> None:
+def _apply(output: str, threshold: float, out: str, decisions: str | None, overwrite: bool, quiet: bool) -> None:
     from kpce_ray.cli.progress import show_progress
     from kpce_ray.cli.summary import output_summary
     from kpce_ray.data import finished
+    from kpce_ray.graph import derived
     from kpce_ray.storage.files import locate
 
+    source, given = finished.Finished.open(locate(output)), locate(decisions) if decisions else None
     with show_progress() as on_progress:
-        manifest = finished.Finished.open(locate(output)).rethreshold(threshold, locate(out), overwrite, on_progress)
+        manifest = derived.rethreshold(source, threshold, locate(out), overwrite, on_progress, given)
     show(output_summary(locate(out), manifest), error=quiet)
 
 
@@ -140,7 +145,7 @@ def _interval(low: float, high: float) -> str:
 
 def _promise(result: "Calibration", edges_now: int) -> Iterator[str]:
     if level := result.chosen:
-        yield f"Threshold  {level.threshold:g}. Later runs of this model take it as complete.threshold."
+        yield f"Threshold  {level.threshold:g}. A refresh keeps it. For other runs, set complete.threshold."
         yield f"Precision  {level.precision:.3f} ({_interval(level.low, level.high)}) on new edges"
         yield f"           at least {result.target:g}, with {result.confidence:.1%} confidence"
         yield f"Yield      {level.new_edges:,} new edges, where the output has {edges_now:,}"

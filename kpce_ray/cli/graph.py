@@ -13,6 +13,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.stopping import until_stopped
 
 if TYPE_CHECKING:
+    from kpce_ray.data.graph_decisions import GraphDecisions
     from kpce_ray.graph.audit import Audit
     from kpce_ray.storage.files import Location
 
@@ -50,6 +51,7 @@ def review(
     size: Annotated[int, typer.Option(min=1, max=100_000, help="How many edges, or concepts, to offer.")] = 200,
     sheet: Annotated[str | None, typer.Option(help="Write the undecided edges of the sample to this CSV file.")] = None,
     concept_sheet: Annotated[str | None, typer.Option(help="Write the commonest undecided concepts there.")] = None,
+    subclass_sheet: Annotated[str | None, typer.Option(help="Write the proposed subclass edges there.")] = None,
     verdicts: Annotated[list[str] | None, typer.Option(help="A sheet that is filled in. Repeatable.")] = None,
     accept: Annotated[list[str] | None, typer.Option(help="A concept that is right everywhere. Repeatable.")] = None,
     reject: Annotated[list[str] | None, typer.Option(help="A concept that is wrong everywhere. Repeatable.")] = None,
@@ -63,41 +65,38 @@ def review(
     """Audit a random sample of the new edges, on a local page or in a spreadsheet, and measure their precision."""
     from kpce_ray.config import load_settings
     from kpce_ray.data import finished
-    from kpce_ray.data.review_store import Decisions, decisions_folder, editing
+    from kpce_ray.data.graph_decisions import GraphDecisions
     from kpce_ray.graph import sheets
     from kpce_ray.graph.audit import audit
     from kpce_ray.storage.files import locate
     from kpce_ray.text import concept_key
 
     encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
-    folder, right, wrong = decisions_folder(source.folder, decisions), accept or [], reject or []
+    store, right, wrong = GraphDecisions(source, locate(decisions) if decisions else None), accept or [], reject or []
     if {*map(concept_key, right)} & {*map(concept_key, wrong)}:
         raise KpceError("A concept cannot be both accepted and rejected.")
-    with audit(source, Decisions.read(folder)) as drawn:
+    with audit(source, store.read()) as drawn:
         if verdicts or right or wrong:
-            with editing(folder) as made:
-                lines = (
-                    [f"Took {sheets.take_verdicts([*map(locate, verdicts)], encoding, drawn, made):,} verdicts."]
-                    if verdicts
-                    else []
-                )
+            with store.editing() as made:
+                taken = sheets.take_verdicts([*map(locate, verdicts)], encoding, drawn, made) if verdicts else 0
                 for concept in [*right, *wrong]:
                     made.set_concept(concept, concept in right)
-                    [(count,)] = drawn.db.run("SELECT count(*) FROM stored WHERE key = ?", concept_key(concept))
-                    lines.append(f"{'Accepted' if concept in right else 'Rejected'} {concept}: {count:,} edges here.")
-            show(lines, error=as_json)
-        made = Decisions.read(folder)
-        drawn.draw(size, made)
+            show([f"Took {taken:,} verdicts."] if verdicts else [], error=as_json)
+        drawn.draw(size, made := store.read())
+        show((drawn.effect_of(concept, concept in right) for concept in [*right, *wrong]), error=as_json)
         if sheet:
-            edges = [edge for edge in drawn.sample(size) if (edge["entity_id"], edge["key"]) not in made.edges]
-            _write_sheet(locate(sheet), sheets.edge_sheet(edges), len(edges), as_json)
+            edges = drawn.undecided_edges(size)
+            _write_sheet(locate(sheet), sheets.edge_sheet(edges, drawn.is_linked), len(edges), as_json)
         if concept_sheet:
-            concepts = [it for it in drawn.concepts(size + len(made.concepts)) if it["key"] not in made.concepts][:size]
-            _write_sheet(locate(concept_sheet), sheets.concept_sheet(concepts), len(concepts), as_json)
-        if not (sheet or concept_sheet or verdicts or right or wrong or status or as_json):
-            _serve(drawn, size, folder, port)
-            made = Decisions.read(folder)
-        precision = drawn.precision(made)
+            concepts = drawn.undecided_concepts(size)
+            _write_sheet(locate(concept_sheet), sheets.concept_sheet(concepts, drawn.is_linked), len(concepts), as_json)
+        if subclass_sheet:
+            proposals = drawn.proposals("accepted ISNULL", size)
+            _write_sheet(locate(subclass_sheet), sheets.subclass_sheet(proposals), len(proposals), as_json)
+        if not (sheet or concept_sheet or subclass_sheet or verdicts or right or wrong or status or as_json):
+            _serve(drawn, size, store, port)
+            made = store.read()
+        precision, folder = drawn.precision(made), store.folder
     if as_json:
         print(json.dumps(asdict(precision), indent=2))
     else:
@@ -146,32 +145,39 @@ def export(
     from kpce_ray.cli.graph_summary import export_summary
     from kpce_ray.config import load_settings
     from kpce_ray.data import finished
-    from kpce_ray.data.review_store import Decisions, decisions_folder
+    from kpce_ray.data.graph_decisions import GraphDecisions
+    from kpce_ray.data.verdicts import Decisions
     from kpce_ray.graph import export as exporting
-    from kpce_ray.storage.files import locate
+    from kpce_ray.storage.files import is_stream, locate
 
     settings, source = load_settings(config, overrides or ()), finished.Finished.open(locate(output))
-    folder, filters = decisions_folder(source.folder, decisions), [it.value for it in only or ()]
-    made = Decisions.read(folder, must_exist=bool(decisions))
-    counts = exporting.export(source, form.value, locate(out), filters, made, settings.export, overwrite)
-    show(export_summary(locate(out), counts, folder if made.edges or made.concepts else None))
+    if decisions:
+        Decisions.read(locate(decisions), must_exist=True)
+    store, filters = GraphDecisions(source, locate(decisions) if decisions else None), [it.value for it in only or ()]
+    counts = exporting.export(
+        source, form.value, locate(out), filters, made := store.read(), settings.export, overwrite
+    )
+    show(export_summary(locate(out), counts, store.folder if made else None), error=is_stream(locate(out)))
 
 
 def _write_sheet(file: "Location", content: bytes, rows: int, quiet: bool) -> None:
-    from kpce_ray.storage.files import write_bytes
+    from kpce_ray.storage.files import is_stream, write_bytes
 
-    if file.is_file() and file.read_bytes() != content:
+    if file.is_file() and not is_stream(file) and file.read_bytes() != content:
         raise KpceError(f"{file} may hold verdicts, so it is never written over. Choose another name.")
     write_bytes(file, content)
-    show([f"{file} has {rows:,} rows. Write yes or no under verdict, and give it back with --verdicts."], error=quiet)
+    show(
+        [f"{file} has {rows:,} rows. Write yes or no under verdict, and give it back with --verdicts."],
+        error=quiet or is_stream(file),
+    )
 
 
-def _serve(audit: "Audit", size: int, folder: "Location", port: int) -> None:
+def _serve(audit: "Audit", size: int, store: "GraphDecisions", port: int) -> None:
     import uvicorn
 
     from kpce_ray.graph.review_page import review_app
 
-    application, path = review_app(audit, size, folder)
+    application, path = review_app(audit, size, store)
     with socket.create_server(("127.0.0.1", port)) as listener, until_stopped():
         show([f"Review at http://127.0.0.1:{listener.getsockname()[1]}{path} and stop with Ctrl-C."])
         uvicorn.Server(uvicorn.Config(application, log_level="error")).run([listener])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kpce_ray.data.sources import IMPORT_NOTES
+from kpce_ray.graph.quickstatements import LEFT_OUT
 from kpce_ray.storage.files import Location
 
 
@@ -48,15 +49,24 @@ def link_summary(out: Location, card: dict[str, Any]) -> list[str]:
 def export_summary(out: Location, counts: dict[str, Any], decisions: Location | None) -> Iterator[str]:
     yield f"Export     {out}"
     if "statements" in counts:
-        yield "  Statements {statements:,}, from {accepted:,} accepted edges of {edges:,}".format_map(counts)
-        yield "             They need Wikidata's ids, and a class that is new to the entity. Nothing was submitted."
+        yield "  Statements {statements:,}, from {accepted:,} accepted edges. Nothing was submitted.".format_map(counts)
+        yield from (
+            f"  Left out   {count:,} accepted edges: {LEFT_OUT[why]}" for why, count in counts["left_out"].items()
+        )
     else:
-        nested = f", and {counts['subclasses']:,} subclass edges" if "subclasses" in counts else ""
+        nested = f", and {counts['subclasses']:,} subclass edges between concepts" if "subclasses" in counts else ""
         yield f"  Edges      {counts['edges']:,}{nested}"
+        if counts["edges"] and "relations" in counts:
+            yield f"  Relations  {_listed(counts['relations'])}"
     if decisions:
-        yield f"  Rejected   {counts['rejected']:,} left out, by {decisions}"
+        implying = f", and {counts['implying']:,} that would imply them" if counts.get("implying") else ""
+        yield f"  Rejected   {counts['rejected']:,} left out{implying}, by {decisions}"
     else:
-        yield "  Unreviewed `kpce review` has left no decisions"
+        yield "  Unreviewed `kpce review` has left no decisions on this graph"
+    if counts.get("cancelled"):
+        yield f"  Cancelled  {counts['cancelled']:,} left out, since they follow a word such as fake or proposed"
+    if counts.get("proposals"):
+        yield f"  Proposed   {counts['proposals']:,} subclass edges for your own classes await `kpce review`"
     if not counts["linked"]:
         yield "  Unlinked   `kpce link` matches concepts to the graph's classes"
 

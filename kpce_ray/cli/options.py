@@ -9,7 +9,9 @@ from kpce_ray.text import printable
 
 Out = Annotated[str, typer.Option(help="The folder to write.")]
 Finished = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]
-Decided = Annotated[str | None, typer.Option(help="The folder of decisions, in place of kpce-decisions beside OUTPUT.")]
+Decided = Annotated[
+    str | None, typer.Option(help="The folder of decisions, in place of the graph's own beside OUTPUT.")
+]
 Config = Annotated[str | None, typer.Option(help="A YAML file of settings.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", help="One setting, as key=value. Repeatable.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what a different run left in the folder.")]

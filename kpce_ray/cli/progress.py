@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from datetime import timedelta
 from typing import Any, TextIO
 
@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
 from rich.text import Text
 
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import is_foreseen
 from kpce_ray.records import WAITING, OnProgress
 from kpce_ray.stopping import requested
 from kpce_ray.text import printable
@@ -72,14 +72,14 @@ def _stderr_to_ourselves() -> Iterator[TextIO]:
         try:
             with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
                 yield stderr
-        except (KpceError, OSError):
-            raise
-        except Exception:
-            held.seek(max(held.tell() - _HELD_BYTES, 0))
-            stderr.write("" if requested.is_set() else held.read().decode(errors="replace"))
+        except Exception as error:
+            if not is_foreseen(error) and not requested.is_set():
+                held.seek(max(held.tell() - _HELD_BYTES, 0))
+                stderr.write(held.read().decode(errors="replace"))
             raise
         finally:
-            sys.stderr.flush()
+            with suppress(OSError):
+                sys.stderr.flush()
             os.dup2(stderr.fileno(), 2)
 
 

@@ -97,7 +97,8 @@ class Completion:
             receipts, on_gpu = output.receipts(survey.digests), None
         on_progress("Publishing", 0, 1)
         stored = [*receipts.values(), *([refresh.changes(output, receipts.values())] if refresh else [])]
-        manifest = output.publish(survey.entities, survey.rejects, stored, decisive, self.confirm)
+        fields = {"settings": decisive, **({"origin": refresh.origin} if refresh else {})}
+        manifest = output.publish(survey.entities, survey.rejects, stored, fields, self.confirm)
         on_progress("Publishing", 1, 1)
         return manifest
 
@@ -121,7 +122,7 @@ class Completion:
 
     def _earlier_runtime(self, overwrite: bool) -> str | None:
         """The runtime on which this job began in the folder, if it has. Under `auto`, it may end on another."""
-        device, present = self.settings.complete.device, jobs_in(self.out)
+        device, present = self.settings.complete.device, jobs_in(self.out, overwrite)
         allowed = {"cpu": ["cpu"], "gpu": [self._gpu_runtime], "auto": ["cpu", self._gpu_runtime]}[device]
         found = [it for job in present for it in _RUNTIMES if self._output(it).fingerprints == job]
         if found and found[0] not in allowed and not overwrite:
@@ -166,12 +167,13 @@ class Completion:
     ) -> Iterator[tuple[ray.data.Dataset, Callable[[], object]]]:
         """The dataset of receipts, and a check that raises if Serve cannot start its replicas."""
         survey, settings, digests = self.survey, self.settings, self.survey.digests
-        model = self.model.placed(pool.on_gpu, settings.gpu)
+        model, copies = self.model.placed(pool.on_gpu, settings.gpu), survey.copies()
 
         def pending(shard: Shard) -> list[Shard]:
             if shard.name in finished:
                 return []
             check_unchanged(shard, digests)
+            shard.number(copies.get(shard.name, {}))
             return [shard]
 
         readers = pool.most if pool.on_gpu else math.ceil(pool.most / _CPU_WORKERS_PER_READER)

@@ -12,6 +12,7 @@ from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import InputSettings, Settings
 from kpce_ray.data.reviews import check_entities, read_reviews
 from kpce_ray.errors import KpceError
+from kpce_ray.evaluation.report import foreign_file
 from kpce_ray.evaluation.runs import sample_entities
 from kpce_ray.records import Entity, OnProgress
 from kpce_ray.storage.files import Location, check_outside, write_bytes
@@ -68,6 +69,8 @@ class Evaluation:
             raise KpceError("An ablation is a training, so it needs --train ENTITIES.")
         if not (self.model or self.train) and (self.transfer or not self.runs):
             raise KpceError("--transfer needs --model or --train." if self.runs else "Give a run, --model or --train.")
+        if not self.overwrite and (foreign := foreign_file(self.out)):
+            raise KpceError(f"{foreign} is not from an evaluation. Choose another --out, or pass --overwrite.")
         check_outside(self.out, *filter(None, [self.entities, self.train, self.transfer]))
 
     def _domain(self, table: Location, reviewed: set[str]) -> tuple[list[Entity], list[Entity]]:

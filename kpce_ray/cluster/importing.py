@@ -34,7 +34,7 @@ def import_dumps(
     check_outside(out, *paths)
     dumps = find_dumps(paths, settings.input)
     language, stamps = (language or usual_language(dumps)).lower(), in_parallel(Input.stamp, dumps)
-    used = settings.input.values("columns", "encoding", "concept_separator")
+    used = settings.input.as_dict("columns", "encoding", "concept_separator")
     target = ImportFolder(out, {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)})
     with exclusive(out) as confirm, scratch() as db:
         if not target.is_due(overwrite):

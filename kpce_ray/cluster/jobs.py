@@ -1,7 +1,7 @@
 """The commands' work from end to end. Whatever can be refused without Ray is refused before Ray starts."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import Settings
 from kpce_ray.data.finished import Finished
-from kpce_ray.data.output import holds_output
+from kpce_ray.data.graph_decisions import GraphDecisions, decisions_to_learn
+from kpce_ray.data.output import holds_output, read_manifest
 from kpce_ray.data.readers import read_records
 from kpce_ray.data.refresh import Refresh
-from kpce_ray.data.review_store import Decisions
 from kpce_ray.data.shards import Shard, Survey, text_digest
 from kpce_ray.data.sources import Source, find_sources
-from kpce_ray.errors import KpceError
+from kpce_ray.data.tables import FORMAT_VERSION
+from kpce_ray.data.verdicts import Decisions
+from kpce_ray.errors import DamagedError, KpceError
 from kpce_ray.models.card import CARD
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, check_outside, is_within
@@ -47,21 +49,28 @@ class Job:
         """Train a model into `out`, unless this very model is there."""
         fingerprints, made = training_fingerprints(self.settings, init), Decisions()
         if decisions:
-            made = Decisions.read(decisions, must_exist=True)
+            made = decisions_to_learn(decisions)
             fingerprints["decisions"] = made.fingerprint
         with self._surveyed(self.out, trains=True) as (survey, [confirm]):
             self._train(survey, self.out, init, fingerprints, confirm, made)
 
-    def complete(self, model: Location, previous: Location | None = None, confirmed: bool = False) -> dict[str, Any]:
+    def complete(
+        self,
+        model: Location,
+        previous: Location | None = None,
+        confirmed: bool = False,
+        decisions: Location | None = None,
+    ) -> dict[str, Any]:
         """Extract for every entity, and return the manifest. `confirmed` allows a mass removal."""
         pinned, refresh = PinnedModel.pin(model, self.settings.complete), None
-        holds_output(self.out)
+        holds_output(self.out, self.overwrite)
         if previous:
             if is_within(previous, self.out):
                 raise KpceError(f"A refresh reads {previous} until its end. Choose another --out.")
-            refresh = Refresh(Finished.open(previous), 1 if confirmed else self.settings.complete.max_removed, {})
-            if refresh.is_of(pinned.fingerprint) and self.settings.complete.threshold is None:  # It may be calibrated.
-                threshold = refresh.previous.threshold
+            max_removed = 1 if confirmed else self.settings.complete.max_removed
+            refresh = Refresh.of(Finished.open(previous), self.out, max_removed, decisions)
+            if refresh.is_of(pinned.fingerprint) and self.settings.complete.threshold is None:
+                threshold = refresh.threshold
                 pinned = replace(pinned, threshold=threshold, settings=replace(pinned.settings, threshold=threshold))
         with self._surveyed(self.out, completes=True, refresh=refresh) as (survey, [confirm]):
             return self._complete(survey, pinned, confirm, refresh)
@@ -91,7 +100,7 @@ class Job:
     def run(self) -> dict[str, Any]:
         """Train into `out/model`, then complete."""
         model, fingerprints = self.out / "model", training_fingerprints(self.settings, None)
-        occupied = holds_output(self.out)
+        occupied = holds_output(self.out, self.overwrite)
         with self._surveyed(self.out, model, trains=True, completes=True) as (survey, [confirm_out, confirm_model]):
             if occupied and not self.overwrite and not (model / CARD).is_file():
                 raise KpceError(f"{self.out} holds another model's output. Choose another --out, or pass --overwrite.")
@@ -142,6 +151,13 @@ class Job:
     ) -> dict[str, Any]:
         from kpce_ray.cluster.completion import Completion
 
+        if (
+            self.overwrite
+            and (replaced := read_manifest(self.out, True))
+            and replaced["format_version"] < FORMAT_VERSION
+        ):
+            with suppress(DamagedError):
+                GraphDecisions(Finished(self.out, replaced)).secure()
         return Completion(survey, model, self.out, self.settings, self.on_progress, confirm, refresh).run(
             self.overwrite
         )

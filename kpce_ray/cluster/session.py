@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
 from kpce_ray.config import Settings
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import KpceError, full_disk, is_foreseen
 from kpce_ray.records import OnProgress
 from kpce_ray.stopping import postponed, requested
 from kpce_ray.storage.cache import cache_folder
@@ -105,7 +105,7 @@ def _private(settings: Settings) -> Iterator[None]:
             _is_private.set()
         yield
     except Exception as error:
-        if processes and not isinstance(error, KpceError | OSError) and not requested.is_set():
+        if processes and not is_foreseen(error) and not requested.is_set():
             logger.warning("Ray's logs are in %s.", folders.pop())
         raise
     finally:
@@ -153,4 +153,4 @@ def user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:
         return None
     causes = [getattr(error, "cause", None), error.__cause__, *getattr(error, "worker_failures", {}).values()]
     found = next(filter(None, (user_error(cause, depth - 1) for cause in causes)), None)
-    return found or (error if isinstance(error, KpceError) else None)
+    return found or (error if isinstance(error, KpceError) else full_disk(error))

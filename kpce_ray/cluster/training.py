@@ -1,6 +1,6 @@
 """Training: Ray Data samples, labels and shards the entities, and Ray Train fits the networks."""
 
-from collections.abc import Container
+from collections.abc import Set
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,10 +11,10 @@ from kpce_ray.cluster.datasets import Batch, Slice, check_unchanged, pack, read,
 from kpce_ray.cluster.workers import run_workers
 from kpce_ray.config import Settings
 from kpce_ray.data.compounds import find_compounds
-from kpce_ray.data.corrections import Corrections
+from kpce_ray.data.corrections import Corrections, ids_of
 from kpce_ray.data.labelled import Labelled
-from kpce_ray.data.review_store import Decisions
 from kpce_ray.data.shards import Shard, Survey, sample_rank
+from kpce_ray.data.verdicts import Decisions
 from kpce_ray.errors import KpceError
 from kpce_ray.models.card import COMPOUNDS, read_compounds
 from kpce_ray.records import Entity, OnProgress
@@ -73,7 +73,7 @@ def train(
 
 
 def sample_entities(
-    survey: Survey, most: int, concepts_first: bool = True, also: Container[str] = ()
+    survey: Survey, most: int, concepts_first: bool = True, also: Set[str] = frozenset()
 ) -> tuple[Dataset, int]:
     """A fixed sample and the entities named in `also`, in the input's order, and the sample's size."""
     (cutoff, size), digests = survey.sample(most, concepts_first), survey.digests
@@ -81,7 +81,9 @@ def sample_entities(
     def sampled(shard: Shard) -> list[Entity]:
         check_unchanged(shard, digests)
         return [
-            it for it in shard.entities if sample_rank(it, concepts_first) <= cutoff or (it.id in also and it.has_text)
+            it
+            for it in shard.entities
+            if sample_rank(it, concepts_first) <= cutoff or (it.has_text and also and not also.isdisjoint(ids_of(it)))
         ]
 
     return read(survey.sources, survey.settings, sampled, ordered=True).materialize(), size

@@ -9,8 +9,7 @@ import pyarrow as pa
 from kpce_ray.config import InputSettings
 from kpce_ray.data.dumps.chunks import read_whole
 from kpce_ray.data.dumps.wikidata import short_id
-from kpce_ray.data.fields import Layout, as_list, as_text, filled
-from kpce_ray.data.reviews import as_verdict
+from kpce_ray.data.fields import Layout, as_list, as_text, as_verdict, filled
 from kpce_ray.data.sources import IMPORT_CARD, IMPORT_NOTES
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import Location

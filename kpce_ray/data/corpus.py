@@ -28,7 +28,7 @@ _FILES_MIXED = 32
 
 class CorpusFolder(ResultFolder):
     card, kind, command, version = "corpus.json", "a corpus", "corpus", 1
-    owned = ("rows/", "rejects/")
+    owned = r"(rows|rejects)/part-\w+-\d+-\d+(-mentions)?\.parquet|tokenizer\.json"
 
 
 def write_rows(folder: Location, part: str, rows: Sequence[Row]) -> dict[str, dict[str, Any]]:

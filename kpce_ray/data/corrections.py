@@ -4,10 +4,18 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kpce_ray.config import LabelSettings
+from kpce_ray.data.identity import is_row_id, text_id
 from kpce_ray.data.labelled import Labelled
 from kpce_ray.data.labels import label, places_of
-from kpce_ray.data.review_store import Decisions
+from kpce_ray.data.shards import text_digest
+from kpce_ray.data.verdicts import Decisions
 from kpce_ray.records import Entity, Span
+from kpce_ray.text import concept_key
+
+
+def ids_of(entity: Entity) -> list[str]:
+    """Those under which verdicts on an entity may be stored, its present one first."""
+    return [entity.id, *entity.former_ids, *([text_id(text_digest(entity))] if is_row_id(entity.id) else [])]
 
 
 class Corrections:
@@ -18,11 +26,12 @@ class Corrections:
 
     def label(self, entity: Entity, settings: LabelSettings, seed: int) -> Labelled:
         """An accepted edge is a label. A rejected edge or concept is none, and is taught as wrong."""
-        found, own = label(entity, settings, seed), self.edges.get(entity.id, [])
+        found, ids = label(entity, settings, seed), ids_of(entity)
+        own = {concept_key(it.concept): it for name in reversed(ids) for it in self.edges.get(name, ())}.values()
         right, wrong = (places_of(found, [edge.concept for edge in own if edge.right is it]) for it in (True, False))
 
         def is_rejected(span: Span) -> bool:
-            return self._decisions.verdict(entity.id, found.text[slice(*span)]) is False
+            return self._decisions.verdict(ids, found.text[slice(*span)]) is False
 
         refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, [*found.spans, *found.weak])}
         added = {spans[0] for spans in right if spans and set(spans).isdisjoint(found.spans)}

@@ -2,18 +2,23 @@
 
 import ast
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from kpce_ray.config import InputSettings
+from kpce_ray.data.identity import digest_of, text_id
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
 from kpce_ray.text import is_unicode
 
 Record = TypeVar("Record")
 _MAX_REJECT_CHARS = 10_000
+_VERDICTS = dict.fromkeys("yes y true 1 1.0 right correct accept 是 对".split(), True)
+_VERDICTS |= dict.fromkeys("no n false 0 0.0 wrong incorrect reject 否 错".split(), False)
+GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url"
 
 
 class Number(str):
@@ -74,8 +79,8 @@ class Layout(Generic[Record]):
 def entity_layout(settings: InputSettings) -> Layout[Entity]:
     """The abstract must be there, and so must every column that a setting names."""
     return Layout(
-        {field: (column,) for field, column in settings.columns.values().items()},
-        ("abstract", *(field for field, column in settings.columns.values().items() if column != field)),
+        {field: (column,) for field, column in settings.columns.as_dict().items()} | {it: (it,) for it in GRAPH_FIELDS},
+        ("abstract", *(field for field, column in settings.columns.as_dict().items() if column != field)),
         partial(_to_entity, separator=settings.concept_separator),
         "input.columns",
     )
@@ -94,10 +99,25 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
     if isinstance(values.get("abstract"), Number):
         raise ValueError("abstract is a number, not text")
     identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
-    concepts = as_list("concepts", values.get("concepts"), separator)
-    if identifier is None or not identifier.strip():
-        identifier = f"{source}:{line}"
-    return Entity(identifier, name or None, abstract or None, concepts, source, line)
+    concepts, instance_of, subclass_of, former_ids = (
+        as_list(field, values[field], separator) if values.get(field) is not None else ()
+        for field in ("concepts", "instance_of", "subclass_of", "former_ids")
+    )
+    own_id = identifier if identifier and identifier.strip() else None
+    return Entity(
+        own_id or text_id(digest_of(name, abstract)),
+        name or None,
+        abstract or None,
+        tuple(dict.fromkeys(concepts + instance_of + subclass_of)),
+        source,
+        line,
+        instance_of,
+        subclass_of,
+        as_verdict("is_class", values) if "is_class" in values else None,
+        former_ids,
+        as_url(values.get("url")),
+        own_id is not None,
+    )
 
 
 def as_text(field: str, value: Any) -> str | None:
@@ -117,6 +137,24 @@ def filled(field: str, values: Mapping[str, Any]) -> str:
     if text := (as_text(field, values.get(field)) or "").strip():
         return text
     raise ValueError(f"{field} is empty")
+
+
+def as_verdict(field: str, values: Mapping[str, Any]) -> bool | None:
+    given = values.get(field)
+    verdict = (str(given) if isinstance(given, bool) else as_text(field, given) or "").strip().casefold()
+    if verdict and verdict not in _VERDICTS:
+        raise ValueError(f"the {field} is {verdict[:40]!r}, not yes or no")
+    return _VERDICTS.get(verdict)
+
+
+def as_url(value: Any) -> str | None:
+    """A table may have a column of this name for other ends, so what is no web address is passed over."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return (
+        text.strip()
+        if isinstance(text, str) and is_unicode(text) and re.fullmatch(r"\s*https?://\S+\s*", text)
+        else None
+    )
 
 
 def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:

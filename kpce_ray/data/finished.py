@@ -1,6 +1,5 @@
-"""Reads an output that has its manifest, and writes it again at another threshold."""
+"""Reads an output that has its manifest."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -9,15 +8,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.data.output import Output, read_manifest, shard_of
-from kpce_ray.data.scratch import in_batches
-from kpce_ray.data.tables import KEPT, Tables, edges_of, files_of, read_parquet, read_tables, status_of
-from kpce_ray.errors import KpceError
-from kpce_ray.records import OnProgress
-from kpce_ray.storage.files import Location, fingerprint, in_parallel
+from kpce_ray.data.output import finish_publishing, is_half_published, read_manifest
+from kpce_ray.data.tables import (
+    ABSENT,
+    KEPT,
+    conformed,
+    files_of,
+    read_tables,
+    select,
+)
+from kpce_ray.errors import KpceError, damage_in
+from kpce_ray.storage.files import Location, fingerprint, read_json, write_json
 from kpce_ray.storage.locks import exclusive
 
-_SHARDS_AT_ONCE = 32
+CALIBRATION = "calibration.json"
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,10 @@ class Finished:
 
     @classmethod
     def open(cls, folder: Location) -> "Finished":
-        manifest = read_manifest(folder)
+        if (manifest := read_manifest(folder)) is None and is_half_published(folder):
+            with exclusive(folder):
+                finish_publishing(folder)
+            manifest = read_manifest(folder)
         if manifest is None or "threshold" not in manifest.get("settings", {}):
             raise KpceError(f"{folder} is not a finished output. `kpce complete` writes one.")
         return cls(folder, manifest)
@@ -40,6 +47,11 @@ class Finished:
     def fingerprint(self) -> str:
         return fingerprint(self.manifest["fingerprints"])
 
+    @property
+    def run(self) -> str:
+        """What verdicts name their output by. It is the same at any threshold."""
+        return fingerprint([self.manifest["fingerprints"].get(key) for key in ("input", "model")])[:16]
+
     def table(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return read_tables(files_of(self.folder, self.manifest["files"], name), name, columns)
 
@@ -47,43 +59,27 @@ class Finished:
         """Its own edges, and those that it keeps for entities whose text has gone."""
         return chain(self.table("edges"), self.table(KEPT))
 
-    def rethreshold(self, threshold: float, out: Location, overwrite: bool, on_progress: OnProgress) -> dict[str, Any]:
-        """Write what `kpce complete` would at a threshold, from the stored candidates. Return its manifest."""
-        settings = self.manifest["settings"]
-        floor = min(settings["candidate_floor"], self.threshold)
-        if not floor <= threshold <= 2:
-            raise KpceError(f"{self.folder} keeps the scores from {floor:g} up, so it has no threshold {threshold:g}.")
-        settings = settings | {"threshold": threshold}
-        # What a refresh added and removed holds at its own threshold only, so the result is no refresh.
-        renamed = {"kept" if key == "previous" else key: value for key, value in self.manifest["fingerprints"].items()}
-        output = Output(out, renamed | {"settings": fingerprint(settings)})
-        shards = defaultdict(list)
-        for file, rows in self.manifest["files"].items():
-            if rows and file.startswith(("entities/", "rejects/")):
-                shards[shard_of(file)].append(file)
-        with exclusive(out) as confirm:
-            if manifest := output.begin(overwrite):
-                return manifest
-            receipts = output.receipts(shards)
-            for names in in_batches([name for name in shards if name not in receipts], _SHARDS_AT_ONCE):
-                confirm()
-                saved = in_parallel(lambda name: output.save(name, self._tables(shards[name], threshold)), names)
-                receipts.update(zip(names, saved, strict=True))
-                on_progress("Applying the threshold", len(receipts), len(shards))
-            counts = self.manifest["counts"]
-            if "kept" in counts:
-                kept = (table.filter(pc.field("score") >= threshold) for table in self.table(KEPT))
-                receipts[KEPT] = output.save_changes({KEPT: kept})
-            return output.publish(counts["entities"], counts["rejects"], receipts.values(), settings, confirm)
+    def standing_entities(self, columns: list[str]) -> Iterator[pa.Table]:
+        """Its own, and those that have left the input and whose edges it keeps."""
+        return chain(
+            self.table("entities", columns), (conformed(it, select("entities", columns)) for it in self.table(ABSENT))
+        )
 
-    def _tables(self, files: list[str], threshold: float) -> Tables:
-        tables: Tables = {"edges": [], "entities": [], "rejects": []}
-        tables |= {file.partition("/")[0]: read_parquet(self.folder / file).to_pylist() for file in files}
-        for entity in tables["entities"]:
-            edges = edges_of(entity, [found for found in entity["candidates"] if found["score"] >= threshold])
-            tables["edges"] += edges
-            entity["status"] = status_of(entity, bool(edges))
-        return tables
+    @property
+    def calibrated_threshold(self) -> float | None:
+        """The one that `kpce calibrate` last chose for this output."""
+        remedy = "Remove it, or run `kpce calibrate` again."
+        stored = read_json(self.folder / CALIBRATION, remedy)
+        with damage_in(self.folder / CALIBRATION, remedy):
+            return float(stored["threshold"]) if stored and stored.get("output") == self.fingerprint else None
+
+    def save_calibration(self, threshold: float, precision: float) -> None:
+        file = self.folder / CALIBRATION
+        if file.is_file() and b'"output"' not in file.read_bytes():
+            raise KpceError(f"{file} is not from kpce, which keeps the threshold there. Move it.")
+        write_json(
+            file, {"format_version": 1, "output": self.fingerprint, "threshold": threshold, "precision": precision}
+        )
 
 
 def rows_of(entities: pa.Table, ids: Collection[str]) -> list[dict[str, Any]]:

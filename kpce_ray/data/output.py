@@ -5,18 +5,22 @@ File names follow from the job and the shard alone, so work that is done twice i
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, get_args
 
 import pyarrow as pa
 
-from kpce_ray.data.report import MARK, REPORT, write_report
+from kpce_ray.data.report import MARK, REPORT, report_page
 from kpce_ray.data.scratch import at_least_one
 from kpce_ray.data.shards import Shard, text_digest
 from kpce_ray.data.tables import (
+    CHANGES,
     FORMAT_VERSION,
+    REBUILD,
     SCHEMAS,
     Receipt,
     Tables,
@@ -27,18 +31,21 @@ from kpce_ray.data.tables import (
     write_shard,
     write_table,
 )
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import DamagedError, KpceError, damage_in
 from kpce_ray.records import Concept, Result, Status
+from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import (
     WORK,
     Location,
     fingerprint,
     in_parallel,
+    is_half_written,
     list_files,
     move,
     read_json,
+    remove,
     remove_all,
-    remove_tree,
+    remove_if_empty,
     write_bytes,
     write_json,
 )
@@ -50,18 +57,39 @@ _JOB = f"{WORK}/job.json"
 _OUR_FILE = re.compile(r"[\w/]+/\.?part-[0-9a-f]{12}-(\d+-\d+|empty)\.parquet(\.\w+\.tmp)?")
 
 
-def read_manifest(out: Location) -> dict[str, Any] | None:
-    manifest = read_json(out / MANIFEST)
+_OUR_WORK = re.compile(
+    r"(done|drafts|carried)/[0-9a-f]{12}-\d+-\d+\.(json|parquet)|[0-9a-f]{12}-(manifest\.json|report\.html)"
+    rf"|{_OUR_FILE.pattern}"
+)
+_STAGED_MANIFEST = re.compile(r"[0-9a-f]{12}-manifest\.json")
+_WORK_FOLDERS = "done", "drafts", "carried", *SCHEMAS, *CHANGES, "changes", ""
+
+
+def read_manifest(out: Location, rebuilding: bool = False) -> dict[str, Any] | None:
+    """When `rebuilding`, a damaged manifest of ours counts as none."""
+    try:
+        return _checked_manifest(out)
+    except DamagedError:
+        if rebuilding and any(map(_OUR_FILE.fullmatch, _table_files(out))):
+            return None
+        raise
+
+
+def _checked_manifest(out: Location) -> dict[str, Any] | None:
+    manifest = read_json(out / MANIFEST, REBUILD)
     if manifest is None:
         return None
     if not isinstance(manifest, dict) or not {"format_version", "fingerprints", "files"} <= manifest.keys():
         raise KpceError(f"{out / MANIFEST} belongs to another program. Choose another --out.")
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise KpceError(f"{out} has output format {manifest['format_version']}. Upgrade kpce-ray to open it.")
+    with damage_in(out / MANIFEST, REBUILD):
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise KpceError(f"{out} has output format {manifest['format_version']}. Upgrade kpce-ray to open it.")
+        if not all(isinstance(manifest[part], dict) for part in ("fingerprints", "files", "counts", "settings")):
+            raise ValueError("a part of it is not an object")
     return manifest
 
 
-def holds_output(out: Location) -> bool:
+def holds_output(out: Location, overwrite: bool) -> bool:
     """Whether a job, finished or not, has written here. Files that no job wrote are an error."""
     files = [file for file in _table_files(out) if "/." not in file and not file.startswith("changes/")]
     report = REPORT if (out / REPORT).is_file() and MARK not in (out / REPORT).read_bytes() else None
@@ -69,13 +97,56 @@ def holds_output(out: Location) -> bool:
         raise KpceError(
             f"{out / foreign} is not from kpce, and would mix with its output. Move it, or choose another --out."
         )
-    return bool(read_manifest(out) or files or (out / _JOB).is_file())
+    return bool(jobs_in(out, overwrite) or files)
 
 
-def jobs_in(out: Location) -> list[dict[str, str]]:
+def jobs_in(out: Location, overwrite: bool) -> list[dict[str, str]]:
     """The fingerprints of the folder's unfinished job and of its finished one, where it has them."""
-    manifest = read_manifest(out)
-    return [job for job in (read_json(out / _JOB), manifest and manifest["fingerprints"]) if job]
+    manifest = read_manifest(out, overwrite)
+    return [job for job in (_begun_job(out), manifest and manifest["fingerprints"]) if job]
+
+
+def _begun_job(out: Location) -> dict[str, str] | None:
+    advice = "Move it, or choose another --out."
+    job = read_json(out / _JOB, advice)
+    if job is not None and not (isinstance(job, dict) and {"input", "model", "settings"} <= job.keys()):
+        raise KpceError(f"{out / _JOB} is not from kpce, which keeps its unfinished work there. {advice}")
+    return job
+
+
+def is_half_published(out: Location) -> bool:
+    return any(map(_STAGED_MANIFEST.fullmatch, list_files(out / WORK)))
+
+
+def finish_publishing(out: Location) -> None:
+    """Put a staged output in the place of the old one. Whoever finds this half done can take it up.
+
+    The old files go before any new one comes, so a glob never sees both. On disk, a signal waits for the swap.
+    """
+    staged = set(list_files(out / WORK))
+    for name in filter(_STAGED_MANIFEST.fullmatch, staged):
+        manifest, report = read_json(out / WORK / name), name.removesuffix(MANIFEST) + REPORT
+        with postponed() if isinstance(out, Path) else nullcontext():
+            remove(out / MANIFEST)
+            _remove_unlisted(out, manifest)
+            in_parallel(lambda file: move(out / WORK / file, out / file), staged & manifest["files"].keys())
+            if report in staged:
+                move(out / WORK / report, out / REPORT)
+            move(out / WORK / name, out / MANIFEST)
+            _remove_work(out)
+
+
+def _remove_unlisted(out: Location, manifest: dict[str, Any] | None) -> None:
+    remove_all(out, filter(_OUR_FILE.fullmatch, _table_files(out).difference(manifest["files"] if manifest else ())))
+
+
+def _remove_work(out: Location) -> None:
+    """Only what jobs wrote. Users may have files of their own there."""
+    remove_all(
+        out / WORK, [name for name in list_files(out / WORK) if _OUR_WORK.fullmatch(name) or is_half_written(name)]
+    )
+    remove(out / _JOB)
+    remove_if_empty(out / WORK, *_WORK_FOLDERS)
 
 
 def shard_of(file: str) -> str:
@@ -95,27 +166,35 @@ class Output:
 
     def begin(self, overwrite: bool) -> dict[str, Any] | None:
         """Start or resume the job. Return its manifest if it has finished already."""
-        occupied = holds_output(self.folder)
-        manifest, begun = read_manifest(self.folder), read_json(self.folder / _JOB)
+        finish_publishing(self.folder)
+        occupied = holds_output(self.folder, overwrite)
+        manifest, begun = read_manifest(self.folder, overwrite), _begun_job(self.folder)
         if manifest and manifest["fingerprints"] == self.fingerprints:
-            missing = min(manifest["files"].keys() - _table_files(self.folder), default=None)
-            if missing is None:
-                self._sweep(manifest, work=begun in (None, self.fingerprints))
+            if not (faults := self._faults(manifest["files"], thorough=overwrite)):
+                _remove_unlisted(self.folder, manifest)
+                if begun in (None, self.fingerprints):
+                    _remove_work(self.folder)
                 if not (self.folder / REPORT).is_file():
-                    write_report(self.folder, manifest)
+                    write_bytes(self.folder / REPORT, report_page(manifest, self._places()))
                 return manifest
             if not overwrite:
-                raise KpceError(f"{self.folder / missing} is missing. Pass --overwrite to write the output again.")
+                raise next(iter(faults.values()))
+        if manifest is None:
+            remove(self.folder / MANIFEST)
         if begun != self.fingerprints:
             if occupied and not overwrite:
                 other = manifest["fingerprints"] if manifest else begun or {}
-                changed = " and ".join(key for key, value in self.fingerprints.items() if other.get(key) != value)
+                changed = [key for key in self.fingerprints | other if other.get(key) != self.fingerprints.get(key)]
                 raise KpceError(
-                    f"{self.folder} holds the output of a run with different {changed}. "
+                    f"{self.folder} holds the output of a run with different {' and '.join(changed)}. "
                     "Choose another --out, or pass --overwrite to replace it."
                 )
-            self._sweep(manifest, work=True)
+            _remove_unlisted(self.folder, manifest)
+            _remove_work(self.folder)
             write_json(self.folder / _JOB, self.fingerprints)
+        elif overwrite:  # A shard whose file has gone is done again.
+            own = [file for file in _table_files(self._stage) if f"/part-{self._job}-" in file and "/." not in file]
+            remove_all(self._stage, self._faults(dict.fromkeys(own), thorough=False, folder=self._stage))
         return None
 
     def receipts(self, shards: Iterable[str]) -> dict[str, Receipt]:
@@ -129,7 +208,7 @@ class Output:
         }
 
     def earlier_rows(self, shard: Shard) -> dict[int, dict[str, Any]]:
-        """Rows of `entities` that spare the model, by digest: a previous output's, or the shard's own in format 1."""
+        """Rows of `entities` that spare the model, by digest: a previous output's, or its own in an older format."""
         if (carried := self._carried(shard.name)).is_file():
             return {row["digest"]: row for row in read_parquet(carried).to_pylist()}
         file = self._stage / f"entities/part-{self._job}-{shard.name}.parquet"
@@ -146,9 +225,9 @@ class Output:
         return read_tables([places[file] / file for file in files if file.startswith(f"{table}/")], table, columns)
 
     def save_changes(self, changes: dict[str, Iterable[pa.Table]]) -> Receipt:
-        receipt, schema = Receipt({}, {}), SCHEMAS["edges"]
+        receipt = Receipt({}, {})
         for name, tables in changes.items():
-            own = {}
+            own, schema = {}, CHANGES[name]
             for number, table in enumerate(at_least_one(tables, schema)):
                 own[file := f"{name}/part-{self._job}-0-{number:06}.parquet"] = len(table)
                 write_bytes(self._stage / file, parquet_bytes(table.cast(schema)))
@@ -174,9 +253,9 @@ class Output:
         ]
 
     def publish(
-        self, entities: int, rejects: int, receipts: Iterable[Receipt], settings: dict[str, Any], confirm: Confirm
+        self, entities: int, rejects: int, receipts: Iterable[Receipt], fields: dict[str, Any], confirm: Confirm
     ) -> dict[str, Any]:
-        """Check that every record is accounted for, write the manifest, and only then remove an older output."""
+        """Check that every record is accounted for, and then replace any older output. `fields` join the manifest."""
         files: dict[str, int] = {}
         counts = Counter(dict.fromkeys([*SCHEMAS, "new_edges", *get_args(Status)], 0))
         for receipt in receipts:
@@ -188,20 +267,17 @@ class Output:
                 raise KpceError(f"{self.folder} should hold {rows:,} {table}, but {stored[table]:,} were written.")
             if not rows:  # An empty table still has a schema.
                 files[write_table(self._stage, table, f"{self._job}-empty", [])] = 0
-        confirm()
-        staged = _table_files(self.folder / WORK) & files.keys()
-        in_parallel(lambda file: move(self.folder / WORK / file, self.folder / file), staged)
         manifest = {
             "format_version": FORMAT_VERSION,
             "fingerprints": self.fingerprints,
-            "settings": settings,
+            **fields,
             "counts": {"records": entities + rejects, **counts},
             "files": dict(sorted(files.items())),
         }
+        write_bytes(self.folder / WORK / f"{self._job}-{REPORT}", report_page(manifest, self._places()))
         confirm()
-        write_report(self.folder, manifest)
-        write_json(self.folder / MANIFEST, manifest)
-        self._sweep(manifest, work=True)
+        write_json(self.folder / WORK / f"{self._job}-{MANIFEST}", manifest)
+        finish_publishing(self.folder)
         return manifest
 
     @cached_property
@@ -236,9 +312,17 @@ class Output:
             stored[file.partition("/")[0]] += rows
         return stored
 
-    def _sweep(self, manifest: dict[str, Any] | None, work: bool) -> None:
-        """Remove the files that jobs wrote and the manifest does not list."""
-        unlisted = _table_files(self.folder).difference(manifest["files"] if manifest else ())
-        remove_all(self.folder, filter(_OUR_FILE.fullmatch, unlisted))
-        if work:
-            remove_tree(self.folder / WORK)
+    def _faults(
+        self, files: Mapping[str, int | None], thorough: bool, folder: Location | None = None
+    ) -> dict[str, DamagedError]:
+        """What is wrong with some files, given their rows where those are known. `thorough` reads every byte."""
+
+        def fault(name: str) -> DamagedError | None:
+            file = (folder or self.folder) / name
+            try:
+                rows = len(read_parquet(file)) if thorough else count_rows(file)
+            except DamagedError as error:
+                return error
+            return None if files[name] in (None, rows) else DamagedError(file, "its rows have changed", REBUILD)
+
+        return {name: error for name, error in zip(files, in_parallel(fault, files), strict=True) if error}

@@ -1,35 +1,49 @@
 """Last month's output: the results that still hold, and the edges that come and go."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from kpce_ray.data.changes import Changes
 from kpce_ray.data.finished import Finished
+from kpce_ray.data.graph_decisions import GraphDecisions
 from kpce_ray.data.output import Output
-from kpce_ray.data.scratch import Scratch, keyed, scratch, with_keys
-from kpce_ray.data.tables import ADDED, KEPT, REMOVED, RESULT_COLUMNS, SCHEMAS, Receipt, select
+from kpce_ray.data.scratch import scratch
+from kpce_ray.data.tables import RESULT_COLUMNS, Receipt, select
 from kpce_ray.errors import KpceError
-from kpce_ray.storage.files import in_parallel
+from kpce_ray.storage.files import Location, in_parallel
 
 _ALWAYS_ALLOWED = 10
-_CHANGES = {
-    ADDED: "fresh ANTI JOIN stale USING (entity_id, key)",
-    REMOVED: "stale SEMI JOIN read USING (entity_id) ANTI JOIN fresh USING (entity_id, key)",
-    KEPT: "stale ANTI JOIN read USING (entity_id)",
-}
 
 
 @dataclass(frozen=True)
 class Refresh:
-    """`texts` will hold the digests of each shard's entities. `max_removed` is a share of the previous edges."""
+    """`texts` will hold the digests of each shard's entities. `max_removed` is a share of the previous edges.
+
+    If the previous output was calibrated, only its edges from `least_before` up count as having stood.
+    """
 
     previous: Finished
     max_removed: float
-    texts: dict[str, np.ndarray]
+    origin: dict[str, Any]
+    least_before: float
+    texts: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, previous: Finished, out: Location, max_removed: float, given: Location | None = None) -> "Refresh":
+        decisions = GraphDecisions(previous, given)
+        decisions.secure()
+        return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)
+
+    @property
+    def threshold(self) -> float:
+        """The one that holds for the previous model."""
+        return self.least_before or self.previous.threshold
 
     def is_of(self, model: str) -> bool:
         return self.previous.manifest["fingerprints"]["model"] == model
@@ -67,27 +81,19 @@ class Refresh:
             )
 
     def changes(self, output: Output, receipts: Iterable[Receipt]) -> Receipt:
-        """Write the edges that are added, removed and kept. An entity that has no readable text loses none."""
-        files, edges = [file for receipt in receipts for file in receipt.files], keyed(SCHEMAS["edges"])
+        """Write the edges that are added, removed and kept."""
+        before = (table.filter(pc.field("score") >= self.least_before) for table in self.previous.standing_edges())
         with scratch() as db:
-            db.load("stale", edges, map(with_keys, self.previous.standing_edges()))
-            db.load("fresh", edges, map(with_keys, output.written(files, "edges")))
-            columns = ["entity_id", "status"]
-            db.load("entities", select("entities", columns), output.written(files, "entities", columns))
-            db.run("CREATE VIEW read AS FROM entities WHERE status NOT IN ('no_text', 'unreadable_text')")
-            self._check(db)
-            query = "SELECT * EXCLUDE (key) FROM {} ORDER BY entity_id, key"
-            return output.save_changes({name: db.tables(query.format(rows)) for name, rows in _CHANGES.items()})
-
-    def _check(self, db: Scratch) -> None:
-        removed, before = db.count(_CHANGES[REMOVED]), db.count("stale")
-        if removed > max(self.max_removed * before, _ALWAYS_ALLOWED):
-            some = db.run(f"SELECT entity_id, concept FROM {_CHANGES[REMOVED]} ORDER BY hash(entity_id, key) LIMIT 5")
-            raise KpceError(
-                f"This run would remove {removed:,} of the {before:,} edges of {self.previous.folder}, among them:"
-                + "".join(f"\n  {entity[:80]} is a {concept}" for entity, concept in some)
-                + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
-            )
+            changes = Changes(db, output, receipts, before)
+            changes.follow_ids(self.previous)
+            removed, total, some = changes.removals()
+            if removed > max(self.max_removed * total, _ALWAYS_ALLOWED):
+                raise KpceError(
+                    f"This run would remove {removed:,} of the {total:,} edges of {self.previous.folder}, among them:"
+                    + "".join(f"\n  {entity[:80]} is a {concept}" for entity, concept in some)
+                    + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
+                )
+            return changes.save()
 
 
 def _runs(table: pa.Table) -> Iterable[tuple[int, pa.Table]]:

@@ -1,7 +1,7 @@
 """An output's report.html."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import regex
 
 from kpce_ray.data.scratch import keyed, scratch, with_keys
-from kpce_ray.data.tables import evidence, files_of, read_tables, select
-from kpce_ray.storage.files import Location, write_bytes
+from kpce_ray.data.tables import evidence, read_tables, select
+from kpce_ray.storage.files import Location
 
 REPORT = "report.html"
 MARK = b'<meta name="generator" content="kpce-ray">'
@@ -20,11 +20,13 @@ MARK = b'<meta name="generator" content="kpce-ray">'
 _BINS, _TOP, _SAMPLES = 20, 15, 12
 
 
-def write_report(folder: Location, manifest: dict[str, Any]) -> None:
+def report_page(manifest: dict[str, Any], places: Mapping[str, Location]) -> bytes:
+    """`places` has the folder that each of the manifest's files is in."""
     from jinja2 import Template
 
     def read(table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return read_tables(files_of(folder, manifest["files"], table), table, columns)
+        own = [places[file] / file for file in manifest["files"] if file.startswith(f"{table}/")]
+        return read_tables(own, table, columns)
 
     topics, reasons = Counter[str](), Counter[str]()
     scores, samples = np.zeros(_BINS, np.int64), list[dict[str, Any]]()
@@ -55,4 +57,4 @@ def write_report(folder: Location, manifest: dict[str, Any]) -> None:
         samples=[(edge, *evidence(edge)) for edge in samples[:: max(len(samples) // _SAMPLES, 1)][:_SAMPLES]],
         reasons=reasons.most_common(_TOP),
     )
-    write_bytes(folder / REPORT, page.encode())
+    return page.encode()

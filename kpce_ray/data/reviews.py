@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from kpce_ray.data.dumps.chunks import read_whole
-from kpce_ray.data.fields import Layout, as_text, filled
+from kpce_ray.data.fields import Layout, as_text, as_verdict, filled
 from kpce_ray.data.spreadsheets import from_cell, to_csv
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity
@@ -14,8 +14,6 @@ from kpce_ray.text import concept_key
 MAX_REVIEWS = 1_000_000
 _ROWS_NAMED = 20
 _CELL_CHARS = 2000
-_VERDICTS = dict.fromkeys("yes y true 1 1.0 right correct accept 是 对".split(), True)
-_VERDICTS |= dict.fromkeys("no n false 0 0.0 wrong incorrect reject 否 错".split(), False)
 
 EdgeKey: TypeAlias = tuple[str, str]
 """An entity's id, and a concept's key."""
@@ -38,14 +36,6 @@ def edge_key(entity: str, concept: str) -> EdgeKey:
 def entity_id(values: Mapping[str, Any]) -> str:
     filled("entity_id", values)
     return as_text("entity_id", values["entity_id"]) or ""
-
-
-def as_verdict(field: str, values: Mapping[str, Any]) -> bool | None:
-    given = values.get(field)
-    verdict = (str(given) if isinstance(given, bool) else as_text(field, given) or "").strip().casefold()
-    if verdict and verdict not in _VERDICTS:
-        raise ValueError(f"the {field} is {verdict[:40]!r}, not yes or no")
-    return _VERDICTS.get(verdict)
 
 
 def _review(values: Mapping[str, Any], source: str, line: int) -> Review:

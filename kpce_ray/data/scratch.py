@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import KpceError, full_disk
 from kpce_ray.text import concept_key
 
 BATCH_ROWS = 20_000
@@ -56,12 +56,15 @@ class Scratch:
 def scratch() -> Iterator[Scratch]:
     import duckdb
 
-    with TemporaryDirectory() as folder, duckdb.connect(Path(folder) / "scratch.db", config=_CONFIG) as connection:
-        connection.execute("SET enable_progress_bar = false")
+    with TemporaryDirectory() as folder:
         try:
-            yield Scratch(connection)
+            with duckdb.connect(Path(folder) / "scratch.db", config=_CONFIG) as connection:
+                connection.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
+                yield Scratch(connection)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise KpceError(f"A join in {folder} failed. If that disk is full, set TMPDIR. {error}") from None
+            advice = "If that disk is full, free some space or set TMPDIR to a larger one."
+            failed = KpceError(f"A join in {folder} failed: {str(error).splitlines()[0].rstrip('.')}. {advice}")
+            raise full_disk(error) or failed from None
 
 
 def in_batches(rows: Iterable[Any], size: int = BATCH_ROWS) -> Iterator[list[Any]]:

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import pickle
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from kpce_ray.config import InputSettings
+from kpce_ray.data.identity import digest_of, is_text_id
 from kpce_ray.data.readers import read_records
 from kpce_ray.data.sources import Source
 from kpce_ray.errors import KpceError
@@ -29,9 +31,21 @@ class Shard:
     rejects: list[Reject] = field(default_factory=list)
 
     def digest(self) -> str:
-        rows = [(e.id, e.name, e.abstract, e.concepts) for e in self.entities]
+        rows = [*map(_digested, self.entities)]
         content = json.dumps([rows, [(r.source, r.line, r.reason) for r in self.rejects]])
         return hashlib.sha256(content.encode()).hexdigest()
+
+    def number(self, copies: Mapping[int, int]) -> None:
+        """Give an id of its own to each row that repeats an earlier one's text."""
+        for place, number in copies.items():
+            self.entities[place] = replace(self.entities[place], id=f"{self.entities[place].id}-{number}")
+
+
+def _digested(entity: Entity) -> tuple[Any, ...]:
+    """For a table with only the first four columns, this is what every stored fingerprint was made from."""
+    identifier = entity.id if entity.has_own_id else f"{entity.source}:{entity.line}"
+    more = entity.instance_of, entity.subclass_of, entity.former_ids, entity.is_class
+    return identifier, entity.name, entity.abstract, entity.concepts, *(more if more != ((), (), (), None) else ())
 
 
 def read_shards(number: int, source: Source, settings: InputSettings) -> Iterator[Shard]:
@@ -58,9 +72,7 @@ def id_hash(entity: Entity) -> int:
 
 
 def text_digest(entity: Entity) -> int:
-    """Of all that a model reads of an entity."""
-    text = f"{len(entity.name or '')}:{entity.name or ''}{entity.abstract or ''}"
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+    return digest_of(entity.name, entity.abstract)
 
 
 def sample_rank(entity: Entity, concepts_first: bool = True) -> int:
@@ -74,13 +86,14 @@ def _tier(entity: Entity) -> int:
 
 @dataclass(frozen=True)
 class ShardSummary:
-    """What the driver keeps of a shard: 9 bytes an entity."""
+    """What the driver keeps of a shard: 10 bytes an entity."""
 
     name: str
     digest: str
     size: int
     id_hashes: np.ndarray
     tiers: np.ndarray
+    has_text_id: np.ndarray
     rejects: int
     first_rejects: list[Reject]
 
@@ -88,9 +101,9 @@ class ShardSummary:
     def of(cls, shard: Shard) -> "ShardSummary":
         hashes = np.array([id_hash(entity) for entity in shard.entities], dtype=np.uint64)
         tiers = np.array([_tier(entity) for entity in shard.entities], dtype=np.uint8)
-        return cls(
-            shard.name, shard.digest(), len(pickle.dumps(shard)), hashes, tiers, len(shard.rejects), shard.rejects[:1]
-        )
+        made = np.array([is_text_id(entity.id) for entity in shard.entities], dtype=bool)
+        size, rejects = len(pickle.dumps(shard)), shard.rejects
+        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1])
 
 
 class Survey:
@@ -121,6 +134,19 @@ class Survey:
             raise KpceError(f"No entity has any text in the column {self.settings.columns.abstract!r}.")
         return int(ranks[-1]), len(ranks)
 
+    def copies(self) -> dict[str, dict[int, int]]:
+        """Rows without ids may repeat a text. For each shard, the places of such rows, and which copy each is."""
+        places = [np.flatnonzero(summary.has_text_id) for summary in self._summaries]
+        hashes = np.concatenate([it.id_hashes[own] for it, own in zip(self._summaries, places, strict=True)])
+        order, numbers = hashes.argsort(kind="stable"), np.empty(len(hashes), np.int64)
+        numbers[order] = np.arange(len(hashes)) - hashes[order].searchsorted(hashes[order]) + 1
+        parts = np.split(numbers, np.cumsum([*map(len, places)])[:-1])
+        return {
+            summary.name: dict(zip(own[part > 1].tolist(), part[part > 1].tolist(), strict=True))
+            for summary, own, part in zip(self._summaries, places, parts, strict=True)
+            if (part > 1).any()
+        }
+
     def _check_rejects(self) -> None:
         records = self.entities + self.rejects
         if self.rejects > self.settings.max_reject_rate * records:
@@ -132,7 +158,7 @@ class Survey:
             )
 
     def _check_ids(self) -> None:
-        hashes = np.concatenate([summary.id_hashes for summary in self._summaries])
+        hashes = np.concatenate([summary.id_hashes[~summary.has_text_id] for summary in self._summaries])
         hashes.sort()
         repeats = hashes[1:][hashes[1:] == hashes[:-1]]
         # Reading again names the id, and tells a true repeat from two ids with one hash.

@@ -4,22 +4,27 @@ import io
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kpce_ray.data.nouns import name_key
 from kpce_ray.data.shards import Shard, text_digest
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import damage_in
 from kpce_ray.records import Concept, Result, Status
 from kpce_ray.storage.files import Location, in_parallel, write_bytes
-from kpce_ray.text import concept_key, sentences
+from kpce_ray.text import sentences
 
 _SPAN = [("concept", pa.string()), ("start", pa.int32()), ("end", pa.int32()), ("score", pa.float32())]
 _ENTITY = [("entity_id", pa.string()), ("entity_name", pa.string())]
 _ORIGIN = [("source", pa.string()), ("line", pa.int64())]
 _SENTENCE = [("sentence", pa.string()), ("sentence_start", pa.int32())]
+_TEXTS = pa.list_(pa.string())
+_GRAPH = [("instance_of", _TEXTS), ("subclass_of", _TEXTS), ("is_class", pa.bool_())]
+_GRAPH += [("former_ids", _TEXTS), ("url", pa.string())]
 SCHEMAS = {
     "edges": pa.schema([*_ENTITY, *_SPAN, ("topic", pa.string()), ("known", pa.bool_()), *_SENTENCE]),
     "entities": pa.schema(
@@ -33,14 +38,23 @@ SCHEMAS = {
             *_ORIGIN,
             ("concepts", pa.list_(pa.string())),
             ("digest", pa.int64()),
+            *_GRAPH,
         ]
     ),
     "rejects": pa.schema([*_ORIGIN, ("reason", pa.string()), ("record", pa.string())]),
 }
 ADDED, REMOVED, KEPT = "changes/added", "changes/removed", "changes/kept"
 """A refresh's tables, with the columns of `edges`."""
+ABSENT, RENAMED = "changes/absent", "changes/renamed"
+GRAPH_COLUMNS = ["entity_id", "entity_name", "concepts", "digest", *(name for name, _ in _GRAPH)]
+CHANGES = dict.fromkeys([ADDED, REMOVED, KEPT], SCHEMAS["edges"]) | {
+    ABSENT: pa.schema([SCHEMAS["entities"].field(name) for name in GRAPH_COLUMNS]),
+    RENAMED: pa.schema(dict.fromkeys(["former_id", "entity_id", "reason"], pa.string())),
+}
+"""ABSENT has what the graph last said of the entities that have kept edges and are no longer in the input."""
 RESULT_COLUMNS = ["digest", "status", "topic", "candidates", "truncated", "chars_read"]
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+REBUILD = "Run the command that wrote it again, with --overwrite."
 
 _CONTEXT_CHARS = 250
 _FILES_AT_ONCE = 32
@@ -76,14 +90,23 @@ def parquet_bytes(table: pa.Table) -> bytes:
 
 
 def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    try:
+    with _reading(file):
         return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
-    except (FileNotFoundError, pa.ArrowException) as error:
-        raise KpceError(f"Cannot read {file}: {error}") from None
+
+
+@contextmanager
+def _reading(file: Location) -> Iterator[None]:
+    with damage_in(file, REBUILD):
+        try:
+            yield
+        except OSError:
+            if not file.is_file():
+                raise ValueError("it is missing") from None
+            raise
 
 
 def select(table: str, columns: Sequence[str] | None) -> pa.Schema:
-    schema = SCHEMAS.get(table, SCHEMAS["edges"])
+    schema = (SCHEMAS | CHANGES)[table]
     return pa.schema([schema.field(name) for name in columns]) if columns else schema
 
 
@@ -109,14 +132,14 @@ def files_of(folder: Location, files: Iterable[str], table: str) -> list[Locatio
 
 
 def count_rows(file: Location) -> int:
-    with file.open("rb") as stream:
+    with _reading(file), file.open("rb") as stream:
         return pq.read_metadata(stream).num_rows
 
 
 def shard_tables(shard: Shard, results: Sequence[Result]) -> Tables:
     edges, entities = [], []
     for entity, result in zip(shard.entities, results, strict=True):
-        known = {concept_key(concept) for concept in entity.concepts}
+        known = {name_key(concept) for concept in entity.concepts}
         text = entity.abstract or ""
         reach = max((concept.end for concept in result.candidates), default=0)
         cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else []
@@ -134,6 +157,11 @@ def shard_tables(shard: Shard, results: Sequence[Result]) -> Tables:
                 "line": entity.line,
                 "concepts": entity.concepts,
                 "digest": text_digest(entity),
+                "instance_of": entity.instance_of,
+                "subclass_of": entity.subclass_of,
+                "is_class": entity.is_class,
+                "former_ids": entity.former_ids,
+                "url": entity.url,
             }
         )
         edges += edges_of(entities[-1], [candidates[concept] for concept in result.concepts])
@@ -159,7 +187,7 @@ def write_shard(folder: Location, part: str, tables: Tables) -> Receipt:
 def _span(found: Concept, known: set[str], text: str, cuts: list[int]) -> dict[str, Any]:
     start = max(cuts[bisect_right(cuts, found.start) - 1], found.start - _CONTEXT_CHARS)
     end = min(cuts[bisect_left(cuts, found.end)], found.end + _CONTEXT_CHARS)
-    is_known = bool(known) and concept_key(found.concept) in known
+    is_known = bool(known) and name_key(found.concept) in known
     return {
         "concept": found.concept,
         "start": found.start,

@@ -1,6 +1,7 @@
 """A taxonomy folder. The scan of the dumps is kept in it, so new thresholds and decisions read no dump again."""
 
 import hashlib
+import re
 from collections import Counter
 from dataclasses import asdict, astuple, dataclass, fields
 from typing import Any
@@ -26,7 +27,7 @@ FORMAT_VERSION = 1
 
 class ScanFolder(ResultFolder):
     card, kind, command, version = "scan/scan.json", "a taxonomy", "taxonomy", FORMAT_VERSION
-    owned = ("scan/", "rejects/")
+    owned = r"scan/(edges|concepts)\.parquet|rejects/part-\w+-\d+-\d+\.parquet"
     spared = (decisions.FILE,)
 
 
@@ -54,7 +55,8 @@ def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any
     write_bytes(folder / CANDIDATES, to_csv([header, *map(astuple, selection.candidates)]))
     write_bytes(folder / file, content)
     write_json(folder / CARD, card)
-    remove_all(folder / "entities", [name for name in list_files(folder / "entities") if f"entities/{name}" != file])
+    earlier = [name for name in list_files(folder / "entities") if re.fullmatch(r"part-[0-9a-f]{16}\.parquet", name)]
+    remove_all(folder / "entities", [name for name in earlier if f"entities/{name}" != file])
     return card
 
 

@@ -3,17 +3,18 @@
 from importlib.resources import files
 from typing import Annotated
 
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from kpce_ray.config import ServeSettings
-from kpce_ray.endpoint.limits import Capacity, read_body, unavailable
+from kpce_ray.endpoint.limits import Capacity, Uploads, unavailable
 from kpce_ray.endpoint.metrics import Metrics
 from kpce_ray.endpoint.models import Extract, Models
 from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
-from kpce_ray.endpoint.tokens import is_loopback, matches
+from kpce_ray.endpoint.tokens import matches
 from kpce_ray.inference.batching import entity_batches
+from kpce_ray.loopback import is_loopback, refuse_other_sites
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -26,6 +27,7 @@ _PAGE = {
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
 _REFUSALS = {
     401: "The bearer token is missing or wrong",
+    403: "There is no token, and the request is not from this machine or is from another site's page",
     413: "The body is too large, or has too many entities",
     422: "The body is malformed",
     503: "The server is overloaded, or the models do not answer",
@@ -36,13 +38,14 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
     """`digest` is the SHA-256 of the bearer token. Without one, only callers on loopback are answered."""
     app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
     models, capacity = Models(extract), Capacity(settings.max_requests)
-    metrics = Metrics(capacity)
+    metrics, uploads = Metrics(capacity), Uploads(settings.max_requests, settings.max_body_bytes)
 
     def authorize(request: Request, bearer: Bearer) -> None:
         if digest is None:
             # The address that the connection came to, so this holds however the proxy was configured.
             if not is_loopback((request.scope.get("server") or [""])[0]):
                 raise HTTPException(403, "This server has no token, so it answers on a loopback address only.")
+            refuse_other_sites(request)
         elif bearer is None or not matches(bearer.credentials, digest):
             raise HTTPException(401, f"{_REFUSALS[401]}.", headers={"WWW-Authenticate": "Bearer"})
 
@@ -55,8 +58,7 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
         """The topic and concepts of each entity, in order."""
         with metrics.request():
             authorize(request, bearer)
-            with capacity.take(1):
-                entities = parse(await read_body(request, settings.max_body_bytes), settings.max_entities)
+            entities = parse(await uploads.read(request), settings.max_entities)
             batches = list(entity_batches(entities, _BATCH_ENTITIES))
             with capacity.take(len(batches)):
                 results = await models.extract(batches)
@@ -76,12 +78,14 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
         authorize(request, bearer)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
+    page = APIRouter(dependencies=[] if digest else [Depends(refuse_other_sites)])
     for path, (name, media_type) in _PAGE.items():
-        _add_file(app, path, (files(__package__) / name).read_bytes(), media_type)
+        _add_file(page, path, (files(__package__) / name).read_bytes(), media_type)
+    app.include_router(page)
     return app
 
 
-def _add_file(app: FastAPI, path: str, content: bytes, media_type: str) -> None:
-    @app.get(path, include_in_schema=False)
+def _add_file(page: APIRouter, path: str, content: bytes, media_type: str) -> None:
+    @page.get(path, include_in_schema=False)
     async def file() -> Response:
         return Response(content, media_type=media_type, headers=_PAGE_HEADERS)

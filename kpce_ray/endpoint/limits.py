@@ -33,19 +33,37 @@ class Capacity:
             self.used -= places
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    too_large = HTTPException(413, f"A body holds at most {limit:,} bytes (serve.max_body_bytes).")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except TimeoutError:
-        raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.") from None
-    except ClientDisconnect:
-        raise HTTPException(CLIENT_GONE) from None
-    return bytes(body)
+class Uploads:
+    """Reads bodies, at most `size` at once. A further one ends the oldest, so stalled ones keep nobody out."""
+
+    def __init__(self, size: int, max_bytes: int) -> None:
+        self._size, self._max_bytes, self._deadlines = size, max_bytes, dict[asyncio.Timeout, None]()
+
+    async def read(self, request: Request) -> bytes:
+        too_large = HTTPException(413, f"A body holds at most {self._max_bytes:,} bytes (serve.max_body_bytes).")
+        if int(request.headers.get("content-length", 0)) > self._max_bytes:
+            raise too_large
+        body, deadline = bytearray(), asyncio.timeout(_BODY_SECONDS)
+        try:
+            async with deadline:
+                self._admit(deadline)
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > self._max_bytes:
+                        raise too_large
+        except TimeoutError:
+            if deadline not in self._deadlines:
+                raise unavailable("The server is overloaded. Try again shortly.") from None
+            raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.") from None
+        except ClientDisconnect:
+            raise HTTPException(CLIENT_GONE) from None
+        finally:
+            self._deadlines.pop(deadline, None)
+        return bytes(body)
+
+    def _admit(self, deadline: asyncio.Timeout) -> None:
+        self._deadlines[deadline] = None
+        if len(self._deadlines) > self._size:
+            del self._deadlines[oldest := next(iter(self._deadlines))]
+            if not oldest.expired():
+                oldest.reschedule(0)

@@ -2,18 +2,11 @@
 
 import hashlib
 import hmac
-import ipaddress
 
 import regex
 
 from kpce_ray.errors import KpceError
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return host == "localhost"
+from kpce_ray.loopback import is_loopback
 
 
 def token_digest(token: str | None, host: str) -> str | None:

@@ -3,6 +3,7 @@
 import random
 from base64 import b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -12,12 +13,13 @@ from jinja2 import Template
 
 from kpce_ray.data.reviews import review_sheet
 from kpce_ray.data.tables import parquet_bytes
+from kpce_ray.errors import DamagedError
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.plots import CAPTIONS, figures
 from kpce_ray.evaluation.runs import Run
 from kpce_ray.evaluation.scores import score_runs
 from kpce_ray.evaluation.tables import tables
-from kpce_ray.storage.files import Location, fingerprint, remove, write_bytes, write_json
+from kpce_ray.storage.files import Location, fingerprint, read_json, remove, write_bytes, write_json
 
 FORMAT_VERSION = 1
 CARD, PAGE, CANDIDATES = "evaluation.json", "evaluation.html", "candidates.parquet"
@@ -37,6 +39,15 @@ class Comparison:
     def scores(self) -> dict[str, Any]:
         judged_by = "reviews" if self.judge.reviews else "graph"
         return {"entities": len(self.judge.entities), "judged_by": judged_by, "runs": score_runs(self.runs, self.judge)}
+
+
+def foreign_file(out: Location) -> Location | None:
+    """A file that a report would replace, in a folder that holds no earlier report."""
+    with suppress(DamagedError):
+        if isinstance(card := read_json(out / CARD), dict) and {"format_version", "scores"} <= card.keys():
+            return None
+    names = CARD, PAGE, CANDIDATES, *(f"figures/{name}.svg" for name in CAPTIONS)
+    return next((out / name for name in names if (out / name).is_file()), None)
 
 
 def write_report(out: Location, report: dict[str, Any], comparisons: Sequence[Comparison]) -> dict[str, Any]:

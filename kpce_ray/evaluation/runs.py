@@ -10,6 +10,7 @@ from kpce_ray.data.dumps.chunks import read_whole
 from kpce_ray.data.fields import Layout, filled
 from kpce_ray.data.finished import Finished, rows_of
 from kpce_ray.data.labels import hearst_concepts
+from kpce_ray.data.nouns import name_key
 from kpce_ray.data.reviews import EdgeKey, entity_id
 from kpce_ray.data.shards import ShardSummary, Survey, id_hash, read_shards
 from kpce_ray.data.sources import find_sources
@@ -43,10 +44,10 @@ class Run:
         """`found` has each entity's concepts and scores, best first."""
         candidates: list[Found] = []
         for place, (entity, pairs) in enumerate(zip(entities, found, strict=True)):
-            known, own = set(map(concept_key, entity.concepts)), dict[str, Found]()
+            known, own = set(map(name_key, entity.concepts)), dict[str, Found]()
             for concept, score in pairs:
                 key = concept_key(concept)
-                own.setdefault(key, Found(place, concept, key, score, key in known))
+                own.setdefault(key, Found(place, concept, key, score, name_key(concept) in known))
             candidates += own.values()
         return cls(name, candidates, threshold)
 

@@ -9,14 +9,18 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from kpce_ray.data.finished import Finished
-from kpce_ray.data.review_store import Decisions, decisions_folder
-from kpce_ray.data.reviews import Review, Reviews, edge_key
+from kpce_ray.data.graph_decisions import GraphDecisions
+from kpce_ray.data.nouns import lemma_key
+from kpce_ray.data.reviews import MAX_REVIEWS, Review, Reviews, edge_key
 from kpce_ray.data.scratch import Scratch, scratch
-from kpce_ray.data.tables import SCHEMAS
+from kpce_ray.data.tables import KEPT, select
+from kpce_ray.data.verdicts import EDGE_ID, Decisions
 from kpce_ray.errors import KpceError
 from kpce_ray.evaluation.calibration import interval
-from kpce_ray.graph.edges import load_edges
-from kpce_ray.storage.files import fingerprint
+from kpce_ray.graph.edges import apply_decisions, load_names, load_nesting
+from kpce_ray.graph.hierarchy import PLACED, suggest_subclasses
+from kpce_ray.graph.links import Links, load_linked
+from kpce_ray.storage.files import Location
 
 BANDS = 5
 _USUAL_SIZE = 200
@@ -51,26 +55,64 @@ class Audit:
     db: Scratch
     run: str
     sizes: list[int]
+    is_linked: bool
     bands: list[list[dict[str, Any]]] = field(default_factory=list)
 
     def draw(self, size: int, decisions: Decisions) -> None:
         """At least `size` edges, and enough to reach those that have verdicts."""
         depth = math.ceil(max(size, _USUAL_SIZE, 2 * len(decisions.edges)) / BANDS)
-        query = "FROM edges SEMI JOIN (FROM banded WHERE band = ?) USING (entity_id, key) ORDER BY edge_id LIMIT ?"
-        self.bands = [list(self.db.rows(query, band + 1, depth)) for band in range(BANDS)]
+        drawn = f"FROM banded QUALIFY row_number() OVER (PARTITION BY band ORDER BY {EDGE_ID}) <= ?"
+        apply_decisions(self.db, decisions)
+        self.bands = [[] for _ in range(BANDS)]
+        for edge in self.db.rows(
+            f"{_described(f'edges JOIN ({drawn}) USING (entity_id, key)')} ORDER BY edge_id", depth
+        ):
+            self.bands[edge["band"] - 1].append(edge)
 
     def sample(self, size: int) -> list[dict[str, Any]]:
         """The bands take turns, so any first part is stratified too."""
         return [edge for edge in chain.from_iterable(zip_longest(*self.bands)) if edge][:size]
 
-    def concepts(self, size: int) -> list[dict[str, Any]]:
-        """Those with the most new edges, each with one of them."""
-        top = "FROM concepts WHERE new_edges > 0 ORDER BY new_edges DESC, key LIMIT ?"
-        example = f"""
-            SELECT DISTINCT ON (key) * FROM edges JOIN ({top}) USING (key, concept_id)
-            WHERE NOT known ORDER BY key, edge_id
-        """
-        return list(self.db.rows(f"FROM ({example}) ORDER BY new_edges DESC, key", size))
+    def undecided_edges(self, size: int) -> list[dict[str, Any]]:
+        """Those of the sample that have no verdict, or that were accepted before their class was there to be seen."""
+        return [it for it in self.sample(size) if it["own_verdict"] is None or (it["own_verdict"] and _is_in_doubt(it))]
+
+    def undecided_concepts(self, size: int) -> list[dict[str, Any]]:
+        doubted = "SELECT key FROM edges WHERE class_id NOTNULL AND NOT (seen OR sure) AND NOT known"
+        undecided = "key NOT IN (SELECT key FROM on_concepts)"
+        accepted = "SELECT key FROM on_concepts ANTI JOIN concept_links USING (key) WHERE on_concept"
+        unseen = f"key IN ({accepted} AND key IN ({doubted}))"
+        return self.concepts(f"new_edges > 0 AND ({undecided} OR {unseen})", size)
+
+    def effect_of(self, concept: str, right: bool) -> str:
+        """What a verdict on a concept does in this output."""
+        query = "SELECT count(*), coalesce(count_if(own_verdict <> ?), 0) FROM edges WHERE lemma = ?"
+        [(edges, exceptions)] = self.db.run(query, right, lemma_key(concept))
+        done, undone = ("Accepted", "rejected") if right else ("Rejected", "accepted")
+        kept = f" {exceptions:,} more were {undone} one by one, and stay so." if exceptions else ""
+        return f"{done} {concept}: {edges - exceptions:,} edges here.{kept}"
+
+    def concepts(self, condition: str = "new_edges > 0", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
+        """Those with the most new edges, each with one of them that has its commonest class."""
+        top = f"SELECT key, label, new_edges FROM concepts WHERE {condition} ORDER BY new_edges DESC, key LIMIT ?"
+        example = f"""(
+            SELECT DISTINCT ON (key) *, count(*) OVER (PARTITION BY key, class_id) AS alike
+            FROM edges JOIN ({top}) USING (key) ORDER BY key, known, alike DESC, edge_id
+        )"""
+        return list(self.db.rows(f"{_described(example)} ORDER BY new_edges DESC, key", size))
+
+    def proposals(self, condition: str = "true", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
+        """The subclass edges that would change the graph's own classes, those of the most entities first."""
+        if not self.is_linked:
+            return []
+        if not self.db.count("duckdb_tables() WHERE table_name = 'within'"):
+            load_names(self.db)
+            load_nesting(self.db)
+        self.db.run(f"CREATE OR REPLACE TABLE standing AS FROM ({PLACED}) WHERE verdict IS NOT false")
+        suggest_subclasses(self.db, "standing")
+        return list(
+            self.db.rows(f"FROM proposals WHERE {condition} ORDER BY entities DESC, node, parent LIMIT ?", size)
+        )
 
     def marks(self, decisions: Decisions) -> Iterator[tuple[int, dict[str, Any], bool]]:
         """The band, edge and verdict of those that count.
@@ -106,19 +148,35 @@ class Audit:
 
 @contextmanager
 def audit(output: Finished, decisions: Decisions) -> Iterator[Audit]:
+    """Edges that a refresh only keeps can be decided too, but are not drawn."""
+    links = found if (found := Links.find(output)) and found.is_current else None
     with scratch() as db:
-        load_edges(db, output.table("edges"), SCHEMAS["edges"], decisions)
+        load_linked(db, links, output.standing_edges())
+        apply_decisions(db, decisions)
+        db.load("kept", select("edges", ["entity_id"]), output.table(KEPT, ["entity_id"]))
         band = f"ntile({BANDS}) OVER (ORDER BY score, md5(key || entity_id))"
-        db.run(f"CREATE TABLE banded AS SELECT entity_id, key, {band} AS band FROM stored WHERE NOT known")
-        run = fingerprint([output.manifest["fingerprints"].get(key) for key in ("input", "model")])[:16]
-        yield Audit(db, run, [db.count(f"banded WHERE band = {band + 1}") for band in range(BANDS)])
+        new = "stored ANTI JOIN kept USING (entity_id) WHERE NOT known"
+        db.run(f"CREATE TABLE banded AS SELECT entity_id, key, {band} AS band FROM {new}")
+        sizes = [db.count(f"banded WHERE band = {band + 1}") for band in range(BANDS)]
+        yield Audit(db, output.run, sizes, links is not None)
 
 
-def audited(output: Finished, given: str | None) -> Reviews:
+def audited(output: Finished, given: Location | None) -> Reviews:
     """The verdicts on the output's sample, from a given folder of decisions or the usual one."""
-    decisions = Decisions.read(folder := decisions_folder(output.folder, given))
+    decisions = (found := GraphDecisions(output, given)).read()
     with audit(output, decisions) as drawn:
         drawn.draw(0, decisions)
         if not (reviews := drawn.reviews(decisions)):
-            raise KpceError(f"{folder} has no verdict on this output's sample. Run `kpce review`, or give --reviews.")
+            raise KpceError(
+                f"{found.folder} has no verdict on this output's sample. Run `kpce review`, or give --reviews."
+            )
         return reviews
+
+
+def _is_in_doubt(edge: dict[str, Any]) -> bool:
+    return bool(edge["class_id"]) and not (edge["seen"] or edge["sure"])
+
+
+def _described(edges: str) -> str:
+    described = "SELECT id AS class_id, description AS class_description FROM classes"
+    return f"FROM (FROM {edges}) LEFT JOIN ({described}) USING (class_id)"

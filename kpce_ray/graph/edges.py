@@ -1,44 +1,137 @@
-"""An output's edges in a scratch database, with their ids and what people decided."""
+"""An output's edges in a scratch database, with their ids, their classes and what people decided."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from kpce_ray.data.review_store import CONCEPT_ID, EDGE_ID, Decisions
+from kpce_ray.data.nouns import MAY_CANCEL, heads, is_cancelled, lemma_key, singular
 from kpce_ray.data.scratch import Scratch, keyed, with_keys
+from kpce_ray.data.verdicts import CONCEPT_ID, EDGE_ID, Decisions
+
+_TEXT, _FLAG = pa.string(), pa.bool_()
 
 
-def load_edges(db: Scratch, tables: Iterable[pa.Table], schema: pa.Schema, decisions: Decisions) -> None:
-    """Make the view `edges`, with `key`, `edge_id`, `concept_id` and `verdict`, and the table `concepts`."""
-    db.load("stored", keyed(schema), map(with_keys, tables))
-    on_edges = pa.schema({"entity_id": pa.string(), "key": pa.string(), "on_edge": pa.bool_()})
-    db.load_rows("on_edges", on_edges, ((*key, it.right) for key, it in decisions.edges.items()))
-    on_concepts = pa.schema({"key": pa.string(), "on_concept": pa.bool_()})
-    db.load_rows("on_concepts", on_concepts, ((key, it.right) for key, it in decisions.concepts.items()))
+def load_stored(db: Scratch, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
+    """Make the tables `stored` and `concepts`.
+
+    An edge's `key` is what its id is made from, and its `lemma` folds irregular plurals too. A concept's `label` is its
+    commonest spelling, and its `name` is that in the singular.
+    """
+
+    def with_lemmas(table: pa.Table) -> pa.Table:
+        concepts = table["concept"].unique()
+        lemmas = pa.array([*map(lemma_key, concepts.to_pylist())], _TEXT)
+        return with_keys(table).append_column("lemma", lemmas.take(pc.index_in(table["concept"], concepts)))
+
+    db.load("stored", keyed(schema).append(pa.field("lemma", _TEXT)), map(with_lemmas, tables))
     db.run(f"""
-        CREATE VIEW edges AS
-        SELECT stored.*, {EDGE_ID} AS edge_id, {CONCEPT_ID} AS concept_id, coalesce(on_edge, on_concept) AS verdict
-        FROM stored LEFT JOIN on_edges USING (entity_id, key) LEFT JOIN on_concepts USING (key);
         CREATE TABLE concepts AS
-        SELECT key, {CONCEPT_ID} AS concept_id, concept AS label, new_edges FROM (
-            SELECT key, concept, sum(fresh) OVER (PARTITION BY key)::BIGINT AS new_edges,
+        SELECT key, {CONCEPT_ID} AS concept_id, concept AS label, lemma, new_edges FROM (
+            SELECT key, concept, lemma, sum(fresh) OVER (PARTITION BY key)::BIGINT AS new_edges,
                 row_number() OVER (PARTITION BY key ORDER BY uses DESC, concept) AS place
-            FROM (SELECT key, concept, count(*) AS uses, count_if(NOT known) AS fresh FROM stored GROUP BY ALL)
+            FROM (SELECT key, concept, lemma, count(*) AS uses, count_if(NOT known) AS fresh FROM stored GROUP BY ALL)
         ) WHERE place = 1
     """)
 
 
-def nesting(edges: str, column: str) -> str:
-    """A query for a column of a `narrow` and a `broad` concept, and the `entities` that have one within the other.
+def load_names(db: Scratch) -> None:
+    """Make the table `names`, with each lemma's `name` and the id of its `node`."""
+    spellings = db.rows("SELECT lemma, arg_max(label, (new_edges, label)) AS label FROM concepts GROUP BY lemma")
+    schema = pa.schema({"lemma": _TEXT, "name": _TEXT})
+    db.load_rows("singulars", schema, ((it["lemma"], singular(it["label"])) for it in spellings))
+    db.run(
+        f"CREATE VIEW names AS SELECT lemma, name, {CONCEPT_ID} AS node FROM (SELECT *, lemma AS key FROM singulars)"
+    )
 
-    The broad one must be the head: *novelist* of *American novelist*, and *species*, not *frog*, of *species of frog*.
+
+def apply_decisions(db: Scratch, decisions: Decisions) -> None:
+    """Make the view `edges` from linked `stored` edges and the table `classes`, or make it again.
+
+    `verdict` is the edge's own or else its concept's. `seen` says whether a person has seen or chosen its class.
+    A decision on "bacterium" holds for "bacteria" too, unless that has its own.
     """
-    return rf"""
-        SELECT a.{column} AS narrow, b.{column} AS broad, count(*) AS entities
-        FROM {edges} a JOIN {edges} b USING (entity_id)
-        WHERE a.start <= b.start AND b."end" <= a."end" AND a.key <> b.key AND (
-            ends_with(' ' || split_part(a.key, ' of ', 1), ' ' || b.key)
-            OR (contains(b.key, ' of ') AND ends_with(a.key, ' ' || b.key))
-            OR (regexp_matches(b.key, '^\p{{Han}}') AND ends_with(a.key, b.key))
-        ) GROUP BY ALL
+    given = {
+        "on_edges": (
+            {"entity_id": _TEXT, "key": _TEXT, "lemma": _TEXT, "on_edge": _FLAG},
+            ((*key, lemma_key(it.concept), it.right) for key, it in decisions.edges.items()),
+        ),
+        "on_concepts": (
+            {"key": _TEXT, "lemma": _TEXT, "on_concept": _FLAG},
+            ((key, lemma_key(it.concept), it.right) for key, it in decisions.concepts.items()),
+        ),
+        "edge_links": (
+            {"entity_id": _TEXT, "key": _TEXT, "for_edge": _TEXT},
+            ((*key, it.class_id) for key, it in decisions.edge_links.items()),
+        ),
+        "concept_links": (
+            {"key": _TEXT, "for_concept": _TEXT, "chosen": _FLAG},
+            ((key, it.class_id, it.chosen) for key, it in decisions.concept_links.items()),
+        ),
+        "on_subclasses": ({"node": _TEXT, "parent": _TEXT, "accepted": _FLAG}, decisions.subclasses.values()),
+    }
+    for name, (columns, rows) in given.items():
+        db.run(f"DROP TABLE IF EXISTS {name}")
+        db.load_rows(name, pa.schema(columns), rows)
+    # A class that has since been merged into another is one of that one's aliases.
+    db.run(f"""
+        CREATE OR REPLACE TABLE picked AS
+        SELECT DISTINCT ON (given) given, coalesce(id, given) AS id, label, occupation
+        FROM (SELECT for_edge AS given FROM edge_links UNION SELECT for_concept FROM concept_links)
+        LEFT JOIN (SELECT id, label, occupation, unnest([id] || aliases) AS given FROM classes) USING (given)
+        ORDER BY given, id <> given, id;
+        CREATE OR REPLACE VIEW edges AS
+        SELECT * EXCLUDE (pick, pick_label, pick_occupation, is_changed) REPLACE (
+            CASE WHEN is_changed THEN nullif(pick, '') ELSE class_id END AS class_id,
+            CASE WHEN is_changed THEN pick_label ELSE class_label END AS class_label,
+            CASE WHEN is_changed THEN CASE pick WHEN '' THEN 'none' ELSE 'decided' END ELSE "match" END AS "match",
+            CASE WHEN is_changed THEN coalesce(pick_occupation, false) ELSE occupation END AS occupation,
+            CASE WHEN is_changed AND NOT known THEN 'new' ELSE status END AS status,
+            CASE WHEN is_changed THEN CASE WHEN known THEN 'known' ELSE 'new' END ELSE class_status END AS class_status
+        ) FROM (
+            SELECT stored.*, {EDGE_ID} AS edge_id, {CONCEPT_ID} AS concept_id,
+                coalesce(on_edge, on_edges_lemma) AS own_verdict,
+                coalesce(own_verdict, on_concept, on_lemma) AS verdict,
+                picked.id AS pick, picked.label AS pick_label, picked.occupation AS pick_occupation,
+                pick NOTNULL AND (for_edge NOTNULL OR chosen OR pick = class_id) IS TRUE AS seen,
+                seen AND pick <> coalesce(class_id, '') AS is_changed
+            FROM stored
+            LEFT JOIN (SELECT entity_id, key, on_edge FROM on_edges) USING (entity_id, key)
+            LEFT JOIN (SELECT entity_id, lemma, bool_and(on_edge) AS on_edges_lemma FROM on_edges GROUP BY ALL)
+                USING (entity_id, lemma)
+            LEFT JOIN (SELECT key, on_concept FROM on_concepts) USING (key)
+            LEFT JOIN (SELECT lemma, bool_and(on_concept) AS on_lemma FROM on_concepts GROUP BY ALL) USING (lemma)
+            LEFT JOIN edge_links USING (entity_id, key) LEFT JOIN concept_links USING (key)
+            LEFT JOIN picked ON given = coalesce(for_edge, for_concept)
+        )
+    """)
+
+
+def load_cancelled(db: Scratch) -> None:
+    """Make the table `cancelled` of the edges that their sentence takes back, like *diamond* in "a fake diamond"."""
+    query = """
+        SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM stored
+        WHERE regexp_matches(right(before, 80), ?)
     """
+    found = ((it["entity_id"], it["key"]) for it in db.rows(query, MAY_CANCEL) if is_cancelled(it["before"]))
+    db.load_rows("cancelled", pa.schema({"entity_id": _TEXT, "key": _TEXT}), found)
+
+
+def load_nesting(db: Scratch) -> None:
+    """Make the table `nested`: each entity's pairs of edges in which the `broad` one is the head of the `narrow` one.
+
+    *Novelist* is the head of *American novelist*, and *species*, not *frog*, of *species of frog*.
+    """
+    db.run("""
+        CREATE TABLE within AS SELECT entity_id, a.key AS narrow, b.key AS broad, a.concept AS phrase, b.lemma
+        FROM stored a JOIN stored b USING (entity_id)
+        WHERE a.start <= b.start AND b."end" <= a."end" AND a.lemma <> b.lemma
+    """)
+    db.load_rows("heads", pa.schema({"phrase": _TEXT, "lemma": _TEXT}), heads_of(db, "SELECT phrase FROM within"))
+    db.run("CREATE VIEW nested AS SELECT entity_id, narrow, broad FROM within SEMI JOIN heads USING (phrase, lemma)")
+
+
+def heads_of(db: Scratch, phrases: str) -> Iterator[tuple[str, str]]:
+    """Each distinct `phrase` of a query, with the lemma of each of its heads."""
+    rows = db.rows(f"SELECT DISTINCT phrase FROM ({phrases})")
+    return ((it["phrase"], lemma) for it in rows for lemma in {*map(lemma_key, heads(it["phrase"]))})

@@ -8,14 +8,17 @@ from typing import Any
 
 from kpce_ray.config import ExportSettings
 from kpce_ray.data.finished import Finished
-from kpce_ray.data.review_store import Decisions
 from kpce_ray.data.scratch import Scratch, keyed, scratch, with_keys
-from kpce_ray.data.tables import ADDED, REMOVED, SCHEMAS, conformed, select
+from kpce_ray.data.tables import ADDED, REMOVED, SCHEMAS, select
+from kpce_ray.data.verdicts import Decisions
 from kpce_ray.errors import KpceError
 from kpce_ray.graph import flat, rdf
-from kpce_ray.graph.edges import load_edges, nesting
-from kpce_ray.graph.links import LINKED, linked_edges
-from kpce_ray.storage.files import Location, copy, is_within
+from kpce_ray.graph.edges import apply_decisions, load_cancelled, load_names, load_nesting
+from kpce_ray.graph.hierarchy import PLACED, uphold_rejections
+from kpce_ray.graph.links import Links, load_linked
+from kpce_ray.graph.quickstatements import write_quickstatements
+from kpce_ray.graph.relations import load_relations
+from kpce_ray.storage.files import Location, copy_together, is_stream, is_within
 
 _FILTERS = {
     "new": "NOT known AND coalesce(status, 'new') = 'new'",
@@ -23,21 +26,13 @@ _FILTERS = {
     "added": "(entity_id, key) IN (SELECT (entity_id, key) FROM added)",
     "removed": "true",
 }
-# A concept that names a class is that class. Any other is a node of its own, under the class of its head.
-_GRAPH = f"""
-    CREATE VIEW placed AS SELECT chosen.*, concepts.label, coalesce("match" IN ('label', 'alias'), false) AS is_class,
-        CASE WHEN is_class THEN class_id ELSE concept_id END AS node
-    FROM chosen JOIN concepts USING (key, concept_id);
+_NODES = """
     CREATE TABLE nodes AS SELECT node, bool_or(is_class) AS is_class, min(label) AS label FROM (
-        SELECT node, is_class, CASE WHEN is_class THEN coalesce(class_label, label) ELSE label END AS label FROM placed
-        UNION SELECT class_id, true, coalesce(class_label, class_id) FROM placed WHERE "match" = 'head'
+        SELECT DISTINCT node, is_class, CASE WHEN is_class THEN coalesce(class_label, name) ELSE name END AS label
+        FROM chosen
+        UNION SELECT parent, parent_is_class, parent_label FROM subclasses
     ) GROUP BY node;
-    CREATE TABLE spans AS SELECT entity_id, node, key, start, "end" FROM placed;
-    CREATE TABLE subclasses AS SELECT DISTINCT * FROM (
-        SELECT narrow AS node, broad AS parent FROM ({nesting("spans", "node")})
-        UNION SELECT node, class_id FROM placed WHERE "match" = 'head'
-    ) WHERE node <> parent;
-    CREATE VIEW entities AS SELECT DISTINCT entity_id, entity_name FROM chosen
+    CREATE VIEW subjects AS SELECT DISTINCT entity_id, entity_name FROM chosen
 """
 
 
@@ -50,7 +45,22 @@ def export(
     settings: ExportSettings,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write the edges that nobody rejected and that pass every filter in `only`. Return the counts."""
+    """Write the edges that pass every filter in `only`, and that no verdict rules out. Return the counts."""
+    _check(output, form, out, only)
+    links = None if "removed" in only else Links.find(output)
+    if links and not links.is_current:
+        raise KpceError(f"{links.folder} is from an earlier output in that folder. Run `kpce link` again.")
+    with scratch() as db, TemporaryDirectory() as folder:
+        load_linked(db, links, output.table(REMOVED) if "removed" in only else output.standing_edges())
+        apply_decisions(db, decisions)
+        counts = {"linked": links is not None, **_choose(db, output, only)}
+        local = Path(folder) / out.name
+        counts |= _write(db, form, local, output, settings)
+        _install({out / it.name: it for it in local.iterdir()} if local.is_dir() else {out: local}, overwrite)
+    return counts
+
+
+def _check(output: Finished, form: str, out: Location, only: Collection[str]) -> None:
     if {"added", "removed"}.intersection(only) and "added" not in output.manifest["counts"]:
         raise KpceError(f"{output.folder} has no added or removed edges. `kpce complete --previous` writes them.")
     if "removed" in only and (form != "csv" or len(set(only)) > 1):
@@ -59,33 +69,50 @@ def export(
         raise KpceError(f"{out} is part of the output. Choose another --out.")
     if form != "neo4j" and not out.is_file() and out.is_dir():
         raise KpceError(f"{out} is a folder. For {form}, --out names a file.")
-    linked = None if "removed" in only else linked_edges(output)
-    tables = linked or (output.table(REMOVED) if "removed" in only else output.standing_edges())
-    with scratch() as db, TemporaryDirectory() as folder:
-        load_edges(db, (conformed(table, LINKED) for table in tables), LINKED, decisions)
-        columns = ["entity_id", "concept"]
-        db.load("added", keyed(select("edges", columns)), map(with_keys, output.table(ADDED, columns)))
-        wanted = " AND ".join(["true", *(_FILTERS[name] for name in only)])
-        standing = "true" if "removed" in only else "verdict IS DISTINCT FROM false"
-        db.run(f"CREATE TABLE chosen AS FROM edges WHERE {wanted} AND {standing}; {_GRAPH}")
-        counts = {"linked": linked is not None, "rejected": db.count(f"edges WHERE {wanted}") - db.count("chosen")}
-        local = Path(folder) / out.name
-        counts |= _write(db, form, local, output, settings)
-        _install({out / it.name: it for it in local.iterdir()} if local.is_dir() else {out: local}, overwrite)
-    return counts
+    if form == "neo4j" and (out.is_file() or is_stream(out)):
+        raise KpceError(f"{out} is not a folder. For neo4j, --out names one.")
+
+
+def _choose(db: Scratch, output: Finished, only: Collection[str]) -> dict[str, Any]:
+    """Make the tables `chosen`, `subclasses` and `nodes`, and count what is left out."""
+    load_names(db)
+    load_relations(db, output)
+    columns = ["entity_id", "concept"]
+    added = output.table(ADDED, columns) if "added" in only else ()
+    db.load("added", keyed(select("edges", columns)), map(with_keys, added))
+    wanted = " AND ".join(["true", *(_FILTERS[name] for name in only)])
+    db.run(f"""
+        CREATE VIEW placed AS FROM ({PLACED}) JOIN relations USING (entity_id, key);
+        CREATE TABLE chosen AS FROM placed WHERE {wanted}
+    """)
+    if "removed" in only:
+        return {"edges": db.count("chosen"), "rejected": 0}
+    load_cancelled(db)
+    load_nesting(db)
+    reasons = {
+        "rejected": "NOT verdict",
+        "cancelled": "own_verdict ISNULL AND (entity_id, key) IN (SELECT (entity_id, key) FROM cancelled)",
+        "circular": "is_class AND class_id = entity_id AND relation = 'subclass'",
+    }
+    counts = {name: db.run(f"DELETE FROM chosen WHERE {condition}")[0][0] for name, condition in reasons.items()}
+    counts["implying"] = uphold_rejections(db, only_reviewed="accepted" in only)
+    db.run(_NODES)
+    counts["proposals"] = db.count("proposals WHERE accepted ISNULL")
+    relations = dict(db.run("SELECT relation, count(*) FROM chosen GROUP BY 1"))
+    return {**counts, "edges": sum(relations.values()), "relations": relations}
 
 
 def _write(db: Scratch, form: str, file: Path, output: Finished, settings: ExportSettings) -> dict[str, Any]:
     if form == "quickstatements":
-        return flat.write_quickstatements(db, file, settings)
+        return write_quickstatements(db, file, settings)
     if form == "csv":
         flat.write_csv(db, file)
-        return {"edges": db.count("chosen")}
+        return {}
     if form == "neo4j":
         flat.write_neo4j(db, file)
     else:
         rdf.write_rdf(db, file, settings, output if form == "nquads" else None)
-    return {"edges": db.count("chosen"), "subclasses": db.count("subclasses")}
+    return {"subclasses": db.count("subclasses")}
 
 
 def _install(files: dict[Location, Path], overwrite: bool) -> None:
@@ -94,7 +121,7 @@ def _install(files: dict[Location, Path], overwrite: bool) -> None:
             return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     for target, file in files.items():
-        if not overwrite and target.is_file() and digest(target) != digest(file):
+        is_at_risk = not overwrite and target.is_file() and not is_stream(target)
+        if is_at_risk and digest(target) not in (digest(file), hashlib.sha256().digest()):
             raise KpceError(f"{target} holds something else. Choose another --out, or pass --overwrite.")
-    for target, file in files.items():
-        copy(file, target)
+    copy_together(files)

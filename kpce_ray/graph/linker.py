@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kpce_ray.data.classes import Class
-from kpce_ray.data.topics import generalisations
-from kpce_ray.text import WORD, concept_key, is_chinese, is_empty_head
+from kpce_ray.data.nouns import heads, lemma_key, name_key
+from kpce_ray.text import WORD, concept_key
 
 _HUMAN, _HUMAN_KEYS = "Q5", frozenset(["q5", "human", "person", "人类", "人類"])
 _ALIAS_WEIGHT = 0.2
@@ -20,7 +20,8 @@ _CACHED = 2**16
 class Link(NamedTuple):
     """`status` is that of the concept. `class_status` differs where the class is only the concept's head.
 
-    `occupation` is about the class, and `human` about the entity.
+    `occupation` is about the class, and `human` about the entity. A link is `sure` if the concept is the class's own
+    label, and no other class goes by that name.
     """
 
     class_id: str | None
@@ -30,18 +31,24 @@ class Link(NamedTuple):
     human: bool
     status: str
     class_status: str | None
+    sure: bool
 
 
-def heads(concept: str) -> list[str]:
+def keys_of(concept: str) -> list[str]:
     """A concept's key, then those of its ever shorter heads. One Chinese character says too little."""
-    key, *broader = dict.fromkeys(generalisations(concept))
-    return [key, *(it for it in broader if not is_empty_head(it) and (len(it) > 1 or not is_chinese(it)))]
+    return list(dict.fromkeys(map(name_key, [concept, *(head for head in heads(concept) if len(head) > 1)])))
 
 
-def names(found: Class) -> Iterator[tuple[str, bool]]:
-    """The keys that a class goes by, and whether each is only an alias. A graph may give its concepts as ids."""
-    keys = dict.fromkeys(map(concept_key, found.aliases), True)
-    return iter((keys | dict.fromkeys(map(concept_key, filter(None, [found.label, found.id])), False)).items())
+def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]:
+    """The keys that a class goes by, and whether each is only an alias. A graph may give its concepts as ids.
+
+    Where a whole table is `in_capitals`, they do not mark an acronym.
+    """
+    keys: dict[str, bool] = {}
+    for name, is_alias in [*((alias, True) for alias in found.aliases), (found.label, False), (found.id, False)]:
+        if name:
+            keys |= dict.fromkeys([name_key(name), *([lemma_key(name)] if in_capitals else [])], is_alias)
+    return iter(keys.items())
 
 
 class Linker:
@@ -63,11 +70,11 @@ class Linker:
             if len(found := named.get(key, {})) == 1:
                 self._topics[topic].update(dict.fromkeys([None, *self._lineage(next(iter(found)))], count))
 
-    def link(self, concept: str, topic: str | None, known: bool, concepts: Sequence[str]) -> Link:
-        """`concepts` are those that the graph holds for the entity."""
+    def link(self, concept: str, topic: str | None, known: bool, concepts: Sequence[str], cancelled: bool) -> Link:
+        """`concepts` are those that the graph holds for the entity. An edge that is `cancelled` gets no class."""
         own, lineage, broader = self._held(tuple(concepts), topic)
-        keys = heads(concept)
-        key = next((key for key in keys if key in self._named), None)
+        keys = keys_of(concept)
+        key = next((key for key in keys if key in self._named and not cancelled), None)
         found, is_exact = self._choose(key, topic) if key else None, key == keys[0]
         if is_exact and known and (held := own.intersection(self._named[keys[0]])):
             found = min(held)
@@ -76,18 +83,17 @@ class Linker:
         status = "known" if known else "implied" if status == "new" and keys[0] in broader else status
         is_human = _HUMAN in own or not _HUMAN_KEYS.isdisjoint(map(concept_key, concepts))
         if not key or not found:
-            return Link(None, None, "ambiguous" if key else "none", False, is_human, status, None)
+            return Link(None, None, "ambiguous" if key else "none", False, is_human, status, None, False)
         match = "head" if not is_exact else "alias" if self._named[key][found] else "label"
-        return Link(
-            found, self._classes[found].label, match, self._classes[found].occupation, is_human, status, in_class
-        )
+        its, sure = self._classes[found], match == "label" and len(self._named[key]) == 1
+        return Link(found, its.label, match, its.occupation, is_human, status, in_class, sure)
 
     def _holdings(self, concepts: tuple[str, ...], topic: str | None) -> tuple[set[str], set[str], set[str]]:
         """An entity's classes, those with their ancestors, and the keys of its concepts' heads."""
-        keys = [key for concept in concepts if (key := concept_key(concept)) in self._named]
+        keys = [key for concept in concepts if (key := name_key(concept)) in self._named]
         own = {found for key in keys if (found := self._choose(key, topic))}
         lineage = {ancestor for found in own for ancestor in self._lineage(found)}
-        return own, lineage, {key for concept in concepts for key in heads(concept)}
+        return own, lineage, {key for concept in concepts for key in keys_of(concept)}
 
     def _best(self, key: str, topic: str | None) -> str | None:
         """Of homonyms, the one that best fits the topic and has many instances, if it is well ahead."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +17,7 @@ from kpce_ray.data.finished import Finished
 from kpce_ray.data.scratch import Scratch
 
 _TYPE, _LABEL, _SUBCLASS = (f"<{address}>" for address in (RDF_TYPE, f"{RDFS}label", f"{RDFS}subClassOf"))
+_RELATIONS = {"instance": _TYPE, "subclass": _SUBCLASS, "unclear": "<urn:kpce:isA>"}
 _GENERATED_BY = "<http://www.w3.org/ns/prov#wasGeneratedBy>"
 _PROVENANCE = "concept", "score", "start", "end", "sentence", "known", "verdict"
 
@@ -31,6 +33,7 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: Finished | No
     def made(kind: str, name: str) -> str:
         return f"<{settings.base}{kind}/{quote(name, safe='')}>"
 
+    @lru_cache(maxsize=1)
     def given(kind: str, identifier: str) -> str:
         if settings.wikidata_ids and identifier.isascii() and is_item(identifier):
             return f"<http://www.wikidata.org/entity/{identifier}>"
@@ -39,14 +42,16 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: Finished | No
                 return str(NamedNode(identifier))
         return made(kind, identifier)
 
+    @lru_cache(maxsize=2**16)
     def node(identifier: str, is_class: bool) -> str:
         return given("class", identifier) if is_class else made("concept", identifier)
 
     run = made("run", provenance.fingerprint[:16]) if provenance else ""
     for name, value in provenance.manifest["fingerprints"].items() if provenance else ():
         yield run, _term(name), _literal(value), run
-    for edge in db.rows("FROM placed ORDER BY entity_id, key"):
-        triple = given("entity", edge["entity_id"]), _TYPE, node(edge["node"], edge["is_class"])
+    columns = ["entity_id", "relation", "node", "is_class", *(["edge_id", *_PROVENANCE] if provenance else [])]
+    for edge in db.rows(f"""SELECT "{'", "'.join(columns)}" FROM chosen ORDER BY entity_id, key"""):
+        triple = given("entity", edge["entity_id"]), _RELATIONS[edge["relation"]], node(edge["node"], edge["is_class"])
         if not provenance:
             yield triple
             continue
@@ -54,15 +59,11 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: Finished | No
         yield *triple, graph
         yield graph, _GENERATED_BY, run, run
         yield from ((graph, _term(name), _literal(edge[name]), run) for name in _PROVENANCE if edge[name] is not None)
-    for row in db.rows("FROM entities WHERE entity_name IS NOT NULL ORDER BY ALL"):
+    for row in db.rows("FROM subjects WHERE entity_name IS NOT NULL ORDER BY ALL"):
         yield given("entity", row["entity_id"]), _LABEL, _literal(row["entity_name"])
     for row in db.rows("FROM nodes ORDER BY node"):
         yield node(row["node"], row["is_class"]), _LABEL, _literal(row["label"])
-    pairs = """
-        SELECT subclasses.*, a.is_class, b.is_class AS parent_is_class
-        FROM subclasses JOIN nodes a USING (node) JOIN nodes b ON b.node = parent ORDER BY ALL
-    """
-    for row in db.rows(pairs):
+    for row in db.rows("FROM subclasses ORDER BY node, parent"):
         yield node(row["node"], row["is_class"]), _SUBCLASS, node(row["parent"], row["parent_is_class"])
 
 

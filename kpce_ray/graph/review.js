@@ -1,10 +1,15 @@
 const VERDICTS = { y: "yes", n: "no", u: "none" };
-const LISTS = { e: "edges", c: "concepts" };
+const LISTS = { e: "edges", c: "concepts", s: "subclasses" };
+const QUESTIONS = {
+  edges: (item) => `Is ${item.name} a “${item.concept}”?`,
+  concepts: (item) => `Accept “${item.concept}” for all its ${item.edges} new edges?`,
+  subclasses: (item) => `Is every “${item.name}” a “${item.concept}”?`,
+};
 const element = (id) => document.getElementById(id);
 
-let items = { edges: [], concepts: [] };
+let items = { edges: [], concepts: [], subclasses: [] };
 let list = "edges";
-const places = { edges: 0, concepts: 0 };
+const places = { edges: 0, concepts: 0, subclasses: 0 };
 let saving = Promise.resolve();
 let unsaved = 0;
 
@@ -25,13 +30,17 @@ function show() {
     const key = button.dataset.key;
     button.ariaPressed = LISTS[key] === list || (key !== "u" && key in VERDICTS && VERDICTS[key] === item?.verdict);
   }
+  element("link").hidden = !item || !items.linked || list === "subclasses";
   if (!item) {
-    element("question").textContent = "That was the last one.";
+    element("question").textContent = all.length ? "That was the last one." : "There are none.";
     element("evidence").textContent = "Each verdict is saved as you give it. Stop the server with Ctrl-C.";
     return;
   }
-  element("question").textContent =
-    list === "edges" ? `Is ${item.name} a “${item.concept}”?` : `Accept “${item.concept}” for all its ${item.edges} new edges?`;
+  element("question").textContent = QUESTIONS[list](item);
+  const about = item.description ? `: ${item.description}` : "";
+  element("class").textContent = item.class
+    ? `It will be written as ${item.isHead ? "a kind of " : ""}${item.class}${about}`
+    : "It is linked to no class.";
   const [before, concept, after] = item.evidence;
   const mark = Object.assign(document.createElement("mark"), { textContent: concept });
   element("evidence").replaceChildren(before, mark, after);
@@ -63,6 +72,23 @@ function decide(verdict) {
     .finally(() => (unsaved -= 1));
 }
 
+// The class is saved after the verdicts that are on their way, and the lists are then read again.
+function correct(event) {
+  event.preventDefault();
+  const [item, field] = [items[list][places[list]], element("correction")];
+  const path = `classes/${item.id}?${new URLSearchParams({ name: field.value })}`;
+  if (!field.value.trim()) return;
+  saving = saving
+    .then(() => ask(path, "PUT"))
+    .then(() => ask("items"))
+    .then((answer) => {
+      [items, field.value, element("error").textContent] = [answer, "", ""];
+      field.blur();
+      show();
+    })
+    .catch((error) => (element("error").textContent = `The class was not saved: ${error.message}`));
+}
+
 function press(key) {
   if (key in VERDICTS) decide(VERDICTS[key]);
   else if (key in LISTS) list = LISTS[key];
@@ -77,8 +103,16 @@ ask("items").then(
     for (const name in places) places[name] = nextUndecided(name, 0);
     show();
     document.addEventListener("keydown", (event) => {
-      if (!(event.repeat || event.ctrlKey || event.metaKey || event.altKey)) press(event.key.toLowerCase());
+      const [key, field] = [event.key.toLowerCase(), element("correction")];
+      if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.target === field) {
+        if (key === "escape") field.blur();
+      } else if (key === "l") {
+        event.preventDefault();
+        field.focus();
+      } else press(key);
     });
+    element("link").onsubmit = correct;
     for (const button of document.querySelectorAll("button")) button.onclick = () => press(button.dataset.key);
   },
   (error) => (element("error").textContent = error.message),

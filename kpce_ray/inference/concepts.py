@@ -5,11 +5,10 @@ from typing import Any
 
 import regex
 import torch
-from safetensors.torch import load_file
 
 from kpce_ray.errors import KpceError
 from kpce_ray.models.concept_network import CONCEPT_WEIGHTS, ConceptHead
-from kpce_ray.models.encoders import Encoder, load_encoder, load_tokenizer
+from kpce_ray.models.encoders import Encoder, load_encoder, load_tokenizer, load_weights
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.records import DEFAULT_MAX_CHARS, Prediction, Span
 from kpce_ray.text import is_unicode
@@ -24,7 +23,7 @@ class ConceptPredictor:
         self._room = card["max_tokens"] - len(self._pieces.prefix) - len(self._pieces.suffix)
         self._encoder = load_encoder(Encoder(str(folder))).eval()
         self._head = ConceptHead(self._encoder.config.hidden_size, len(self._concepts))
-        self._head.load_state_dict(load_file(folder / CONCEPT_WEIGHTS))
+        load_weights(self._head, folder / CONCEPT_WEIGHTS)
 
     @torch.inference_mode()
     def predict(self, text: str, mention: str | Span, top: int | None = 5) -> list[Prediction]:

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import DamagedError, damage_in
 from kpce_ray.inference.windows import Row
-from kpce_ray.models.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
+from kpce_ray.models.card import CARD, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, RETRAIN
 
 
 class Runtime(Protocol):
@@ -26,9 +26,11 @@ class Runtime(Protocol):
 class OnnxTopics:
     def __init__(self, folder: Path) -> None:
         self._classifier = _session(folder / CLASSIFIER_GRAPH, 1)
+        self._card = folder / CARD  # A graph that loads fails only if the card no longer describes it.
 
     def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [self._classifier.run(None, {"ids": ids[None]})[0][0] for ids in rows]
+        with damage_in(self._card, RETRAIN):
+            return [self._classifier.run(None, {"ids": ids[None]})[0][0] for ids in rows]
 
 
 class OnnxRuntime(OnnxTopics):
@@ -43,7 +45,8 @@ class OnnxRuntime(OnnxTopics):
         self._extractor = _session(folder / EXTRACTOR_GRAPH, threads)
 
     def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
-        return [self._score(row) for row in rows]
+        with damage_in(self._card, RETRAIN):
+            return [self._score(row) for row in rows]
 
     def _score(self, row: Row) -> np.ndarray:
         [scores] = self._extractor.run(None, {"ids": row.ids[None], "roles": row.roles[None]})
@@ -54,10 +57,11 @@ def _session(file: Path, threads: int) -> Any:
     import onnxruntime  # A machine with a GPU need not have it.
 
     if not file.is_file():
-        raise KpceError(f"The model folder is incomplete: {file} is missing.")
+        raise DamagedError(file, "it is missing", RETRAIN)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     # On a CPU, this fused kernel takes four times as long as the two that it replaces.
     slow = ["SkipLayerNormFusion"]
-    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"], disabled_optimizers=slow)
+    with damage_in(file, RETRAIN):
+        return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"], disabled_optimizers=slow)

@@ -3,11 +3,12 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import DamagedError, KpceError, damage_in
 
 FORMAT_VERSION = 1
+RETRAIN = "Undo any edit, restore the model from a copy, or train it again with --overwrite."
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -56,21 +57,37 @@ class Card:
 def read_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
         raise KpceError(f"{folder} is not a model folder: it has no {CARD}. `kpce train` makes one.")
-    try:
+    with damage_in(folder / CARD, RETRAIN):
         fields = json.loads((folder / CARD).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise KpceError(f"{folder} has model format {fields['format_version']}. Upgrade kpce-ray to open it.")
-        return Card(**{**fields, "classifier": ClassifierShape(**fields["classifier"])})
-    except (ValueError, KeyError, TypeError) as error:
-        raise KpceError(f"{folder / CARD} is damaged: {error!r}") from None
+        card = Card(**{**fields, "classifier": ClassifierShape(**fields["classifier"])})
+        if wrong := next((name for name, is_right in _checks(card).items() if not is_right), None):
+            raise ValueError(f"{wrong} cannot be {fields[wrong]!r:.60}")
+        return card
+
+
+def _checks(card: Card) -> dict[str, bool]:
+    def is_between(value: object, low: float, high: float, kinds: tuple[type, ...] = (int, float)) -> bool:
+        return type(value) in kinds and low <= cast(float, value) <= high
+
+    return {
+        "threshold": is_between(card.threshold, 1e-9, 2),
+        "later_weight": is_between(card.later_weight, 0, 1),
+        "max_span_tokens": (is_span := is_between(card.max_span_tokens, 1, 2**16, (int,))),
+        "window_tokens": is_span and is_between(card.window_tokens, 3 * card.max_span_tokens, 2**20, (int,)),
+        "head": card.head in ("conditional", "softmax"),
+        "whole_words": isinstance(card.whole_words, bool),
+        "prompts": isinstance(card.prompts, list) and all(isinstance(prompt, str) for prompt in card.prompts),
+        "classifier": all(is_between(size, 1, 2**24, (int,)) for size in asdict(card.classifier).values()),
+        "training": isinstance(card.training, dict),
+    }
 
 
 def read_topic_names(folder: Path, card: Card) -> list[str]:
     """The topics' names as the user may have edited them."""
-    try:
+    with damage_in(folder / TOPICS, RETRAIN):
         names = [str(topic["name"]) for topic in json.loads((folder / TOPICS).read_bytes())["topics"]]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise KpceError(f"Cannot read the topics' names from {folder / TOPICS}: {error!r}") from None
     if len(names) != len(card.prompts):
         raise KpceError(
             f"{folder / TOPICS} lists {len(names)} topics, and the model has {len(card.prompts)}. "
@@ -81,10 +98,8 @@ def read_topic_names(folder: Path, card: Card) -> list[str]:
 
 def read_compounds(folder: Path) -> set[str]:
     """The pairs of words within which no concept starts. A model need not have any."""
-    try:
+    with damage_in(folder / COMPOUNDS, RETRAIN):
         return set(json.loads((folder / COMPOUNDS).read_bytes())) if (folder / COMPOUNDS).is_file() else set()
-    except (ValueError, TypeError) as error:
-        raise KpceError(f"{folder / COMPOUNDS} is damaged: {error!r}") from None
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -97,5 +112,5 @@ def model_files(folder: Path) -> list[Path]:
         folder / ENCODER / "model.safetensors",
     ]
     if missing := next((file for file in files if not file.is_file()), None):
-        raise KpceError(f"The model folder is incomplete: {missing} is missing.")
+        raise DamagedError(missing, "it is missing", RETRAIN)
     return [*files, *folder.glob(COMPOUNDS), *folder.glob(GATE)]

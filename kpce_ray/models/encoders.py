@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, normalizers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import DamagedError, KpceError, damage_in
+from kpce_ray.models.card import RETRAIN
 from kpce_ray.models.pieces import Pieces
 from kpce_ray.text import WORD, is_chinese
 
@@ -88,5 +92,12 @@ def encoder_config(encoder: Encoder, dropout: float = 0.1, attention_dropout: fl
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
     try:
         return loader.from_pretrained(name, **options)
+    except SafetensorError as error:
+        raise DamagedError(f"{name}/model.safetensors", error, RETRAIN) from None
     except (OSError, ValueError) as error:
-        raise KpceError(f"Cannot load the encoder {name}: {error}") from None
+        raise KpceError(f"Cannot load the encoder {name}: {' '.join(str(error).split())}") from None
+
+
+def load_weights(network: torch.nn.Module, file: Path) -> None:
+    with damage_in(file, RETRAIN):
+        network.load_state_dict(load_file(file))

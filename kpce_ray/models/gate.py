@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from kpce_ray.errors import KpceError
-from kpce_ray.models.card import GATE
+from kpce_ray.errors import damage_in
+from kpce_ray.models.card import GATE, RETRAIN
 
 FEATURES = 2**18
 
@@ -29,11 +28,9 @@ class Gate:
     def read(cls, folder: Path) -> "Gate | None":
         if not (folder / GATE).is_file():
             return None
-        try:
+        with damage_in(folder / GATE, RETRAIN):
             stored = load_file(folder / GATE)
             return cls(stored["weights"].reshape(FEATURES), stored["least"].item())
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise KpceError(f"{folder / GATE} is damaged: {error!r}") from None
 
     def save(self, folder: Path) -> None:
         save_file({"weights": self.weights.astype(np.float32), "least": np.array([self.least])}, folder / GATE)

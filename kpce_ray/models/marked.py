@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, arange, nn
 from transformers import PreTrainedModel
 
 from kpce_ray.models.card import ENCODER
+from kpce_ray.models.encoders import load_weights
 
 HEAD_WEIGHTS = "head.safetensors"
 
@@ -29,7 +30,7 @@ class MarkedNetwork(nn.Module):
         save_file(self.head.state_dict(), folder / HEAD_WEIGHTS)
 
     def load_head(self, folder: Path) -> None:
-        self.head.load_state_dict(load_file(folder / HEAD_WEIGHTS))
+        load_weights(self.head, folder / HEAD_WEIGHTS)
 
     def _read(self, ids: Tensor, attention: Tensor, places: Tensor) -> Tensor:
         hidden = self.encoder(input_ids=ids, attention_mask=attention).last_hidden_state

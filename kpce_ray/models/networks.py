@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertConfig, BertModel, PreTrainedModel
 
 from kpce_ray.models.card import BEGINS_WORD, CLASSIFIER_WEIGHTS, ENCODER, POINTER_WEIGHTS, Card
-from kpce_ray.models.encoders import Encoder, load_encoder
+from kpce_ray.models.encoders import Encoder, load_encoder, load_weights
 
 _MASKED = -1e4
 _POINTER_WIDTH = 64
@@ -140,11 +140,11 @@ def save_networks(folder: Path, classifier: TopicClassifier, extractor: SpanExtr
 
 def read_classifier(folder: Path, card: Card) -> TopicClassifier:
     classifier = TopicClassifier(card)
-    classifier.load_state_dict(load_file(folder / CLASSIFIER_WEIGHTS))
+    load_weights(classifier, folder / CLASSIFIER_WEIGHTS)
     return classifier.eval()
 
 
 def read_extractor(folder: Path, card: Card, *dropout: float, layers: int | None = None) -> SpanExtractor:
     extractor = SpanExtractor(load_encoder(Encoder(str(folder / ENCODER), layers), *dropout), card)
-    extractor.head.load_state_dict(load_file(folder / POINTER_WEIGHTS))
+    load_weights(extractor.head, folder / POINTER_WEIGHTS)
     return extractor.eval()

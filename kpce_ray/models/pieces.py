@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from kpce_ray.errors import damage_in
+from kpce_ray.models.card import RETRAIN
 from kpce_ray.text import WORD
 
 _MAX_UNKNOWN_SHARE = 0.25
@@ -33,7 +35,8 @@ class Pieces:
 
     @classmethod
     def read(cls, file: Path) -> "Pieces":
-        return cls(Tokenizer.from_file(str(file)))
+        with damage_in(file, RETRAIN):
+            return cls(Tokenizer.from_file(str(file)))
 
     def encode(self, text: str) -> Encoding:
         return self.tokenizer.encode(text, add_special_tokens=False)

@@ -5,15 +5,19 @@ import json
 import os
 import re
 import shutil
+import stat
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
-from kpce_ray.errors import KpceError, StorageError
+from kpce_ray.errors import DamagedError, KpceError, StorageError
+from kpce_ray.stopping import postponed
 from kpce_ray.storage.s3 import S3Path
 
 Location: TypeAlias = Path | S3Path
@@ -58,6 +62,16 @@ def list_files(folder: Location) -> Iterator[str]:
             yield from (f"{path.name}/{name}" for name in list_files(path)) if path.is_dir() else [path.name]
 
 
+def subfolders(folder: Location) -> list[str]:
+    if isinstance(folder, S3Path):
+        return folder.subfolders()
+    return [path.name for path in folder.iterdir() if os.path.isdir(path)] if os.access(folder, os.R_OK) else []  # noqa: PTH112
+
+
+def parent(path: Location) -> Location:
+    return path.parent if isinstance(path, Path) else replace(path, key=path.key.rpartition("/")[0])
+
+
 def is_half_written(name: str) -> bool:
     """Whether a file is one that a killed `write_bytes` or `copy` left behind."""
     return bool(re.search(r"(^|/)\.[^/]+\.[0-9a-f]{32}\.tmp$", name))
@@ -75,14 +89,14 @@ def write_json(file: Location, value: Any) -> None:
     write_bytes(file, json.dumps(value, ensure_ascii=False, indent=2).encode())
 
 
-def read_json(file: Location) -> Any:
+def read_json(file: Location, remedy: str = "Restore it, or pass --overwrite to write the folder again.") -> Any:
     """A file's value, or None if there is no such file."""
     try:
         return json.loads(file.read_bytes())
     except FileNotFoundError:
         return None
-    except ValueError as error:
-        raise KpceError(f"{file} is damaged: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(file, error, remedy) from None
 
 
 def copy_tree(source: Location, target: Location) -> None:
@@ -137,6 +151,13 @@ def remove_tree(folder: Location) -> None:
             shutil.rmtree(folder)
 
 
+def remove_if_empty(folder: Location, *names: str) -> None:
+    """Remove those of some subfolders that hold nothing, in order. S3 has no folders."""
+    for name in names if isinstance(folder, Path) else ():
+        with suppress(OSError):
+            Path(str(folder / name)).rmdir()
+
+
 def in_parallel(operation: Callable[[Item], Outcome], items: Iterable[Item], held: int = 1000) -> list[Outcome]:
     """Do an operation on many files. One after another, they would spend their time waiting for S3.
 
@@ -162,15 +183,53 @@ def fingerprint_files(files: Iterable[Path]) -> str:
     return fingerprint(digests)
 
 
+def is_stream(file: Location) -> bool:
+    """Whether a path leads to a pipe, a device or an open descriptor, which can be written but not replaced."""
+    if not isinstance(file, Path):
+        return False
+    is_descriptor = bool(re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+", str(file)))
+    return is_descriptor or (file.exists() and not file.is_file() and not file.is_dir())
+
+
+def copy_together(sources: Mapping[Location, Path]) -> None:
+    """Copy local files to their targets. At no moment do some targets hold the old content and others the new."""
+    with ExitStack() as swap:
+        local = {target: source for target, source in sources.items() if isinstance(target, Path)}
+        with ExitStack() as files:
+            for target, source in local.items():
+                with source.open("rb") as old:
+                    shutil.copyfileobj(old, new := files.enter_context(_replacing(target)), 2**20)
+                    new.flush()
+            swap.enter_context(postponed())
+            for old_file in sources if len(sources) > 1 else ():
+                if not is_stream(old_file):
+                    remove(old_file.resolve() if isinstance(old_file, Path) else old_file)
+    for remote in sources.keys() - local.keys():
+        copy(sources[remote], remote)
+
+
 @contextmanager
 def _replacing(file: Path) -> Iterator[BinaryIO]:
+    """A link is followed, and a file that is replaced passes on its permissions."""
+    if is_stream(file):
+        with file.open("ab") as stream:
+            yield stream
+        return
+    file = file.resolve()
     file.parent.mkdir(parents=True, exist_ok=True)
-    temporary = file.with_name(f".{file.name}.{uuid.uuid4().hex}.tmp")
+    temporary, old = file.with_name(f".{file.name}.{uuid.uuid4().hex}.tmp"), file.stat() if file.exists() else None
     try:
-        with temporary.open("wb") as stream:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as stream:
+            if old:
+                with suppress(PermissionError):
+                    os.fchown(stream.fileno(), old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+                os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(file)
+    except OSError as error:
+        error.filename = error.filename or str(file)
+        raise
     finally:
         temporary.unlink(missing_ok=True)

@@ -19,18 +19,22 @@ Confirm: TypeAlias = Callable[[], None]
 
 LOCK = ".lock"
 _RENEWALS_PER_LEASE = 10
+_LOOKS_PER_LEASE = 100
 
 
 @contextmanager
-def exclusive(folder: Location, lease_seconds: float = 15) -> Iterator[Confirm]:
-    """Hold a folder. If the process dies, the lock ends at once on disk, and after `lease_seconds` on S3."""
+def exclusive(folder: Location, lease_seconds: float = 15, wait_seconds: float = 0) -> Iterator[Confirm]:
+    """Hold a folder. If the process dies, the lock ends at once on disk, and after `lease_seconds` on S3.
+
+    A folder that another holds is refused, unless it comes free within `wait_seconds`.
+    """
     if isinstance(folder, S3Path):
-        with _Lease(folder, lease_seconds) as lease:
+        with _Lease(folder, lease_seconds, wait_seconds) as lease:
             yield lease.confirm
         return
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
+        lock = FileLock(folder / LOCK).acquire(wait_seconds, poll_interval=0.005)
     except Timeout:
         raise _busy(folder) from None
     with lock:
@@ -51,10 +55,11 @@ class _Lease:
     A newcomer watches it, and takes over only if it stands still. No two machines' clocks are compared.
     """
 
-    def __init__(self, folder: S3Path, seconds: float) -> None:
+    def __init__(self, folder: S3Path, seconds: float, wait_seconds: float) -> None:
         self._folder, self._file, self._seconds = folder, folder / LOCK, seconds
         self._holder, self._renewed_at = uuid.uuid4().hex, 0.0
         self._renewing, self._released = Lock(), Event()
+        self._waits_until = time.monotonic() + wait_seconds
         self._keeper = Thread(target=self._keep, daemon=True)
 
     def __enter__(self) -> "_Lease":
@@ -83,12 +88,12 @@ class _Lease:
 
     def _is_abandoned(self, client: Any, version: str) -> bool:
         # Looks are counted, not seconds, so an outage that stops the holder too does not count against it.
-        for _ in range(_RENEWALS_PER_LEASE):
-            time.sleep(self._seconds / _RENEWALS_PER_LEASE)
-            if (latest := self._read(client)[1]) is None:
+        for _ in range(_LOOKS_PER_LEASE):
+            time.sleep(self._seconds / _LOOKS_PER_LEASE)
+            if (latest := self._read(client)[1]) != version:
+                if latest is not None and time.monotonic() > self._waits_until:
+                    raise _busy(self._folder)
                 return False
-            if latest != version:
-                raise _busy(self._folder)
         return True
 
     def _keep(self) -> None:

@@ -66,6 +66,12 @@ class S3Path:
                 if not found["Key"].endswith(("/", "_$folder$")):
                     yield found["Key"].removeprefix(self._prefix), found["ETag"]
 
+    def subfolders(self) -> list[str]:
+        pages = self.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.bucket, Prefix=self._prefix, Delimiter="/"
+        )
+        return [it["Prefix"].removeprefix(self._prefix)[:-1] for page in pages for it in page.get("CommonPrefixes", ())]
+
     def open(self, mode: Literal["rb"]) -> IO[bytes]:
         """A seekable stream that takes up a broken connection where it broke."""
         from smart_open.s3 import Reader

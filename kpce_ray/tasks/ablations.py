@@ -33,7 +33,7 @@ def variants(settings: Settings, ablations: Sequence[str], encoders: Sequence[st
     changes: dict[str, dict[str, Any]] = {FULL: {}}
     changes |= {name: ABLATIONS[name] for name in (ablations if ablations or encoders else ABLATIONS)}
     changes |= {f"encoder {name}": {"extractor.encoder": name} for name in encoders}
-    base = dict(flatten(settings.values()))
+    base = dict(flatten(settings.as_dict()))
     return {name: check_settings(base | changed) for name, changed in changes.items()}
 
 

@@ -60,7 +60,7 @@ class CorpusPlan:
         return cls(inputs, maps, wiki, language, base.encoder, pieces.tokenizer.to_str(), settings)
 
     def fingerprints(self) -> dict[str, str]:
-        linking = self.settings.corpus.values("link_repeats", "min_score", "wiki") | {
+        linking = self.settings.corpus.as_dict("link_repeats", "min_score", "wiki") | {
             "encoding": self.settings.input.encoding
         }
         return {

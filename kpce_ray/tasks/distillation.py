@@ -47,7 +47,7 @@ class Distillation:
         return {"teacher": self.teacher.fingerprint, "settings": fingerprint(self.used_settings())}
 
     def used_settings(self) -> dict[str, Any]:
-        return self.settings.values("distill", "train")
+        return self.settings.as_dict("distill", "train")
 
     def train(self, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
         """Train together with the other workers. The first of them writes the student to `folder`."""

@@ -11,7 +11,7 @@ SAMPLE = "_sample"
 
 class EncoderFolder(ResultFolder):
     card, kind, command, version = "pretraining.json", "an encoder", "pretrain", 1
-    owned = ("concept_head.safetensors",)
+    owned = r"concept_head\.safetensors"
     spared = (f"{SAMPLE}/",)
 
     @property

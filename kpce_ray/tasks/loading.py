@@ -14,9 +14,10 @@ from kpce_ray.inference.extractor import Extractor
 from kpce_ray.inference.feeders import Feeders
 from kpce_ray.inference.reader import Reader
 from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics, Runtime
-from kpce_ray.models.card import model_files, read_card, read_topic_names
+from kpce_ray.models.card import RETRAIN, model_files, read_card, read_topic_names
 from kpce_ray.records import ExtractBatches
 from kpce_ray.storage.files import Location, fingerprint_files, locate
+from kpce_ray.storage.integrity import check_whole
 from kpce_ray.storage.mirror import local_copy
 
 _GPU_ENTITIES = 2048
@@ -39,6 +40,8 @@ class PinnedModel:
         with _mirrored(folder) as local:
             card = read_card(local)
             read_topic_names(local, card)
+            for file in model_files(local):
+                check_whole(file, RETRAIN)
             return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
 
     def placed(self, on_gpu: bool, settings: GpuSettings) -> "PinnedModel":
@@ -88,7 +91,7 @@ def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | 
 
 
 def _options(settings: CompleteSettings) -> dict[str, Any]:
-    return {"floor": settings.candidate_floor, **settings.values("threshold", "max_chars", "max_topics")}
+    return {"floor": settings.candidate_floor, **settings.as_dict("threshold", "max_chars", "max_topics")}
 
 
 def encoder_folder(name: str) -> Location | None:
@@ -110,4 +113,4 @@ def _mirrored(folder: Location) -> Iterator[Path]:
     try:
         yield local
     except KpceError as error:
-        raise KpceError(str(error).replace(str(local), str(folder))) from None
+        raise type(error)(str(error).replace(str(local), str(folder))) from None

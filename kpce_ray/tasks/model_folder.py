@@ -1,9 +1,13 @@
 """A model folder as a training sees it."""
 
+import re
+
 from kpce_ray.config import Settings
 from kpce_ray.data.topics import read_topics
-from kpce_ray.models.card import CARD, FORMAT_VERSION, GATE, model_files, read_card
+from kpce_ray.inference.extractor import Extractor
+from kpce_ray.models.card import CARD, FORMAT_VERSION, GATE, RETRAIN, model_files, read_card
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files, read_json
+from kpce_ray.storage.integrity import check_whole
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tasks.encoder_folder import EncoderFolder
 from kpce_ray.tasks.loading import encoder_folder, local_model
@@ -28,7 +32,7 @@ def pretraining_fingerprint(encoder: str) -> dict[str, str]:
 
 class ModelFolder(ResultFolder):
     card, kind, command, version = CARD, "a model", "train", FORMAT_VERSION
-    owned = (GATE,)
+    owned = re.escape(GATE)
 
     @property
     def networks(self) -> Location:
@@ -37,3 +41,9 @@ class ModelFolder(ResultFolder):
 
     def earlier_fingerprints(self) -> dict[str, str]:
         return read_card(local_model(self.folder)).training.get("fingerprints", {})
+
+    def verify(self) -> None:
+        folder = local_model(self.folder)
+        for file in model_files(folder):
+            check_whole(file, RETRAIN)
+        Extractor(folder)

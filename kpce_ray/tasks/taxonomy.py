@@ -72,6 +72,6 @@ class TaxonomyPlan:
         record = {
             "corpus": self.corpus.text_fingerprint,
             "corpus_mentions": mentions,
-            "settings": settings.values(),
+            "settings": settings.as_dict(),
         }
         return write_taxonomy(folder, selection, record | {key: scan[key] for key in ("records", "rejects")})

@@ -1,5 +1,6 @@
 """Scalars for TensorBoard, on local disk or S3."""
 
+import re
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,6 +8,8 @@ from tempfile import TemporaryDirectory
 from tensorboardX import SummaryWriter
 
 from kpce_ray.storage.files import Location, copy, list_files, remove_all
+
+_OURS = re.compile(r"events\.out\.tfevents\.\d{10}\.kpce")
 
 
 class Log:
@@ -19,7 +22,10 @@ class Log:
 
     def add(self, step: int, scalars: dict[str, float]) -> None:
         if self._is_new:  # An earlier attempt may have got further than its last checkpoint.
-            remove_all(self._folder, [name for name in list_files(self._folder) if name >= _name(step)])
+            remove_all(
+                self._folder,
+                [name for name in list_files(self._folder) if _OURS.fullmatch(name) and name >= _name(step)],
+            )
             self._is_new = False
         self._waiting.append((step, time.time(), scalars))
 

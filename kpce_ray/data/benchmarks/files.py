@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast, dataclass_transform
 
 import regex
 
@@ -141,7 +141,7 @@ class Fields:
         from pydantic import ValidationError
 
         try:
-            return _adapter(cls).validate_python(row)
+            return _adapter(cast(Any, cls)).validate_python(row)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, it['loc'])) or 'the row'}: {it['msg']}" for it in error.errors()[:4])
             raise ValueError("; ".join(faults)) from None

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,21 @@ from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.results import ResultFolder
 
-_ENTITIES = pa.schema(dict.fromkeys(["id", "name", "abstract"], pa.string()) | {"concepts": pa.list_(pa.string())})
+_TEXTS = pa.list_(pa.string())
+_ENTITIES = pa.schema(
+    dict.fromkeys(["id", "name", "abstract"], pa.string())
+    | dict.fromkeys(["concepts", "instance_of", "subclass_of"], _TEXTS)
+    | {"is_class": pa.bool_(), "former_ids": _TEXTS, "url": pa.string()}
+)
 _PROFILED = 1000
 _JOINING = "Joining"
 
 
 class ImportFolder(ResultFolder):
-    card, kind, command, version = IMPORT_CARD, "an import", "import", 1
-    owned = ("part-", f"{IMPORT_NOTES}/")
+    card, kind, command, version = IMPORT_CARD, "an import", "import", 2
+    owned = (
+        rf"part-\d{{5,}}\.parquet|{IMPORT_NOTES}/(aside|classes|rejects)/part-(dump-\d+-|joined-)?(\d+|last)\.parquet"
+    )
 
     @property
     def notes(self) -> Location:
@@ -40,7 +48,7 @@ class ImportFolder(ResultFolder):
         files, aside, profile = {}, list[Reject](), _Profile()
         on_progress(_JOINING, 0, None)
         for number, entities in enumerate(in_batches(joined.entities(aside.append))):
-            rows = [(entity.id, entity.name, entity.abstract, entity.concepts) for entity in entities]
+            rows = [*map(attrgetter(*_ENTITIES.names), entities)]
             files[f"part-{number:05}.parquet"] = {"rows": len(rows)}
             write_bytes(self.staged / f"part-{number:05}.parquet", parquet_bytes(table_of(rows, _ENTITIES)))
             set_aside(tally, self.notes, f"joined-{number:05}", aside)

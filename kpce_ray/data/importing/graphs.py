@@ -27,6 +27,7 @@ _TEXTS = {
     "http://www.w3.org/2004/02/skos/core#altLabel": (Field.ALIAS, 0),
 }
 _LINKS = {RDF_TYPE: Field.TYPE, f"{RDFS}subClassOf": Field.PARENT, "http://schema.org/about": Field.ITEM}
+_LINKS |= {"http://www.w3.org/2002/07/owl#sameAs": Field.MERGED}
 _LINKS |= {wikidata.DIRECT + name: field for name, field in RELATIONS.items()}
 _NO_CONCEPTS = (
     "http://www.w3.org/",
@@ -66,6 +67,9 @@ def _statements(triple: Quad) -> Iterator[Statement]:
                 yield Statement(
                     page_id(wiki_name(page[1]), unquote(page[2])), Field.ITEM, wikidata.short_id(value.value), page[1]
                 )
+        elif _LINKS[predicate] == Field.MERGED:  # Elsewhere it joins two graphs' ids, and both stay in use.
+            if wikidata.is_item(subject) and wikidata.is_item(target := wikidata.short_id(value.value)):
+                yield Statement(subject, Field.MERGED, target)
         # DBpedia repeats each type in several other vocabularies.
         elif not (title or address.startswith(_ONTOLOGY)) or value.value.startswith(_ONTOLOGY):
             yield Statement(subject, _LINKS[predicate], wikidata.short_id(value.value))

@@ -10,7 +10,8 @@ import regex
 
 from kpce_ray.config import InputSettings
 from kpce_ray.data.dumps.wikidata import short_id
-from kpce_ray.data.fields import Layout, as_list, as_text
+from kpce_ray.data.fields import Layout, as_list, as_text, as_url, as_verdict
+from kpce_ray.data.identity import digest_of, text_id
 from kpce_ray.data.importing.statements import RELATIONS, Field, Statement, page_id
 from kpce_ray.data.lines import Line
 from kpce_ray.text import is_chinese
@@ -18,6 +19,10 @@ from kpce_ray.text import is_chinese
 _TAGS = "baidutag", "category_zh"
 _TEXTS = {"abstract": Field.ABSTRACT, "name": Field.LABEL, "description": Field.DESCRIPTION}
 _LISTS = {"concepts": Field.CONCEPT, "aliases": Field.ALIAS, "parents": Field.PARENT}
+_LISTS |= {"instance_of": Field.INSTANCE_OF, "subclass_of": Field.SUBCLASS_OF}
+_RELATIONS = RELATIONS | dict.fromkeys(["", "ISA"], Field.IS_A) | {"OCCUPATION": Field.OCCUPATION}
+_RELATIONS |= dict.fromkeys(["INSTANCEOF", "TYPE", "RDF:TYPE"], Field.TYPE)
+_RELATIONS |= dict.fromkeys(["SUBCLASSOF", "RDFS:SUBCLASSOF"], Field.PARENT)
 
 
 def from_cn_dbpedia(line: Line) -> Iterator[Statement]:
@@ -62,7 +67,7 @@ def table_layout(settings: InputSettings) -> Layout[list[Statement]]:
     """One layout for tables of entities, of labels and of isA edges."""
     given = settings.columns
     ids = tuple(dict.fromkeys([given.id, "entity", "entity_id"]))
-    plain = *_TEXTS, *_LISTS, "concept", "language", "enwiki"
+    plain = *_TEXTS, *_LISTS, "concept", "language", "enwiki", "is_class", "former_ids", "url"
     columns: dict[str, tuple[str, ...]] = {name: (name,) for name in plain}
     columns |= {"id": ids, "name": (given.name, "label"), "relation": ("relation", "property")}
     columns |= {"abstract": (given.abstract,), "concepts": (given.concepts,), "header": (given.abstract, *ids)}
@@ -75,17 +80,24 @@ def _from_row(values: Mapping[str, Any], source: str, line: int, separator: str)
 
     if not text("id") and "abstract" not in values:
         raise ValueError("it has neither an id nor an abstract")
-    subject, language = short_id(text("id")) or f"{source}:{line}", text("language") or None
+    subject = short_id(text("id")) or text_id(digest_of(text("name"), text("abstract")))
+    language = text("language") or None
     found = [Statement(subject, field, text(name), language, line=line) for name, field in _TEXTS.items() if text(name)]
     if "abstract" in values and not text("abstract"):
         found.append(Statement(subject, Field.ASIDE, "no text", language, line=line))
     for name, field in _LISTS.items():
         found += [Statement(subject, field, it, language) for it in as_list(name, values.get(name), separator)]
+    formers = as_list("former_ids", values.get("former_ids"), separator)
+    found += [Statement(short_id(former), Field.MERGED, subject) for former in formers]
+    if (is_class := as_verdict("is_class", values)) is not None:
+        found.append(Statement(subject, Field.IS_CLASS, "yes" if is_class else "no"))
+    if url := as_url(values.get("url")):
+        found.append(Statement(subject, Field.URL, url, language))
     if title := text("enwiki"):
         found.append(Statement(page_id("enwiki", title), Field.ITEM, subject))
-    # A row with several relations between bars has one of them, so the first that we know is taken.
-    relations = [short_id(it.strip()).upper() for it in text("relation").split("|")]
-    kind = next(filter(None, map((RELATIONS | {"": Field.TYPE, "ISA": Field.TYPE}).get, relations)), None)
-    if kind and text("concept"):
-        found.append(Statement(subject, kind, short_id(text("concept"))))
+    # A row with several relations between bars has one of them, and does not say which.
+    relations = [regex.sub(r"[ _-]|^WDT:", "", short_id(it.strip()).upper()) for it in text("relation").split("|")]
+    kinds = {_RELATIONS[relation] for relation in relations if relation in _RELATIONS}
+    if kinds and text("concept"):
+        found.append(Statement(subject, kinds.pop() if len(kinds) == 1 else Field.IS_A, short_id(text("concept"))))
     return found

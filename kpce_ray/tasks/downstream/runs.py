@@ -1,6 +1,7 @@
 """One encoder and one seed on one benchmark: train, choose on dev, score on test, and write it all."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,7 +50,7 @@ MODEL, TASK_CARD, PREDICTIONS = "model", "task.json", "predictions.jsonl"
 
 class RunFolder(ResultFolder):
     card, kind, command, version = "metrics.json", "a fine-tuning", "finetune", 1
-    owned = (f"{MODEL}/", SUBMISSION)
+    owned = re.escape(SUBMISSION)
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Finetuning:
         return TASKS[self.benchmark.name](self.benchmark.facts, marker)
 
     def _used(self) -> dict[str, Any]:
-        return {"train": self.settings.train.of_fitting(), "finetune": self.settings.finetune.values()}
+        return {"train": self.settings.train.of_fitting(), "finetune": self.settings.finetune.as_dict()}
 
     def _write(
         self,

@@ -1,0 +1,56 @@
+"""What the wording of an abstract's sentence says of its subject: whether it is one thing or a class of things."""
+
+import re
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+Wording: TypeAlias = Literal["class", "person", "instance", "unclear"]
+
+_QUALIFIER = re.compile(r" \([^()]*\)$")
+_SUBJECT = re.compile(r"[^.(]{1,60}?(?= \(|,| (?:is|was|are|were) )")
+_INDEFINITE = re.compile(r"(?:An?|Eine?|Una?|Une|Uma?) ")
+_KIND_OF = re.compile(
+    r" (?:is|are) (?:an?|any) (?:[\w-]+ )?(?:type|kind|form|class|variety|sort|subtype) of "
+    r"| (?:sub)?(?:species|genus|breed) of |是指?一[种種类類]"
+)
+_LIFE = re.compile(
+    r"\b(?:born|died|née|geboren|nacid[oa])\b|\d{4} ?[–—-][^()]{0,80}\d{4}[^()]{0,40}\) was |^(?:He|She) "
+)
+_PARTICULAR = re.compile(r" was |\b\d{4}\b| is (?:an?|the) (?:[\w-]+ ){1,5}(?:in|by) (?:the )?(?:[a-z]+ )?[A-Z]")
+
+
+def wording_of(name: str | None, sentence: str) -> Wording:
+    """A common noun names a class, and a proper name one thing. Capitals and articles tell them apart."""
+    name = _QUALIFIER.sub("", (name or "").strip())
+    if not name and (subject := _SUBJECT.match(sentence)):
+        name = subject[0].split(" ", 1)[-1] if subject[0].startswith(("The ", "A ", "An ")) else subject[0]
+    if _KIND_OF.search(sentence) or _is_common(name, sentence):
+        return "class"
+    if _LIFE.search(sentence):
+        return "person"
+    if name[:1].isupper() and name[1:].islower():
+        # The first word of a name or a sentence has a capital in any case.
+        if _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
+            return "unclear"
+    elif " are " in sentence and not sentence.startswith("The "):
+        return "unclear"
+    return "instance"
+
+
+def _is_common(name: str, sentence: str) -> bool:
+    first, _, rest = name.partition(" ")
+    if first.islower() and first.replace("-", "").isalpha() and first not in ("the", "a", "an"):
+        return True
+    if (article := _INDEFINITE.match(sentence)) and not _INDEFINITE.match(name):
+        return sentence[article.end() :].lower().startswith(first.lower())
+    if not (first[1:] + rest).islower():
+        return False
+    _, found, after = sentence.partition(f" {name.lower()}")
+    return bool(found) and not after.removeprefix("es").removeprefix("s")[:1].isalnum()
+
+
+@lru_cache(maxsize=2**14)
+def _is_common_noun(word: str) -> bool:
+    import simplemma
+
+    return simplemma.is_known(word, "en") and simplemma.lemmatize(word, "en").islower()

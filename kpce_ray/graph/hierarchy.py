@@ -1,0 +1,147 @@
+"""The nodes that edges lead to, the subclass edges between them, and what a rejection rules out through those."""
+
+import pyarrow as pa
+
+from kpce_ray.data.nouns import lemma_key
+from kpce_ray.data.scratch import Scratch
+from kpce_ray.graph.edges import heads_of
+
+_PHRASES = pa.schema({"phrase": pa.string(), "lemma": pa.string()})
+
+# A concept that names a class is that class. Any other is a node of its own.
+PLACED = """
+    SELECT edges.*, name, coalesce("match" IN ('label', 'alias', 'decided'), false) AS is_class,
+        CASE WHEN is_class THEN class_id ELSE names.node END AS node
+    FROM edges JOIN names USING (lemma)
+"""
+
+
+def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> None:
+    """Make the table `suggested` from some placed edges. It needs the table `nested`.
+
+    A concept goes under its head where an entity has both. Without that, it goes under its head's class only if a
+    person saw that link, or if its other words are names: "sea cow" is no cow, but "Jersey cow" is.
+    """
+    named = "false" if only_reviewed else r"regexp_matches(concept, '^(\p{Lu}\S* )+[^ ]+$')"
+    db.run(f"""
+        CREATE OR REPLACE TABLE suggested AS
+        SELECT node, parent, bool_or(is_class) AS is_class, bool_or(parent_is_class) AS parent_is_class,
+            min(label) AS label, min(parent_label) AS parent_label, min(phrase) AS phrase,
+            count(DISTINCT entity_id) AS entities
+        FROM (
+            SELECT a.entity_id, a.node, a.is_class, a.concept AS phrase,
+                b.node AS parent, b.is_class AS parent_is_class, {_label("a")} AS label, {_label("b")} AS parent_label
+            FROM nested
+            JOIN {edges} a ON a.entity_id = nested.entity_id AND a.key = narrow
+            JOIN {edges} b ON b.entity_id = nested.entity_id AND b.key = broad
+            UNION ALL
+            SELECT entity_id, node, false, concept, class_id, true, name, coalesce(class_label, class_id) FROM {edges}
+            WHERE "match" = 'head' AND (seen OR {named})
+        ) WHERE node <> parent GROUP BY node, parent
+    """)
+    _load_ancestors(db, "SELECT unnest([node, parent]) AS id FROM suggested WHERE is_class AND parent_is_class")
+    db.run("""
+        CREATE OR REPLACE VIEW proposals AS
+        SELECT *, 's' || left(sha256(node || chr(10) || parent), 24) AS subclass_id
+        FROM suggested LEFT JOIN on_subclasses USING (node, parent)
+        WHERE is_class AND (node, parent) NOT IN (SELECT (id, ancestor) FROM ancestors)
+            AND (parent, node) NOT IN (SELECT (id, ancestor) FROM ancestors)
+    """)
+
+
+def choose_subclasses(db: Scratch, edges: str, only_reviewed: bool) -> None:
+    """Make the table `subclasses` that an export writes. The graph's own classes get only what a person accepted."""
+    suggest_subclasses(db, edges, only_reviewed)
+    db.run("""
+        CREATE OR REPLACE TABLE subclasses AS
+        FROM suggested WHERE NOT is_class
+        UNION ALL BY NAME SELECT * EXCLUDE (accepted, subclass_id) FROM proposals WHERE accepted
+    """)
+    if db.count("on_concepts WHERE NOT on_concept"):  # Nothing may come to be a concept that is wrong everywhere.
+        db.run("DROP TABLE IF EXISTS above")
+        db.load_rows("above", _PHRASES, heads_of(db, "SELECT phrase FROM subclasses WHERE NOT is_class"))
+        db.run("""
+            DELETE FROM subclasses WHERE NOT is_class
+            AND phrase IN (SELECT phrase FROM above SEMI JOIN (FROM on_concepts WHERE NOT on_concept) USING (lemma))
+        """)
+
+
+def uphold_rejections(db: Scratch, only_reviewed: bool) -> int:
+    """Remove from `chosen` the edges from which a rejected one would follow, make `subclasses`, and count the former.
+
+    An edge that was itself accepted stays, and loses its subclass edges instead. It cannot stay where the inference is
+    the graph's own. `placed` must hold all the output's edges.
+    """
+    before = db.count("chosen")
+    if db.count("on_concepts WHERE NOT on_concept"):
+        _drop_synonyms(db)
+    choose_subclasses(db, "chosen", only_reviewed)
+    if db.count("on_edges WHERE NOT on_edge"):
+        _find_conflicts(db)
+        db.run("""
+            DELETE FROM chosen
+            WHERE edge_id IN (SELECT edge_id FROM conflicts WHERE is_class OR own_verdict IS NOT true)
+        """)
+        choose_subclasses(db, "chosen", only_reviewed)
+        db.run("""
+            DELETE FROM subclasses WHERE NOT is_class AND (node, parent) IN (
+                SELECT (node, step) FROM conflicts SEMI JOIN chosen USING (edge_id) WHERE step NOTNULL
+            )
+        """)
+    return before - db.count("chosen")
+
+
+def _drop_synonyms(db: Scratch) -> None:
+    """With *writer* rejected everywhere, *author* must not lead to that class."""
+    labels = db.rows("SELECT DISTINCT class_label FROM chosen WHERE is_class AND class_label NOTNULL")
+    db.load_rows("labels", _PHRASES, ((it["class_label"], lemma_key(it["class_label"])) for it in labels))
+    db.run("""
+        DELETE FROM chosen WHERE is_class AND verdict ISNULL AND class_label IN (
+            SELECT phrase FROM labels SEMI JOIN (FROM on_concepts WHERE NOT on_concept) USING (lemma)
+        )
+    """)
+
+
+def _find_conflicts(db: Scratch) -> None:
+    """Make the table `conflicts`: chosen edges that lead to a rejected one of their entity's, by a first `step`."""
+    db.run("""
+        CREATE TABLE rejected AS SELECT entity_id, lemma FROM on_edges WHERE NOT on_edge;
+        CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, node, is_class, class_id, own_verdict
+            FROM chosen SEMI JOIN rejected USING (entity_id);
+        CREATE TABLE barred AS
+            SELECT entity_id, node FROM rejected JOIN names USING (lemma)
+            UNION SELECT entity_id, node FROM rejected JOIN placed USING (entity_id, lemma)
+            UNION SELECT entity_id, node
+                FROM (FROM rejected ANTI JOIN placed USING (entity_id, lemma))
+                JOIN (SELECT DISTINCT lemma, node FROM placed) USING (lemma)
+    """)
+    db.load_rows("suspect_heads", _PHRASES, heads_of(db, "SELECT concept AS phrase FROM suspects"))
+    db.run("""
+        CREATE TABLE upward AS SELECT node, parent FROM subclasses
+            UNION SELECT id, unnest(parents) FROM classes
+            UNION SELECT entity_id, node FROM chosen WHERE relation = 'subclass';
+        CREATE TABLE reached AS WITH RECURSIVE reach(node, step, ancestor) AS (
+            SELECT node, parent, parent FROM upward SEMI JOIN suspects USING (node)
+            UNION SELECT reach.node, step, parent FROM reach JOIN upward ON upward.node = ancestor
+        ) FROM reach UNION SELECT node, NULL, node FROM suspects WHERE is_class;
+        CREATE TABLE conflicts AS
+            SELECT edge_id, suspects.node, is_class, own_verdict, step FROM suspects JOIN reached USING (node)
+            SEMI JOIN barred ON barred.entity_id = suspects.entity_id AND barred.node = ancestor
+            UNION ALL
+            SELECT edge_id, suspects.node, false, own_verdict, parent
+            FROM suspects JOIN suspect_heads ON phrase = concept SEMI JOIN rejected USING (entity_id, lemma)
+            LEFT JOIN subclasses USING (node)
+    """)
+
+
+def _load_ancestors(db: Scratch, classes: str) -> None:
+    db.run(f"""
+        CREATE OR REPLACE TABLE ancestors AS WITH RECURSIVE climb(id, ancestor) AS (
+            SELECT id, id FROM ({classes})
+            UNION SELECT climb.id, unnest(parents) FROM climb JOIN classes ON classes.id = ancestor
+        ) FROM climb
+    """)
+
+
+def _label(edge: str) -> str:
+    return f"CASE WHEN {edge}.is_class THEN coalesce({edge}.class_label, {edge}.name) ELSE {edge}.name END"
