@@ -1,0 +1,148 @@
+"""What each release stored still opens. tests/released has the archives."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from graph_helpers import export, exported_pairs, read_csv, run
+from helpers import edges, labelled_sample, once, records, table, train_here
+from released.make import TOY
+
+import kpce_ray
+from kpce_ray.cluster.concept_jobs import ConceptJob
+from kpce_ray.cluster.importing import import_dumps
+from kpce_ray.cluster.jobs import Job
+from kpce_ray.config import Schedule, Settings, TrainSettings, load_settings
+from kpce_ray.data.corpus import Corpus
+from kpce_ray.data.output import read_manifest
+from kpce_ray.data.taxonomy import Taxonomy
+from kpce_ray.training.checkpoints import Checkpoints
+from kpce_ray.training.loop import Fitter
+
+SHARDS = load_settings(None, ["input.shard_rows=8"])
+REJECTED = {("Lume", "port town"), ("Lull", "lyric poet")}
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    def unpack(release):
+        with tarfile.open(Path(__file__).parent / f"released/{release}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        monkeypatch.chdir(tmp_path)
+        return tmp_path
+
+    return unpack
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != ".lock"}
+
+
+def test_the_first_model_gives_its_edges_and_its_run_is_finished(stored, shared_ray):
+    folder = stored("0.1.0")
+    model, entities = kpce_ray.load("out/model"), records(folder / "entities.csv")
+    found = {(it.id, c.concept): c.score for it in entities for c in model.extract(it.abstract, it.name).concepts}
+    expected = {(edge["entity_id"], edge["concept"]): edge["score"] for edge in edges(folder / "out")}
+    assert (found, len(found) > 30) == (pytest.approx(expected, abs=0.02), True)
+    before = contents(folder / "out")
+    Job(folder / "entities.csv", folder / "out", load_settings(None, TOY.split())).run()
+    assert before.items() <= contents(folder / "out").items()
+    assert ("Lume", "port town") in exported_pairs(folder / "out")
+    counts = Job(folder / "entities.csv", folder / "next", SHARDS).complete(folder / "out/model", folder / "out")[
+        "counts"
+    ]
+    assert (counts["edges"], counts["added"], counts["removed"]) == (len(expected), 0, 0)
+
+
+def test_a_checkpoint_goes_on_with_the_same_losses(stored):
+    class Line:
+        network = staticmethod(lambda: torch.nn.Linear(1, 1))
+        parameter_groups = staticmethod(lambda network: [{"params": list(network.parameters())}])
+        lengths = staticmethod(lambda examples: examples)
+        loss = staticmethod(lambda forward, batch, _: (forward(torch.tensor(batch)[:, None] / 9) - 1).square().mean())
+
+    folder, watch = stored("0.2.0"), once(None, 0, None)
+    fitter = Fitter(TrainSettings(precision="fp32"), torch.device("cpu"), watch, Checkpoints(folder / "checkpoints", 9))
+    schedule = Schedule(epochs=2, min_steps=0, batch_size=4, learning_rate=0.01)
+    fitted = fitter.fit("Training the extractor", Line(), list(range(20)), schedule)
+    assert fitted.losses == pytest.approx(json.loads((folder / "losses.json").read_text()), rel=1e-4)
+    assert [step for _, step, _ in watch.seen] == [6, 7, 8, 9, 10]
+
+
+def test_an_unfinished_output_goes_on_from_its_shard_and_its_draft(stored, shared_ray):
+    folder = stored("0.2.0")
+    counts = Job(folder / "entities.csv", folder / "unfinished", SHARDS).complete(folder / "model")["counts"]
+    found, whole = (
+        {(it["entity_id"], it["concept"]) for it in edges(folder / name)} for name in ("unfinished", "whole")
+    )
+    assert (counts["reused"], found - whole, {key for key, _ in whole - found}) == (8, {("Q108", "is")}, {"Q108"})
+
+
+def test_a_corpus_its_taxonomy_and_its_encoder_open_and_are_finished(stored):
+    folder = stored("0.3.0")
+    corpus, taxonomy = Corpus.open(folder / "corpus"), Taxonomy.open(folder / "taxonomy")
+    assert (len(next(corpus.stream(0))) > 0, len(taxonomy.members().entities)) == (True, 24)
+    assert {it.label for it in kpce_ray.load_concepts("encoder").predict("Lume is a town.", "Lume", 9)} == {
+        concept["label"] for concept in taxonomy.concepts
+    }
+    before = contents(folder / "taxonomy")
+    ConceptJob(folder / "taxonomy", Settings()).taxonomy([folder / "isa.csv"], folder / "corpus")
+    assert contents(folder / "taxonomy") == before
+
+
+def test_an_evaluation_is_ours_to_write_again(stored):
+    card = stored("0.3.0") / "evaluation/evaluation.json"
+    before = json.loads(card.read_text())
+    run("evaluate", "entities.csv", "edges.csv", "--out", "evaluation")
+    assert json.loads(card.read_text())["scores"] == before["scores"]
+
+
+def test_an_import_a_student_and_a_fine_tuned_model_open(stored):
+    folder = stored("0.4.0")
+    assert import_dumps([folder / "entities.csv"], folder / "import", None, Settings())["format_version"] == 1
+    assert len(records(folder / "import")) == 24
+    assert "town" in [it.concept for it in kpce_ray.load("student").extract("Lume is a port town.", "Lume").concepts]
+    assert run("predict", "typing/test.json", "--model", "typed") == (folder / "typed/predictions.jsonl").read_text()
+
+
+def test_verdicts_and_sound_links_still_apply_under_the_same_edge_ids(stored):
+    folder = stored("0.4.0")
+    export(out := folder / "graph/january", "csv")
+    before, after = (
+        {it["edge_id"]: it for it in read_csv(file)} for file in (folder / "january.csv", out / "export.csv")
+    )
+    assert {before[key]["concept"] for key in before.keys() - after.keys()} == {"diamond"}
+    assert [(key, it["verdict"]) for key, it in after.items()] == [(key, before[key]["verdict"]) for key in after]
+    changed = {it["concept"]: it["class_id"] for key, it in after.items() if it["class_id"] != before[key]["class_id"]}
+    assert changed == {"ram": "", "fake diamond": ""}
+    run("rethreshold", out, "--threshold", 0.3, "--out", "elsewhere/lower")
+    assert ("Lume", "port town") not in exported_pairs(folder / "elsewhere/lower")
+    assert {edge["class_id"] for edge in table(folder / "elsewhere/lower/links", "edges")} == {"Q1", "Q4", None}
+    run("link", out, "--classes", "classes.csv")
+    assert export(out, "quickstatements").startswith("Q106\tP31\tQ1\t")
+
+
+@pytest.mark.parametrize("way", ["refresh", "beside", "overwrite"])
+def test_verdicts_on_rows_without_ids_stay_with_their_text(stored, shared_ray, way):
+    folder = stored("0.4.0")
+    january, before = folder / "rows/january", exported_pairs(folder / "rows/january")
+    assert (REJECTED & before, ("Orll", "port town") in before) == (set(), True)
+    header, _, *rows = (folder / "no-ids.csv").read_text().splitlines(True)
+    (folder / "no-ids.csv").write_text("".join([header, *rows]))
+    (january / "export.csv").unlink()
+    out = {"refresh": folder / "elsewhere/february", "beside": folder / "rows/february", "overwrite": january}[way]
+    job = Job(folder / "no-ids.csv", out, SHARDS, overwrite=True)
+    job.complete(folder / "model", january if way == "refresh" else None)
+    assert exported_pairs(out) == {pair for pair in before if way == "refresh" or pair[0] != "Lume"}
+    assert len({(it["entity_id"], it["entity_name"]) for it in read_csv(out / "export.csv")}) == 23 + (way == "refresh")
+    assert read_manifest(out)["counts"].get("added", 0) == 0
+
+
+def test_a_short_training_has_the_losses_of_the_last_release(tmp_path):
+    short = "extractor.layers=1 extractor.max_steps=8 extractor.dropout=0 extractor.training_topics=graph"
+    short += " classifier.max_steps=8 classifier.dropout=0 topics.source=paper train.precision=fp32"
+    model = train_here(tmp_path / "model", load_settings(None, short.split()), labelled_sample())
+    losses = json.loads((model / "model.json").read_text())["training"]["losses"]
+    assert losses == pytest.approx([3.4108, 4.7711, 3.8364, 2.6284, 2.6859, 3.0717, 2.8837, 1.5353], rel=0.01)
