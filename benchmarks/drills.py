@@ -15,7 +15,7 @@ from common import KPCE, machine
 from helpers import SAMPLE, edges, ids, items, write_jsonl
 from servers import S3Server, descendants, kill_family, wait_for
 
-from kpce_ray.data.output import read_manifest
+from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy_tree, list_files, read_json
 
 ROWS = 6000

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from common import KPCE, dataset, machine, rows, write_rows
 
-from kpce_ray.evaluation.calibration import GRID, Mark, calibrate, cells
-from kpce_ray.text import concept_key
+from kpce_ray.graph.review.calibration import GRID, Mark, calibrate, cells
+from kpce_ray.languages.text import concept_key
 
 SPLITS = 200
 

@@ -25,18 +25,18 @@ import torch
 from gpu_models import SHAPES, abstracts, objectives, random_encoder, random_model, sample, save_model
 
 from kpce_ray import KpceError
+from kpce_ray.completion.shard import ShardCompleter
 from kpce_ray.config import InputSettings, Schedule, TrainSettings
-from kpce_ray.data.output import Output
-from kpce_ray.data.shards import read_shards
-from kpce_ray.data.sources import Source
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.feeders import Feeders
-from kpce_ray.inference.torch_runtime import TorchDevice, TorchRuntime
-from kpce_ray.models.card import EXTRACTOR_GRAPH, read_card
-from kpce_ray.models.devices import gpu_device
-from kpce_ray.tasks.completion import ShardCompleter
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Feed, Fitter
+from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.feeders import Feeders
+from kpce_ray.extraction.torch_runtime import TorchDevice, TorchRuntime
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.devices import gpu_device
+from kpce_ray.nn.loop import Feed, Fitter
+from kpce_ray.outputs.folder import Output
+from kpce_ray.tables.shards import read_shards
+from kpce_ray.tables.sources import Source
 
 TARGETS = {"default": 30_000, "bert-base": 10_000}  # Entities a second, on one H100.
 BATCHES_PER_SHARD, LEAST_FALL, LEAST_AGREEMENT = 16, 0.1, 0.95
@@ -61,7 +61,7 @@ def check_edges(model: Path, options: argparse.Namespace) -> bool:
     """The CPU runs the int8 graph, as users' CPUs do. Without ONNX it runs torch in fp32."""
     has_onnx = all(map(importlib.util.find_spec, ["onnxruntime", "onnxscript"]))
     if has_onnx and not (model / EXTRACTOR_GRAPH).is_file():
-        from kpce_ray.models.export import export_graphs, quantize
+        from kpce_ray.extraction.onnx_export import export_graphs, quantize
 
         export_graphs(model, read_card(model))
         quantize((model / EXTRACTOR_GRAPH).rename(model / "fp32.onnx"), model / EXTRACTOR_GRAPH)

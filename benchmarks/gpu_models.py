@@ -16,37 +16,37 @@ from tokenizers import BertWordPieceTokenizer, Tokenizer, processors
 from transformers import BertConfig, BertForMaskedLM
 
 from kpce_ray.config import Settings
-from kpce_ray.data.benchmarks.copen import Choice
-from kpce_ray.data.benchmarks.files import Splits
-from kpce_ray.data.benchmarks.mentions import Mention
-from kpce_ray.data.benchmarks.relations import Pair
-from kpce_ray.data.benchmarks.triples import Triple
-from kpce_ray.data.labelled import Labelled
-from kpce_ray.data.packing import Mention as LinkedMention
-from kpce_ray.data.packing import Segment
-from kpce_ray.data.readers import read_records
-from kpce_ray.data.sources import Source
-from kpce_ray.data.taxonomy import Members
-from kpce_ray.inference.marking import Marker
-from kpce_ray.inference.windows import Framer
-from kpce_ray.models.card import TOKENIZER, TOPICS, Card, ClassifierShape
-from kpce_ray.models.encoders import Encoder, load_encoder
-from kpce_ray.models.networks import SpanExtractor, TopicClassifier, save_networks
-from kpce_ray.models.pieces import Pieces
+from kpce_ray.extraction.card import TOKENIZER, TOPICS, Card, ClassifierShape
+from kpce_ray.extraction.networks import SpanExtractor, TopicClassifier, save_networks
+from kpce_ray.extraction.windows import Framer
+from kpce_ray.finetuning.benchmarks.copen import Choice
+from kpce_ray.finetuning.benchmarks.files import Splits
+from kpce_ray.finetuning.benchmarks.mentions import Mention
+from kpce_ray.finetuning.benchmarks.relations import Pair
+from kpce_ray.finetuning.benchmarks.triples import Triple
+from kpce_ray.finetuning.marking import Marker
+from kpce_ray.finetuning.tasks.base import DownstreamObjective
+from kpce_ray.finetuning.tasks.entity_typing import Typing
+from kpce_ray.finetuning.tasks.links import Links
+from kpce_ray.finetuning.tasks.probing import Probing
+from kpce_ray.finetuning.tasks.relation import Relation
+from kpce_ray.finetuning.tasks.triples import Triples
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.nn.encoders import Encoder, load_encoder
+from kpce_ray.nn.loop import Feed
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.pretraining.corpus.packing import Mention as LinkedMention
+from kpce_ray.pretraining.corpus.packing import Segment
+from kpce_ray.pretraining.masking import Masker, collate
+from kpce_ray.pretraining.objective import ConceptObjective, Pass
+from kpce_ray.pretraining.taxonomy.folder import Members
 from kpce_ray.records import Entity
-from kpce_ray.tasks.classification import ClassificationTask, TopicExample
-from kpce_ray.tasks.concept_prediction import ConceptObjective, Pass
-from kpce_ray.tasks.downstream.base import DownstreamObjective
-from kpce_ray.tasks.downstream.entity_typing import Typing
-from kpce_ray.tasks.downstream.links import Links
-from kpce_ray.tasks.downstream.probing import Probing
-from kpce_ray.tasks.downstream.relation import Relation
-from kpce_ray.tasks.downstream.triples import Triples
-from kpce_ray.tasks.examples import span_examples
-from kpce_ray.tasks.extraction import ExtractionTask
-from kpce_ray.tasks.masking import Masker, collate
-from kpce_ray.tasks.student import SoftExample, StudentTask
-from kpce_ray.training.loop import Feed
+from kpce_ray.tables.readers import read_records
+from kpce_ray.tables.sources import Source
+from kpce_ray.training.classifier import ClassificationTask, TopicExample
+from kpce_ray.training.distillation.student import SoftExample, StudentTask
+from kpce_ray.training.examples import span_examples
+from kpce_ray.training.extractor import ExtractionTask
 
 ROOT, SETTINGS = Path(__file__).resolve().parents[1], Settings()
 SHAPES = {"default": (6, 384), "bert-base": (12, 768), "tiny": (1, 48)}

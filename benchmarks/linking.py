@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from common import KPCE, SHARED, dataset, rows, write_rows
 
 from kpce_ray.config import InputSettings
-from kpce_ray.data.classes import read_classes
-from kpce_ray.data.nouns import name_key
-from kpce_ray.graph.linker import names
+from kpce_ray.graph.linking.linker import names
+from kpce_ray.languages.nouns import name_key
+from kpce_ray.tables.classes import read_classes
 
 GRAPH = "en_wikipedia_wikidata", "entities"
 

@@ -12,9 +12,9 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, DataCollatorForLan
 
 from kpce_ray.cluster.concept_jobs import PRETRAINING_DEFAULTS, ConceptJob
 from kpce_ray.config import Settings, load_settings
-from kpce_ray.data.corpus import Corpus, to_segment
+from kpce_ray.pretraining.corpus.folder import Corpus, to_segment
+from kpce_ray.pretraining.training import STAGE
 from kpce_ray.storage.files import locate
-from kpce_ray.tasks.pretraining import STAGE
 
 WARM_STEPS = 5
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from common import KPCE, dataset, judged_scores, machine, rows, write_rows
 
 import kpce_ray
-from kpce_ray.data.labels import hearst_concepts
-from kpce_ray.text import concept_key
+from kpce_ray.labelling.distant import hearst_concepts
+from kpce_ray.languages.text import concept_key
 
 
 def concepts(model, abstract: str, name: str | None) -> list[str]:

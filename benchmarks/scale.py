@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from common import KPCE, machine, memory, write_rows
 from servers import S3Server
 
-from kpce_ray.data.output import read_manifest
-from kpce_ray.models.encoders import ENGLISH
+from kpce_ray.nn.encoders import ENGLISH
+from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy, list_files
 
 SYLLABLES = "ba de fi go ku la me ni po ru sa te vi wo zu an".split()

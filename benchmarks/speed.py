@@ -16,15 +16,15 @@ from baselines import batches_rate, on_each_core, peak, reference_rate
 from common import KPCE, cores, dataset, judged_scores, machine, memory, rows, steady_rate, write_rows
 
 from kpce_ray.config import InputSettings
-from kpce_ray.data.readers import read_records
-from kpce_ray.data.scratch import in_batches
-from kpce_ray.data.shards import Shard
-from kpce_ray.data.sources import find_sources
-from kpce_ray.data.tables import shard_tables, write_shard
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.runtimes import OnnxRuntime
-from kpce_ray.models.card import ENCODER, read_card
+from kpce_ray.extraction.card import ENCODER, read_card
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.runtimes import OnnxRuntime
+from kpce_ray.outputs.tables import shard_tables, write_shard
 from kpce_ray.records import Entity
+from kpce_ray.tables.readers import read_records
+from kpce_ray.tables.scratch import in_batches
+from kpce_ray.tables.shards import Shard
+from kpce_ray.tables.sources import find_sources
 
 STAGES = "read", "tokenise", "classify", "encode", "decode", "write"
 MIN_SHARDS = 12
@@ -93,7 +93,7 @@ def complete(folder: Path, abstracts: list[str], count: int) -> tuple[float, flo
 
 def quality(folder: Path, precision: str) -> str:
     """New concepts and the floor on the judged entities, as the model is stored or in torch's fp32."""
-    from kpce_ray.inference.torch_runtime import TorchRuntime
+    from kpce_ray.extraction.torch_runtime import TorchRuntime
 
     extractor = Extractor(folder, TorchRuntime(folder, "cpu", "fp32", 2048) if precision == "fp32" else None)
     entities = [Entity(row["id"], None, row["abstract"]) for row in rows("en-judged")]

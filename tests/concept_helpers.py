@@ -7,12 +7,11 @@ from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
 
 from kpce_ray.cluster.concept_jobs import ConceptJob
 from kpce_ray.config import CorpusSettings, load_settings
-from kpce_ray.data import titles
-from kpce_ray.data.dumps import pages
-from kpce_ray.data.dumps.chunks import find_inputs
-from kpce_ray.data.linking import annotated_layout, linked_texts
-from kpce_ray.models.encoders import ENGLISH
+from kpce_ray.nn.encoders import ENGLISH
+from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
 from kpce_ray.storage.files import write_bytes
+from kpce_ray.tables.dumps import pages, titles
+from kpce_ray.tables.dumps.chunks import find_inputs
 
 DOINGS = {"river": "flows into the sea", "poet": "wrote many verses", "city": "has a new mayor"}
 

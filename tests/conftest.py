@@ -12,8 +12,8 @@ from servers import INSTALL_WEED, WEED, RayCluster, S3Server
 import kpce_ray
 from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import load_settings
-from kpce_ray.data.labels import label
-from kpce_ray.tasks.tuning import finish_model
+from kpce_ray.labelling.distant import label
+from kpce_ray.training.tuning import finish_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

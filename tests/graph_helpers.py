@@ -5,13 +5,13 @@ from typer.testing import CliRunner
 
 from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.output import Output
-from kpce_ray.data.refresh import Refresh
-from kpce_ray.data.shards import Shard
-from kpce_ray.data.tables import shard_tables
+from kpce_ray.completion.refresh import Refresh
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import Output
+from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import write_bytes
+from kpce_ray.tables.shards import Shard
 
 AWKWARD = '=HYPERLINK("x") \\n \\ <b>O\'Hara</b>,\n"two"\tlines'
 

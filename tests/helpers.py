@@ -13,14 +13,14 @@ import torch
 import kpce_ray
 from kpce_ray.cluster.jobs import Job
 from kpce_ray.config import Columns, InputSettings, LabelSettings, load_settings
-from kpce_ray.data.labels import label
-from kpce_ray.data.readers import read_records
-from kpce_ray.data.sources import find_sources
+from kpce_ray.labelling.distant import label
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import list_files, write_bytes
-from kpce_ray.tasks.kpce import train_networks
-from kpce_ray.tasks.plan import make_plan
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
+from kpce_ray.tables.readers import read_records
+from kpce_ray.tables.sources import find_sources
+from kpce_ray.training.networks import train_networks
+from kpce_ray.training.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = Path(kpce_ray.__file__).parent / "samples" / "entities.csv"

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from kpce_ray import KpceError
 from kpce_ray.config import Settings
-from kpce_ray.data.benchmarks.mentions import read_mentions
-from kpce_ray.data.sources import Source
-from kpce_ray.inference.marking import Marker
-from kpce_ray.models.encoders import ENGLISH, load_tokenizer
-from kpce_ray.models.pieces import Pieces
-from kpce_ray.tasks.downstream.runs import TASKS, Benchmark
+from kpce_ray.finetuning.benchmarks.mentions import read_mentions
+from kpce_ray.finetuning.marking import Marker
+from kpce_ray.finetuning.runs import TASKS, Benchmark
+from kpce_ray.nn.encoders import ENGLISH, load_tokenizer
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.tables.sources import Source
 
 TACRED = {"token": ["Orsa", "Veltri", "left", "Lume"], "relation": "left", "subj_start": 0, "subj_end": 1}
 TACRED |= {"obj_start": 3, "obj_end": 3}

@@ -8,14 +8,14 @@ from typer.testing import CliRunner
 
 from kpce_ray import Concept, KpceError, Result
 from kpce_ray.cli.app import app
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.output import Output
-from kpce_ray.data.reviews import read_reviews, review_sheet
-from kpce_ray.data.shards import Shard
-from kpce_ray.data.tables import shard_tables
-from kpce_ray.evaluation.calibration import GRID, Mark, calibrate, cells
+from kpce_ray.decisions.reviews import read_reviews, review_sheet
 from kpce_ray.graph.derived import rethreshold
+from kpce_ray.graph.review.calibration import GRID, Mark, calibrate, cells
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import Output
+from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.records import Entity, Reject
+from kpce_ray.tables.shards import Shard
 
 
 def world(seed, size=20_000, clump=1):

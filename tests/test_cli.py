@@ -8,8 +8,8 @@ import psutil
 import pytest
 from helpers import ROOT, SAMPLE, kpce, records, table
 
-from kpce_ray.data.output import read_manifest
-from kpce_ray.text import printable
+from kpce_ray.languages.text import printable
+from kpce_ray.outputs.folder import read_manifest
 
 
 def test_the_demo_completes_its_graph(demo):

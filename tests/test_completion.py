@@ -9,12 +9,12 @@ from helpers import Crash, crash, ids, items, once, spans, table, write_jsonl
 from kpce_ray import KpceError
 from kpce_ray.cluster.datasets import read, split
 from kpce_ray.config import CompleteSettings, InputSettings
-from kpce_ray.data.output import read_manifest
-from kpce_ray.data.sources import find_sources
-from kpce_ray.data.tables import SCHEMAS
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.outputs.folder import read_manifest
+from kpce_ray.outputs.tables import SCHEMAS
 from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import exclusive
-from kpce_ray.tasks.loading import PinnedModel
+from kpce_ray.tables.sources import find_sources
 
 
 def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):

@@ -5,8 +5,8 @@ from helpers import ROOT
 
 from kpce_ray import KpceError
 from kpce_ray.config import Settings, flatten, load_settings
-from kpce_ray.tasks.model_folder import training_fingerprints
-from kpce_ray.training.loop import count_steps
+from kpce_ray.nn.loop import count_steps
+from kpce_ray.training.folder import training_fingerprints
 
 
 @pytest.mark.parametrize(

@@ -10,16 +10,16 @@ from helpers import crash, write_jsonl
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from kpce_ray import KpceError
-from kpce_ray.cluster.finetuning import finetune
 from kpce_ray.config import load_settings
-from kpce_ray.inference import marking
-from kpce_ray.models.encoders import Encoder, load_tokenizer
-from kpce_ray.models.pieces import Pieces
+from kpce_ray.finetuning import marking
+from kpce_ray.finetuning.job import finetune
+from kpce_ray.finetuning.runs import Benchmark, Finetuning, RunFolder
+from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.encoders import Encoder, load_tokenizer
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.nn.tokenizer import Pieces
 from kpce_ray.storage.files import read_json, write_bytes
-from kpce_ray.tasks.downstream.runs import Benchmark, Finetuning, RunFolder
-from kpce_ray.tasks.downstream.zero_shot import ZeroShot
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
 
 KINDS = {"animal": ["fox", "dog", "cat"], "place": ["town", "lake", "hill"], "tool": ["saw", "axe", "pen"]}
 KIND = {word: kind for kind, words in KINDS.items() for word in words}

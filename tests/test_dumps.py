@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray import KpceError
-from kpce_ray.data import isa, titles
-from kpce_ray.data.dumps import chunks
-from kpce_ray.data.dumps.markup import Namespaces, from_html, from_wikitext
-from kpce_ray.data.dumps.sql import SqlTable
-from kpce_ray.data.dumps.wikidata import facts
-from kpce_ray.data.linking import repeats
-from kpce_ray.data.lookup import Lookup
-from kpce_ray.data.packing import Mention
+from kpce_ray.pretraining.corpus.mentions import repeats
+from kpce_ray.pretraining.corpus.packing import Mention
+from kpce_ray.pretraining.taxonomy import isa
+from kpce_ray.tables.dumps import chunks, titles
+from kpce_ray.tables.dumps.markup import Namespaces, from_html, from_wikitext
+from kpce_ray.tables.dumps.sql import SqlTable
+from kpce_ray.tables.dumps.wikidata import facts
+from kpce_ray.tables.lookup import Lookup
 
 RELATIONS = ["P31", "P279", "P106", "P7937", "P136"]
 ARTICLE = """{{Infobox|born=[[Nowhere]]}}

@@ -9,21 +9,21 @@ from typer.testing import CliRunner
 
 from kpce_ray import KpceError
 from kpce_ray.cli.app import app
-from kpce_ray.cluster.evaluation import Evaluation
 from kpce_ray.config import Settings, flatten, load_settings
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.reviews import Review, edge_key
-from kpce_ray.data.topics import Topic, Topics
+from kpce_ray.decisions.reviews import Review, edge_key
+from kpce_ray.evaluation.ablations import ABLATIONS
 from kpce_ray.evaluation.bias import bias_rates
+from kpce_ray.evaluation.job import Evaluation
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.runs import Run, sample_entities
 from kpce_ray.evaluation.scores import score_runs
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.reader import likely_topics
-from kpce_ray.inference.runtimes import OnnxRuntime
-from kpce_ray.models.card import read_card
+from kpce_ray.extraction.card import read_card
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.reader import likely_topics
+from kpce_ray.extraction.runtimes import OnnxRuntime
+from kpce_ray.outputs.finished import Finished
 from kpce_ray.records import Entity
-from kpce_ray.tasks.ablations import ABLATIONS
+from kpce_ray.topics.topics import Topic, Topics
 
 ENTITIES = [
     Entity("a", None, "Ada was an English writer of a long novel.", ("writer",)),

@@ -7,8 +7,8 @@ from graph_helpers import AWKWARD, entity, read_csv, run, write_output
 from pyoxigraph import RdfFormat, Store
 
 from kpce_ray import KpceError
-from kpce_ray.data.spreadsheets import from_cell
 from kpce_ray.storage.files import write_bytes
+from kpce_ray.tables.spreadsheets import from_cell
 
 CLASSES = "id,label,parents,occupation\nQ5,human,,\nQ10,novelist,Q11,yes\nQ11,writer,,yes\nQ20,town,,\nQ30,legend,,\n"
 ODD_ID = "a b/<c>\n"

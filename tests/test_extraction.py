@@ -12,8 +12,8 @@ from transformers import AutoModel
 
 import kpce_ray
 from kpce_ray import KpceError
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.torch_runtime import TorchRuntime
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.torch_runtime import TorchRuntime
 from kpce_ray.records import Entity
 
 FILLER = "Records of the period are scarce and often disagree. "

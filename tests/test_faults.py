@@ -11,11 +11,11 @@ from helpers import COMMAND, SAMPLE, Crash, edges, ids, items, make_job, once, o
 from servers import descendants, kill_family, wait_for
 
 from kpce_ray import KpceError
-from kpce_ray.data.output import Output, read_manifest
-from kpce_ray.data.shards import Shard
-from kpce_ray.inference.batching import within_memory
+from kpce_ray.completion.shard import ShardCompleter
+from kpce_ray.nn.batching import within_memory
+from kpce_ray.outputs.folder import Output, read_manifest
 from kpce_ray.storage.files import copy_tree, list_files, read_json, remove
-from kpce_ray.tasks.completion import ShardCompleter
+from kpce_ray.tables.shards import Shard
 
 ROWS, SHARDS = 1200, "input.shard_rows=100"
 

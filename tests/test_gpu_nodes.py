@@ -11,7 +11,7 @@ from helpers import QUICK, SAMPLE, edges, ids, items, kpce, write_jsonl
 from servers import Command, descendants
 
 from kpce_ray.cluster.datasets import map_each
-from kpce_ray.data.output import read_manifest
+from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy_tree, list_files
 
 ROWS = 600

@@ -10,11 +10,11 @@ from graph_helpers import decide, entity, exported_pairs, link, read_csv, run, s
 from helpers import table
 
 from kpce_ray import KpceError
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.identity import digest_of, text_id
-from kpce_ray.data.output import read_manifest
-from kpce_ray.data.refresh import Refresh
-from kpce_ray.data.verdicts import Decisions, editing
+from kpce_ray.completion.refresh import Refresh
+from kpce_ray.decisions.store import Decisions, editing
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import read_manifest
+from kpce_ray.tables.identity import digest_of, text_id
 
 
 def without_ids(*texts):

@@ -10,11 +10,11 @@ from concept_helpers import page, write_wiki
 from helpers import records, shared, table, write_jsonl
 
 from kpce_ray import KpceError
-from kpce_ray.cluster.importing import import_dumps
 from kpce_ray.config import InputSettings, Settings
-from kpce_ray.data.classes import read_classes
-from kpce_ray.data.scratch import scratch
+from kpce_ray.importing.job import import_dumps
 from kpce_ray.storage.files import write_bytes
+from kpce_ray.tables.classes import read_classes
+from kpce_ray.tables.scratch import scratch
 
 LUME, ONTOLOGY = "http://dbpedia.org/resource/Lume", "http://dbpedia.org/ontology/"
 TYPE, RDFS = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>", "http://www.w3.org/2000/01/rdf-schema#"

@@ -4,8 +4,8 @@ import pytest
 import torch
 from helpers import shared
 
-from kpce_ray.evaluation.measures import rank_scores, semeval_scores, tacred_scores, typing_scores
-from kpce_ray.tasks.downstream.links import filtered_rank
+from kpce_ray.finetuning.measures import rank_scores, semeval_scores, tacred_scores, typing_scores
+from kpce_ray.finetuning.tasks.links import filtered_rank
 
 
 @pytest.mark.parametrize(("number", "official"), [(1, 64.09), (2, 6.35), (3, 11.11), (5, 44.44)])

@@ -12,14 +12,14 @@ from transformers import AutoModel
 
 from kpce_ray import KpceError
 from kpce_ray.config import PretrainSettings
-from kpce_ray.data.lookup import Lookup
-from kpce_ray.data.packing import Mention, Segment
-from kpce_ray.data.taxonomy import Members
-from kpce_ray.models.concept_network import ConceptNetwork, check_pretrainable, load_language_model
-from kpce_ray.models.encoders import Encoder
-from kpce_ray.tasks.concept_prediction import ConceptObjective, Pass
-from kpce_ray.tasks.held_out import choose, frequencies, ranking_scores
-from kpce_ray.tasks.masking import Masker, collate, without
+from kpce_ray.nn.encoders import Encoder
+from kpce_ray.nn.masked_language_model import ConceptNetwork, check_pretrainable, load_language_model
+from kpce_ray.pretraining.corpus.packing import Mention, Segment
+from kpce_ray.pretraining.held_out import choose, frequencies, ranking_scores
+from kpce_ray.pretraining.masking import Masker, collate, without
+from kpce_ray.pretraining.objective import ConceptObjective, Pass
+from kpce_ray.pretraining.taxonomy.folder import Members
+from kpce_ray.tables.lookup import Lookup
 
 CPU, MASK = torch.device("cpu"), 103
 MASKER = Masker(MASK, np.arange(1000, 2000), (1, 1), 0.15, 0.15)

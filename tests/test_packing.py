@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray import KpceError
-from kpce_ray.data import corpus
-from kpce_ray.data.linking import LinkedText
-from kpce_ray.data.packing import Mention, Segment, pack
-from kpce_ray.models.encoders import ENGLISH, load_tokenizer
-from kpce_ray.models.pieces import Pieces
-from kpce_ray.tasks.corpus import to_segments
+from kpce_ray.nn.encoders import ENGLISH, load_tokenizer
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.pretraining.corpus import folder as corpus
+from kpce_ray.pretraining.corpus.chunk import to_segments
+from kpce_ray.pretraining.corpus.mentions import LinkedText
+from kpce_ray.pretraining.corpus.packing import Mention, Segment, pack
 
 WORDS = ["Orsa", "Veltrissimo", "painted.", "The", "北京", "𠮷", "café", "[SEP]", "e\u0301", "a,b"]
 

@@ -16,18 +16,18 @@ from transformers import AutoModel, AutoTokenizer
 from kpce_ray import KpceError, load_concepts
 from kpce_ray.cli.concept_summary import corpus_summary, encoder_summary, taxonomy_summary
 from kpce_ray.config import load_settings
-from kpce_ray.data.corpus import Corpus
-from kpce_ray.data.taxonomy import Taxonomy
-from kpce_ray.models.card import read_card
+from kpce_ray.extraction.card import read_card
+from kpce_ray.finetuning.runs import Benchmark
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.pretraining.corpus.folder import Corpus
+from kpce_ray.pretraining.folder import EncoderFolder
+from kpce_ray.pretraining.held_out import choose
+from kpce_ray.pretraining.taxonomy.folder import Taxonomy
+from kpce_ray.pretraining.training import STAGE, Pretraining, pretrain
 from kpce_ray.storage.files import copy_tree, list_files, write_bytes
 from kpce_ray.storage.mirror import local_copy
-from kpce_ray.tasks.downstream.runs import Benchmark
-from kpce_ray.tasks.encoder_folder import EncoderFolder
-from kpce_ray.tasks.held_out import choose
-from kpce_ray.tasks.model_folder import training_fingerprints
-from kpce_ray.tasks.pretraining import STAGE, Pretraining, pretrain
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
+from kpce_ray.training.folder import training_fingerprints
 
 SHORT = ["pretrain.max_steps=6", "pretrain.evaluate_steps=2", "pretrain.batch_size=4", "train.precision=fp32"]
 SHORT += ["pretrain.learning_rate=0.01"]

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray import KpceError
-from kpce_ray.data.lines import MAX_RECORD_CHARS
 from kpce_ray.records import Entity, Reject
+from kpce_ray.tables.lines import MAX_RECORD_CHARS
 
 ROWS = [("007", "NA", "Bond is a spy, and a cook.", ("spy", "cook")), ("1.50", "null", "It is a price.", ())]
 CSV = 'id,name,abstract,concepts\n007,NA,"Bond is a spy, and a cook.",spy|cook\n1.50,null,It is a price.,\n'

@@ -10,7 +10,7 @@ from graph_helpers import AWKWARD, entity, read_csv, run, write_output
 from helpers import Crash, crash, edges, items, once, table, write_jsonl
 
 from kpce_ray import KpceError
-from kpce_ray.data.output import read_manifest
+from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.records import Reject
 
 

@@ -12,14 +12,14 @@ from released.make import TOY
 
 import kpce_ray
 from kpce_ray.cluster.concept_jobs import ConceptJob
-from kpce_ray.cluster.importing import import_dumps
 from kpce_ray.cluster.jobs import Job
 from kpce_ray.config import Schedule, Settings, TrainSettings, load_settings
-from kpce_ray.data.corpus import Corpus
-from kpce_ray.data.output import read_manifest
-from kpce_ray.data.taxonomy import Taxonomy
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
+from kpce_ray.importing.job import import_dumps
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.outputs.folder import read_manifest
+from kpce_ray.pretraining.corpus.folder import Corpus
+from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 
 SHARDS = load_settings(None, ["input.shard_rows=8"])
 REJECTED = {("Lume", "port town"), ("Lull", "lyric poet")}

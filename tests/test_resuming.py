@@ -10,9 +10,9 @@ from torch import nn
 
 from kpce_ray import KpceError
 from kpce_ray.config import Schedule, TrainSettings
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import list_files
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
 
 SCHEDULE = Schedule(epochs=2, min_steps=0, batch_size=4, learning_rate=0.01)
 ENGINES = [{"engine": "torch"}, *({"engine": "deepspeed", "zero_stage": stage} for stage in range(4))]

@@ -14,10 +14,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from kpce_ray import KpceError
 from kpce_ray.config import LabelSettings
-from kpce_ray.data.corrections import Corrections
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.verdicts import Decisions
-from kpce_ray.graph.audit import audit
+from kpce_ray.decisions.store import Decisions
+from kpce_ray.graph.review.audit import audit
+from kpce_ray.labelling.reviewed import Corrections
+from kpce_ray.outputs.finished import Finished
 from kpce_ray.records import Entity
 
 

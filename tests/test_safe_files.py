@@ -17,12 +17,12 @@ from helpers import COMMAND, Crash, table
 import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.config import CompleteSettings
-from kpce_ray.data import output as output_module
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.importing.folder import ImportFolder
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.importing.folder import ImportFolder
+from kpce_ray.outputs import folder as output_module
+from kpce_ray.outputs.finished import Finished
 from kpce_ray.storage import files, results
 from kpce_ray.storage.files import list_files, write_bytes
-from kpce_ray.tasks.loading import PinnedModel
 
 TOWNS, RIVERS = ([entity(str(n), word) for n in range(3)] for word in ("town", "river"))
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from kpce_ray import KpceError
 from kpce_ray.config import TaxonomySettings
-from kpce_ray.data.decisions import read_decisions
-from kpce_ray.data.selection import select
-from kpce_ray.data.spreadsheets import from_cell, to_csv
+from kpce_ray.pretraining.taxonomy.decisions import read_decisions
+from kpce_ray.pretraining.taxonomy.selection import select
+from kpce_ray.tables.spreadsheets import from_cell, to_csv
 
 CONCEPTS = {  # Label, QRank, and the mentions of each entity.
     "Q1": ("actor", 0, {"a": 90_000, "b": 10_000}),

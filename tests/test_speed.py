@@ -12,15 +12,15 @@ from helpers import ROOT, SAMPLE, items, records, spans, write_jsonl
 import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.cli.summary import estimate_summary, student_summary
-from kpce_ray.inference.batching import entity_batches
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.feeders import Feeders
-from kpce_ray.inference.runtimes import OnnxRuntime
-from kpce_ray.inference.torch_runtime import TorchDevice
-from kpce_ray.models.gate import FEATURES, Gate
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.feeders import Feeders
+from kpce_ray.extraction.gate import FEATURES, Gate
+from kpce_ray.extraction.runtimes import OnnxRuntime
+from kpce_ray.extraction.torch_runtime import TorchDevice
+from kpce_ray.nn.batching import entity_batches
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import list_files
-from kpce_ray.tasks.gating import fit_gate
+from kpce_ray.training.distillation.gating import fit_gate
 
 FILLER = "Records of the period are scarce and often disagree. "
 

@@ -8,8 +8,8 @@ from helpers import items, write_jsonl
 
 from kpce_ray import KpceError
 from kpce_ray.config import InputSettings
-from kpce_ray.data.shards import ShardSummary, Survey, read_shards, sample_rank
-from kpce_ray.data.sources import find_sources
+from kpce_ray.tables.shards import ShardSummary, Survey, read_shards, sample_rank
+from kpce_ray.tables.sources import find_sources
 
 
 def shards(path, settings):

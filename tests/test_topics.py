@@ -3,9 +3,9 @@ from helpers import labelled_sample, records, shared
 
 from kpce_ray import KpceError
 from kpce_ray.config import TopicSettings
-from kpce_ray.data.induction import induce_topics, overlap
-from kpce_ray.data.labelled import Labelled
-from kpce_ray.data.topics import read_topics
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.topics.induction import induce_topics, overlap
+from kpce_ray.topics.topics import read_topics
 
 
 def entity(text, *concepts, heads=()):

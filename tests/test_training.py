@@ -13,18 +13,18 @@ import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.cluster.jobs import Job
 from kpce_ray.config import load_settings
-from kpce_ray.data.labelled import Labelled
-from kpce_ray.data.labels import label
-from kpce_ray.data.output import read_manifest
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.torch_runtime import TorchRuntime
-from kpce_ray.models import encoders
-from kpce_ray.models.card import read_card
+from kpce_ray.extraction.card import read_card
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.torch_runtime import TorchRuntime
+from kpce_ray.labelling.distant import label
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.nn import encoders
+from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy, copy_tree, list_files, write_bytes
 from kpce_ray.storage.mirror import local_copy
-from kpce_ray.tasks.model_folder import ModelFolder
-from kpce_ray.tasks.plan import is_validation, make_plan
-from kpce_ray.tasks.tuning import finish_model
+from kpce_ray.training.folder import ModelFolder
+from kpce_ray.training.plan import is_validation, make_plan
+from kpce_ray.training.tuning import finish_model
 
 LEARNS = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3", "train.precision=fp32"]
 

@@ -8,9 +8,9 @@ from helpers import table
 from pyoxigraph import RdfFormat, Store
 
 from kpce_ray import KpceError
-from kpce_ray.data.nouns import heads, singular
-from kpce_ray.data.verdicts import edge_id
-from kpce_ray.data.wording import wording_of
+from kpce_ray.decisions.store import edge_id
+from kpce_ray.languages.nouns import heads, singular
+from kpce_ray.languages.wording import wording_of
 
 FILMS = "id,label,aliases,parents\nQ10,film,movie,\nQ11,documentary,,Q10\nQ12,actress,,\n"
 

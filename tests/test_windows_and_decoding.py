@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpce_ray.data.labelled import Labelled
-from kpce_ray.inference.batching import token_batches
-from kpce_ray.inference.decode import decode
-from kpce_ray.inference.windows import Framer, split_windows
-from kpce_ray.models import encoders
-from kpce_ray.models.card import Card, ClassifierShape
-from kpce_ray.models.pieces import Pieces
+from kpce_ray.extraction.card import Card, ClassifierShape
+from kpce_ray.extraction.decode import decode
+from kpce_ray.extraction.windows import Framer, split_windows
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.nn import encoders
+from kpce_ray.nn.batching import token_batches
+from kpce_ray.nn.loop import batches
+from kpce_ray.nn.tokenizer import Pieces
 from kpce_ray.records import Concept, Result
-from kpce_ray.tasks.examples import span_examples, token_span
-from kpce_ray.tasks.tuning import best_threshold
-from kpce_ray.training.loop import batches
+from kpce_ray.training.examples import span_examples, token_span
+from kpce_ray.training.tuning import best_threshold
 
 WIDTHS = 8
 CARD = Card("", "conditional", 24, WIDTHS, True, ["person"], ClassifierShape(100, 1, 8, 1, 16))

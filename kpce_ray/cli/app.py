@@ -16,8 +16,8 @@ import typer
 from kpce_ray.cli import concept, downstream, evaluation, graph
 from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError, full_disk
+from kpce_ray.languages.text import printable
 from kpce_ray.stopping import Stopped, stoppable, until_stopped
-from kpce_ray.text import printable
 
 if TYPE_CHECKING:
     from kpce_ray.cluster.jobs import Job
@@ -133,8 +133,8 @@ def extract(
 ) -> None:
     """Print one entity's topic and concepts as JSON, without Ray."""
     from kpce_ray.config import load_settings
+    from kpce_ray.extraction.loading import local_model, open_extractor
     from kpce_ray.storage.files import locate
-    from kpce_ray.tasks.loading import local_model, open_extractor
 
     settings = load_settings(config, overrides or ()).complete
     extractor = open_extractor(local_model(locate(model)), settings)

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from kpce_ray.data import decisions
-from kpce_ray.data.taxonomy import CANDIDATES
+from kpce_ray.pretraining.taxonomy import decisions
+from kpce_ray.pretraining.taxonomy.folder import CANDIDATES
 from kpce_ray.storage.files import Location
 
 

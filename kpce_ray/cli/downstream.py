@@ -44,7 +44,7 @@ def finetune(
     ]
     settings = load_settings(config, [*(overrides or ()), *flags], _TASK_DEFAULTS.get(task.value))
     with show_progress() as on_progress:
-        from kpce_ray.cluster import finetuning
+        from kpce_ray.finetuning import job as finetuning
 
         places = locate(data), locate(out)
         rows = finetuning.finetune(task.value, *places, encoder or (), seeds, settings, overwrite, on_progress)
@@ -73,8 +73,8 @@ def predict(
     overrides: Overrides = None,
 ) -> None:
     """Print a fine-tuned model's predictions as JSON Lines, without Ray."""
+    from kpce_ray.finetuning import runs
     from kpce_ray.storage.files import locate
-    from kpce_ray.tasks.downstream import runs
 
     print(runs.json_lines(runs.predict(locate(model), locate(file), _encoding(config, overrides))), end="")
 
@@ -89,7 +89,7 @@ def figer_finer(
     overwrite: Overwrite = False,
 ) -> None:
     """FIGER without its commonest types."""
-    from kpce_ray.data.benchmarks.finer import build_finer
+    from kpce_ray.finetuning.benchmarks.finer import build_finer
     from kpce_ray.storage.files import locate
 
     _write(build_finer(locate(data), max_count, _encoding(config, overrides)), out, locate(data), overwrite)
@@ -107,11 +107,11 @@ def probing(
 ) -> None:
     """COPEN's CSJ and CiC, from your taxonomy and linked text."""
     from kpce_ray.config import load_settings
-    from kpce_ray.data.benchmarks.probes import build_probes
-    from kpce_ray.data.dumps.chunks import read_whole
-    from kpce_ray.data.linking import annotated_layout
-    from kpce_ray.data.taxonomy import Taxonomy
+    from kpce_ray.finetuning.benchmarks.probes import build_probes
+    from kpce_ray.pretraining.corpus.mentions import annotated_layout
+    from kpce_ray.pretraining.taxonomy.folder import Taxonomy
     from kpce_ray.storage.files import locate
+    from kpce_ray.tables.dumps.chunks import read_whole
 
     settings = load_settings(config, overrides or ())
     linked = read_whole(
@@ -131,10 +131,10 @@ def wiki_ckt(
     overwrite: Overwrite = False,
 ) -> None:
     """Facts that can be guessed from a like one about another entity of the same concept."""
-    from kpce_ray.data.benchmarks.transfer import build_transfer
-    from kpce_ray.data.dumps.chunks import read_whole
-    from kpce_ray.data.isa import EDGES
+    from kpce_ray.finetuning.benchmarks.transfer import build_transfer
+    from kpce_ray.pretraining.taxonomy.isa import EDGES
     from kpce_ray.storage.files import locate
+    from kpce_ray.tables.dumps.chunks import read_whole
 
     encoding = _encoding(config, overrides)
     edges = read_whole("edges", [locate(isa)], EDGES, encoding)

@@ -11,7 +11,7 @@ from kpce_ray.cli.options import Config, Decided, Finished, Out, Overrides, Over
 from kpce_ray.errors import KpceError
 
 if TYPE_CHECKING:
-    from kpce_ray.evaluation.calibration import Calibration
+    from kpce_ray.graph.review.calibration import Calibration
 
 app = typer.Typer()
 
@@ -40,7 +40,7 @@ def evaluate(
 
     settings, folder = load_settings(config, overrides or ()), locate(out)
     with show_progress() as on_progress:
-        from kpce_ray.cluster.evaluation import Evaluation
+        from kpce_ray.evaluation.job import Evaluation
         from kpce_ray.evaluation.report import PAGE
         from kpce_ray.evaluation.tables import tables
 
@@ -80,10 +80,10 @@ def calibrate(
 ) -> None:
     """Find the lowest threshold at which new edges reach a precision, from a random sample of reviewed ones."""
     from kpce_ray.config import load_settings
-    from kpce_ray.data import finished
-    from kpce_ray.data.reviews import read_reviews
-    from kpce_ray.evaluation.calibration import calibrate_output
-    from kpce_ray.graph.audit import audited
+    from kpce_ray.decisions.reviews import read_reviews
+    from kpce_ray.graph.review.audit import audited
+    from kpce_ray.graph.review.calibration import calibrate_output
+    from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
 
     if not (0 < precision < 1 and 0.5 <= confidence < 1):
@@ -129,8 +129,8 @@ def rethreshold(
 def _apply(output: str, threshold: float, out: str, decisions: str | None, overwrite: bool, quiet: bool) -> None:
     from kpce_ray.cli.progress import show_progress
     from kpce_ray.cli.summary import output_summary
-    from kpce_ray.data import finished
     from kpce_ray.graph import derived
+    from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
 
     source, given = finished.Finished.open(locate(output)), locate(decisions) if decisions else None

@@ -13,8 +13,8 @@ from kpce_ray.errors import KpceError
 from kpce_ray.stopping import until_stopped
 
 if TYPE_CHECKING:
-    from kpce_ray.data.graph_decisions import GraphDecisions
-    from kpce_ray.graph.audit import Audit
+    from kpce_ray.decisions.discovery import GraphDecisions
+    from kpce_ray.graph.review.audit import Audit
     from kpce_ray.storage.files import Location
 
 app = typer.Typer()
@@ -35,8 +35,8 @@ def import_(
     """Turn downloads into the entity table, joining abstracts with types across files."""
     from kpce_ray.cli.graph_summary import import_summary
     from kpce_ray.cli.progress import show_progress
-    from kpce_ray.cluster.importing import import_dumps
     from kpce_ray.config import load_settings
+    from kpce_ray.importing.job import import_dumps
     from kpce_ray.storage.files import locate
 
     settings, folder = load_settings(config, overrides or ()), locate(out)
@@ -64,12 +64,12 @@ def review(
 ) -> None:
     """Audit a random sample of the new edges, on a local page or in a spreadsheet, and measure their precision."""
     from kpce_ray.config import load_settings
-    from kpce_ray.data import finished
-    from kpce_ray.data.graph_decisions import GraphDecisions
-    from kpce_ray.graph import sheets
-    from kpce_ray.graph.audit import audit
+    from kpce_ray.decisions.discovery import GraphDecisions
+    from kpce_ray.graph.review import sheets
+    from kpce_ray.graph.review.audit import audit
+    from kpce_ray.languages.text import concept_key
+    from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
-    from kpce_ray.text import concept_key
 
     encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
     store, right, wrong = GraphDecisions(source, locate(decisions) if decisions else None), accept or [], reject or []
@@ -119,10 +119,10 @@ def link(
     from kpce_ray.cli.graph_summary import link_summary
     from kpce_ray.cli.progress import show_progress
     from kpce_ray.config import load_settings
-    from kpce_ray.data import finished
-    from kpce_ray.data.classes import read_classes
-    from kpce_ray.graph.links import link_output
+    from kpce_ray.graph.linking.links import link_output
+    from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
+    from kpce_ray.tables.classes import read_classes
 
     settings, source = load_settings(config, overrides or ()), finished.Finished.open(locate(output))
     with show_progress() as on_progress:
@@ -144,10 +144,10 @@ def export(
     """Write the edges for a graph to load, without those that were rejected."""
     from kpce_ray.cli.graph_summary import export_summary
     from kpce_ray.config import load_settings
-    from kpce_ray.data import finished
-    from kpce_ray.data.graph_decisions import GraphDecisions
-    from kpce_ray.data.verdicts import Decisions
-    from kpce_ray.graph import export as exporting
+    from kpce_ray.decisions.discovery import GraphDecisions
+    from kpce_ray.decisions.store import Decisions
+    from kpce_ray.graph.export import job as exporting
+    from kpce_ray.outputs import finished
     from kpce_ray.storage.files import is_stream, locate
 
     settings, source = load_settings(config, overrides or ()), finished.Finished.open(locate(output))
@@ -175,7 +175,7 @@ def _write_sheet(file: "Location", content: bytes, rows: int, quiet: bool) -> No
 def _serve(audit: "Audit", size: int, store: "GraphDecisions", port: int) -> None:
     import uvicorn
 
-    from kpce_ray.graph.review_page import review_app
+    from kpce_ray.graph.review.page import review_app
 
     application, path = review_app(audit, size, store)
     with socket.create_server(("127.0.0.1", port)) as listener, until_stopped():

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kpce_ray.data.sources import IMPORT_NOTES
-from kpce_ray.graph.quickstatements import LEFT_OUT
+from kpce_ray.graph.export.quickstatements import LEFT_OUT
 from kpce_ray.storage.files import Location
+from kpce_ray.tables.sources import IMPORT_NOTES
 
 
 def import_summary(out: Location, card: dict[str, Any]) -> Iterator[str]:

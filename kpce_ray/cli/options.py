@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kpce_ray.text import printable
+from kpce_ray.languages.text import printable
 
 Out = Annotated[str, typer.Option(help="The folder to write.")]
 Finished = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]

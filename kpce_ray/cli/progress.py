@@ -15,9 +15,9 @@ from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, Tex
 from rich.text import Text
 
 from kpce_ray.errors import is_foreseen
+from kpce_ray.languages.text import printable
 from kpce_ray.records import WAITING, OnProgress
 from kpce_ray.stopping import requested
-from kpce_ray.text import printable
 
 _LOG_SECONDS = 20
 _HELD_BYTES = 20_000

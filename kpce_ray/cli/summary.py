@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from kpce_ray.data.report import REPORT
-from kpce_ray.data.tables import sample_edges
-from kpce_ray.models.card import read_card, read_topic_names
+from kpce_ray.extraction.card import read_card, read_topic_names
+from kpce_ray.outputs.report import REPORT
+from kpce_ray.outputs.tables import sample_edges
 from kpce_ray.storage.files import Location
 from kpce_ray.storage.mirror import local_copy
 

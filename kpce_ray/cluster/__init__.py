@@ -1,1 +1,1 @@
-"""Places the tasks on Ray. No other package imports Ray."""
+"""Runs the features' work on Ray. No other package imports Ray."""

@@ -8,13 +8,14 @@ from typing import Any
 
 from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import Settings
-from kpce_ray.data import decisions, taxonomy
-from kpce_ray.data.corpus import Corpus, CorpusFolder
 from kpce_ray.errors import KpceError
+from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFolder
+from kpce_ray.pretraining.folder import SAMPLE, EncoderFolder
+from kpce_ray.pretraining.taxonomy import decisions
+from kpce_ray.pretraining.taxonomy import folder as taxonomy
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, check_outside, write_bytes
 from kpce_ray.storage.locks import Confirm, exclusive
-from kpce_ray.tasks.encoder_folder import SAMPLE, EncoderFolder
 
 PRETRAINING_DEFAULTS = {"train.engine": "deepspeed"}
 SAMPLE_DEFAULTS = PRETRAINING_DEFAULTS | {
@@ -36,14 +37,14 @@ class ConceptJob:
 
     def corpus(self, texts: list[Location], titles: Sequence[Location] = ()) -> dict[str, Any]:
         """Write a corpus, unless this very one is there, and return its manifest."""
-        from kpce_ray.tasks.corpus_plan import CorpusPlan
+        from kpce_ray.pretraining.corpus.plan import CorpusPlan
 
         plan = CorpusPlan.of(texts, list(titles), self.settings)
         with self._holding(*texts, *titles) as confirm:
             target = CorpusFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
                 with ray_session(self.settings, self.on_progress):
-                    from kpce_ray.cluster.corpus import build_corpus
+                    from kpce_ray.pretraining.corpus.job import build_corpus
 
                     build_corpus(plan, target, self.on_progress, confirm)
             return target.read(self.out)
@@ -57,7 +58,7 @@ class ConceptJob:
         decided: Location | None = None,
     ) -> dict[str, Any]:
         """Scan the dumps unless that has been done, choose the concepts, and return the taxonomy's card."""
-        from kpce_ray.tasks.taxonomy import TaxonomyPlan
+        from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
 
         plan = TaxonomyPlan.of(edges, list(labels), list(qrank), Corpus.open(corpus), self.settings)
         with self._holding(*edges, *labels, *qrank) as confirm:
@@ -65,7 +66,7 @@ class ConceptJob:
             # A scan that has given no taxonomy is no result to guard.
             if target.is_due(self.overwrite or not (self.out / taxonomy.CARD).is_file()):
                 with ray_session(self.settings, self.on_progress):
-                    from kpce_ray.cluster.taxonomy import scan
+                    from kpce_ray.pretraining.taxonomy.job import scan
 
                     scan(plan, target, self.on_progress, confirm)
                 made = self._decisions(decided)  # A person may have gone on deciding during the hours of a scan.
@@ -76,14 +77,14 @@ class ConceptJob:
 
     def pretrain(self, corpus: Location, concepts: Location) -> dict[str, Any]:
         """Pre-train an encoder, unless this very one is there, and return its card."""
-        from kpce_ray.tasks.pretraining import Pretraining
+        from kpce_ray.pretraining.training import Pretraining
 
         plan = Pretraining.of(Corpus.open(corpus), taxonomy.Taxonomy.open(concepts), self.settings)
         with self._holding(*filter(None, [plan.base.folder])) as confirm:
             target = EncoderFolder(self.out, plan.fingerprints())
             if target.is_due(self.overwrite):
                 with ray_session(self.settings, self.on_progress):
-                    from kpce_ray.cluster.pretraining import run_pretraining
+                    from kpce_ray.pretraining.job import run_pretraining
 
                     run_pretraining(plan, target, self.on_progress, confirm)
             return target.read(self.out)

@@ -15,11 +15,11 @@ from ray.data import DataContext, Dataset, ExecutionResources, TaskPoolStrategy
 from kpce_ray.cluster.nodes import STEADY_NODES, every_second, on_node
 from kpce_ray.cluster.patches import Execution
 from kpce_ray.config import InputSettings
-from kpce_ray.data.dumps.chunks import CHUNK_CHARS, Chunk, Input
-from kpce_ray.data.shards import Shard, ShardSummary, Survey, read_shards
-from kpce_ray.data.sources import Source
 from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
+from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, Input
+from kpce_ray.tables.shards import Shard, ShardSummary, Survey, read_shards
+from kpce_ray.tables.sources import Source
 
 Batch: TypeAlias = pa.Table
 _ORDERED_BLOCK_BYTES = 2**19

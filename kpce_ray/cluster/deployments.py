@@ -14,7 +14,7 @@ from kpce_ray.cluster.nodes import COMPLETION_NODES
 from kpce_ray.cluster.patches import listen_on_the_nodes_address
 from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import DeploymentSettings
-from kpce_ray.tasks.loading import PinnedModel
+from kpce_ray.extraction.loading import PinnedModel
 
 # Together with a job's senders and readers, these fill each core with one extractor.
 _EXTRACTOR_CPUS = 0.7

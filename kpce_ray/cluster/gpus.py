@@ -133,7 +133,7 @@ class GpuRequest:
 
 
 def _fault(rehearse: bool) -> str | None:
-    from kpce_ray.models.devices import CudaError, gpu_device
+    from kpce_ray.nn.devices import CudaError, gpu_device
 
     try:
         gpu_device(rehearse)

@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 
 from kpce_ray.cluster.session import ray_session
+from kpce_ray.completion.refresh import Refresh
 from kpce_ray.config import Settings
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.graph_decisions import GraphDecisions, decisions_to_learn
-from kpce_ray.data.output import holds_output, read_manifest
-from kpce_ray.data.readers import read_records
-from kpce_ray.data.refresh import Refresh
-from kpce_ray.data.shards import Shard, Survey, text_digest
-from kpce_ray.data.sources import Source, find_sources
-from kpce_ray.data.tables import FORMAT_VERSION
-from kpce_ray.data.verdicts import Decisions
+from kpce_ray.decisions.discovery import GraphDecisions, decisions_to_learn
+from kpce_ray.decisions.store import Decisions
 from kpce_ray.errors import DamagedError, KpceError
-from kpce_ray.models.card import CARD
+from kpce_ray.extraction.card import CARD
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import holds_output, read_manifest
+from kpce_ray.outputs.tables import FORMAT_VERSION
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, check_outside, is_within
 from kpce_ray.storage.locks import Confirm, exclusive
-from kpce_ray.tasks.loading import PinnedModel
-from kpce_ray.tasks.model_folder import ModelFolder, training_fingerprints
+from kpce_ray.tables.readers import read_records
+from kpce_ray.tables.shards import Shard, Survey, text_digest
+from kpce_ray.tables.sources import Source, find_sources
+from kpce_ray.training.folder import ModelFolder, training_fingerprints
 
 
 def checked_sources(entities: Location, settings: Settings) -> list[Source]:
@@ -79,13 +79,13 @@ class Job:
         """What `complete` would take and give. Nothing is written."""
         pinned, sources = PinnedModel.pin(model, self.settings.complete), checked_sources(self.entities, self.settings)
         with ray_session(self.settings, self.on_progress):
-            from kpce_ray.cluster.estimate import estimate
+            from kpce_ray.completion.estimate import estimate
 
             return estimate(sources, pinned, self.settings, self.on_progress)
 
     def distill(self, teacher: Location) -> None:
         """Train a student into `out`, unless this very one is there."""
-        from kpce_ray.tasks.distillation import Distillation
+        from kpce_ray.training.distillation.plan import Distillation
 
         if is_within(teacher, self.out):
             raise KpceError(f"The student would replace its teacher in {self.out}. Choose another --out.")
@@ -93,7 +93,7 @@ class Job:
         with self._surveyed(self.out, trains=True) as (survey, [confirm]):
             target = ModelFolder(self.out, {"input": survey.fingerprint, **plan.fingerprints()})
             if target.is_due(self.overwrite):
-                from kpce_ray.cluster.distillation import distill
+                from kpce_ray.training.distillation.job import distill
 
                 distill(survey, plan, target, self.on_progress, confirm)
 
@@ -142,14 +142,14 @@ class Job:
     ) -> None:
         target = ModelFolder(model, {"input": survey.fingerprint, **fingerprints})
         if target.is_due(self.overwrite):
-            from kpce_ray.cluster.training import train
+            from kpce_ray.training.job import train
 
             train(survey, target, self.settings, init, decisions, self.on_progress, confirm)
 
     def _complete(
         self, survey: Survey, model: PinnedModel, confirm: Confirm, refresh: Refresh | None = None
     ) -> dict[str, Any]:
-        from kpce_ray.cluster.completion import Completion
+        from kpce_ray.completion.job import Completion
 
         if (
             self.overwrite

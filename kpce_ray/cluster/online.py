@@ -8,9 +8,9 @@ from kpce_ray.cluster.session import is_attached, ray_session
 from kpce_ray.config import Settings
 from kpce_ray.endpoint.tokens import token_digest
 from kpce_ray.errors import KpceError
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location
-from kpce_ray.tasks.loading import PinnedModel
 
 
 @contextmanager

@@ -20,10 +20,10 @@ from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import ServeSettings, Settings, check_settings, flatten
 from kpce_ray.endpoint.app import create_app
 from kpce_ray.errors import KpceError
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.records import OnProgress
 from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import fingerprint, locate
-from kpce_ray.tasks.loading import PinnedModel
 
 _APPLICATION = "kpce"
 _HEAD = {"node:__internal_head__": 0.001}

@@ -17,12 +17,12 @@ from kpce_ray.cluster.patches import fit_torch
 from kpce_ray.cluster.relay import relay
 from kpce_ray.cluster.session import user_error
 from kpce_ray.config import Settings
-from kpce_ray.models.devices import gpu_device
+from kpce_ray.nn import group
+from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.devices import gpu_device
+from kpce_ray.nn.loop import Fitter
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.results import ResultFolder
-from kpce_ray.training import group
-from kpce_ray.training.checkpoints import Checkpoints
-from kpce_ray.training.loop import Fitter
 
 
 def run_workers(

@@ -13,8 +13,8 @@ from kpce_ray.endpoint.metrics import Metrics
 from kpce_ray.endpoint.models import Extract, Models
 from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
 from kpce_ray.endpoint.tokens import matches
-from kpce_ray.inference.batching import entity_batches
 from kpce_ray.loopback import is_loopback, refuse_other_sites
+from kpce_ray.nn.batching import entity_batches
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 

@@ -1,1 +1,1 @@
-"""How good the edges are: calibration, scores, bias, and their report."""
+"""`kpce evaluate`: scores, concept bias and ablations."""

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from kpce_ray.data.topics import Topics
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.runs import Found, Run
-from kpce_ray.text import concept_key, is_empty_head
+from kpce_ray.languages.text import concept_key, is_empty_head
+from kpce_ray.topics.topics import Topics
 
 
 def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.data.labels import label
-from kpce_ray.data.reviews import Reviews
-from kpce_ray.data.topics import generalisations
+from kpce_ray.decisions.reviews import Reviews
 from kpce_ray.evaluation.runs import Found
+from kpce_ray.labelling.distant import label
+from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Entity
-from kpce_ray.text import concept_key
+from kpce_ray.topics.topics import generalisations
 
 
 @dataclass(frozen=True)

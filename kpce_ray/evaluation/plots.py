@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.preprocessing import minmax_scale
 
-from kpce_ray.text import printable
+from kpce_ray.languages.text import printable
 
 CAPTIONS = {
     "precision_yield": "Precision against yield, as the threshold falls",

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from kpce_ray.data.topics import read_topics
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.reader import Prompted, Reader, likely_topics
-from kpce_ray.inference.runtimes import OnnxRuntime, OnnxTopics
-from kpce_ray.inference.windows import Framer
-from kpce_ray.models.card import TOPICS, read_card
-from kpce_ray.models.networks import read_extractor
+from kpce_ray.extraction.card import TOPICS, read_card
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.networks import read_extractor
+from kpce_ray.extraction.reader import Prompted, Reader, likely_topics
+from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics
+from kpce_ray.extraction.windows import Framer
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
+from kpce_ray.topics.topics import read_topics
 
 # The paper's two cases, in model-written sentences. Each names a concept that only keeps the entity's company.
 CASES = {

@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Template
 
-from kpce_ray.data.reviews import review_sheet
-from kpce_ray.data.tables import parquet_bytes
+from kpce_ray.decisions.reviews import review_sheet
 from kpce_ray.errors import DamagedError
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.plots import CAPTIONS, figures
 from kpce_ray.evaluation.runs import Run
 from kpce_ray.evaluation.scores import score_runs
 from kpce_ray.evaluation.tables import tables
+from kpce_ray.outputs.tables import parquet_bytes
 from kpce_ray.storage.files import Location, fingerprint, read_json, remove, write_bytes, write_json
 
 FORMAT_VERSION = 1

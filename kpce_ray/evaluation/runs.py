@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kpce_ray.config import InputSettings
-from kpce_ray.data.dumps.chunks import read_whole
-from kpce_ray.data.fields import Layout, filled
-from kpce_ray.data.finished import Finished, rows_of
-from kpce_ray.data.labels import hearst_concepts
-from kpce_ray.data.nouns import name_key
-from kpce_ray.data.reviews import EdgeKey, entity_id
-from kpce_ray.data.shards import ShardSummary, Survey, id_hash, read_shards
-from kpce_ray.data.sources import find_sources
+from kpce_ray.decisions.reviews import EdgeKey, entity_id
 from kpce_ray.errors import KpceError
-from kpce_ray.inference.extractor import Extractor
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.labelling.distant import hearst_concepts
+from kpce_ray.languages.nouns import name_key
+from kpce_ray.languages.text import concept_key
+from kpce_ray.outputs.finished import Finished, rows_of
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 from kpce_ray.storage.files import Location
-from kpce_ray.text import concept_key
+from kpce_ray.tables.dumps.chunks import read_whole
+from kpce_ray.tables.fields import Layout, filled
+from kpce_ray.tables.shards import ShardSummary, Survey, id_hash, read_shards
+from kpce_ray.tables.sources import find_sources
 
 
 class Found(NamedTuple):

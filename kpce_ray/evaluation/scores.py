@@ -7,7 +7,7 @@ import numpy as np
 
 from kpce_ray.evaluation.judges import Judge
 from kpce_ray.evaluation.runs import Run
-from kpce_ray.text import WORD
+from kpce_ray.languages.text import WORD
 
 _RESAMPLES = 1000
 _CURVE_POINTS = 60

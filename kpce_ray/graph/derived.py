@@ -8,17 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.data.changes import Changes
-from kpce_ray.data.finished import Finished
-from kpce_ray.data.graph_decisions import GraphDecisions
-from kpce_ray.data.output import Output, shard_of
-from kpce_ray.data.scratch import Scratch, in_batches, keyed, scratch, with_keys
-from kpce_ray.data.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, edges_of, read_parquet, status_of
+from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
-from kpce_ray.graph.links import Links, link_output
+from kpce_ray.graph.linking.links import Links, link_output
+from kpce_ray.outputs.changes import Changes
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import Output, shard_of
+from kpce_ray.outputs.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, edges_of, read_parquet, status_of
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.storage.locks import exclusive
+from kpce_ray.tables.scratch import Scratch, in_batches, keyed, scratch, with_keys
 
 _SHARDS_AT_ONCE = 32
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.data.nouns import MAY_CANCEL, heads, is_cancelled, lemma_key, singular
-from kpce_ray.data.scratch import Scratch, keyed, with_keys
-from kpce_ray.data.verdicts import CONCEPT_ID, EDGE_ID, Decisions
+from kpce_ray.decisions.store import CONCEPT_ID, EDGE_ID, Decisions
+from kpce_ray.languages.nouns import MAY_CANCEL, heads, is_cancelled, lemma_key, singular
+from kpce_ray.tables.scratch import Scratch, keyed, with_keys
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
 

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from kpce_ray.data.nouns import lemma_key
-from kpce_ray.data.scratch import Scratch
 from kpce_ray.graph.edges import heads_of
+from kpce_ray.languages.nouns import lemma_key
+from kpce_ray.tables.scratch import Scratch
 
 _PHRASES = pa.schema({"phrase": pa.string(), "lemma": pa.string()})
 

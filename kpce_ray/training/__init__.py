@@ -1,1 +1,1 @@
-"""One fit loop over interchangeable engines."""
+"""`kpce train`: KPCE's topic classifier and extractor."""

@@ -1,0 +1,1 @@
+"""`kpce complete`: runs a model over every entity."""

@@ -1,0 +1,101 @@
+"""Last month's output: the results that still hold, and the edges that come and go."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kpce_ray.decisions.discovery import GraphDecisions
+from kpce_ray.errors import KpceError
+from kpce_ray.outputs.changes import Changes
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.folder import Output
+from kpce_ray.outputs.tables import RESULT_COLUMNS, Receipt, select
+from kpce_ray.storage.files import Location, in_parallel
+from kpce_ray.tables.scratch import scratch
+
+_ALWAYS_ALLOWED = 10
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """`texts` will hold the digests of each shard's entities. `max_removed` is a share of the previous edges.
+
+    If the previous output was calibrated, only its edges from `least_before` up count as having stood.
+    """
+
+    previous: Finished
+    max_removed: float
+    origin: dict[str, Any]
+    least_before: float
+    texts: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, previous: Finished, out: Location, max_removed: float, given: Location | None = None) -> "Refresh":
+        decisions = GraphDecisions(previous, given)
+        decisions.secure()
+        return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)
+
+    @property
+    def threshold(self) -> float:
+        """The one that holds for the previous model."""
+        return self.least_before or self.previous.threshold
+
+    def is_of(self, model: str) -> bool:
+        return self.previous.manifest["fingerprints"]["model"] == model
+
+    def can_reuse(self, model: str, settings: Mapping[str, Any]) -> bool:
+        """Candidates hold at any threshold above their floor, and CPUs and GPUs differ only by rounding."""
+
+        def decisive(values: Mapping[str, Any]) -> list[Any]:
+            return [min(values["candidate_floor"], values["threshold"]), values["max_chars"], values.get("max_topics")]
+
+        manifest = self.previous.manifest
+        return (
+            self.is_of(model)
+            and manifest["format_version"] > 1
+            and decisive(manifest["settings"]) == decisive(settings)
+        )
+
+    def carry(self, shards: Iterable[str], output: Output) -> None:
+        """Leave each shard the previous results of its entities, wherever in the input those were."""
+        names, schema = sorted(shards), select("entities", RESULT_COLUMNS)
+        asked = pa.schema({"shard": pa.int64(), "digest": pa.int64()})
+        with scratch() as db:
+            db.load("old", schema, self.previous.table("entities", RESULT_COLUMNS))
+            parts = [pa.table([np.full(len(self.texts[it]), n), self.texts[it]], asked) for n, it in enumerate(names)]
+            db.load("asked", asked, [pa.concat_tables(parts)])
+            query = """
+                SELECT shard, old.* FROM (SELECT DISTINCT * FROM asked)
+                JOIN (SELECT digest, min(rowid) AS place FROM old GROUP BY digest) USING (digest)
+                JOIN old ON old.rowid = place ORDER BY shard
+            """
+            runs = (run for table in db.tables(query) for run in _runs(table))
+            found = ((n, pa.concat_tables(part for _, part in group)) for n, group in groupby(runs, lambda it: it[0]))
+            in_parallel(
+                lambda it: output.save_carried(names[it[0]], it[1].drop_columns("shard").cast(schema)), found, 64
+            )
+
+    def changes(self, output: Output, receipts: Iterable[Receipt]) -> Receipt:
+        """Write the edges that are added, removed and kept."""
+        before = (table.filter(pc.field("score") >= self.least_before) for table in self.previous.standing_edges())
+        with scratch() as db:
+            changes = Changes(db, output, receipts, before)
+            changes.follow_ids(self.previous)
+            removed, total, some = changes.removals()
+            if removed > max(self.max_removed * total, _ALWAYS_ALLOWED):
+                raise KpceError(
+                    f"This run would remove {removed:,} of the {total:,} edges of {self.previous.folder}, among them:"
+                    + "".join(f"\n  {entity[:80]} is a {concept}" for entity, concept in some)
+                    + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
+                )
+            return changes.save()
+
+
+def _runs(table: pa.Table) -> Iterable[tuple[int, pa.Table]]:
+    shards, starts, counts = np.unique(table["shard"].to_numpy(), return_index=True, return_counts=True)
+    return zip(shards.tolist(), map(table.slice, starts, counts), strict=True)

@@ -1,1 +1,0 @@
-"""Readers, distant labels, topics and the output tables."""

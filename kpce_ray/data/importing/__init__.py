@@ -1,1 +1,0 @@
-"""From downloads to the entity table."""

@@ -1,0 +1,1 @@
+"""What reviewers decided, and which graph it belongs to."""

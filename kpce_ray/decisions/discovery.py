@@ -1,0 +1,241 @@
+"""Finds the decisions that belong to an output's graph, and the entities that they are about.
+
+A folder of decisions keeps a sample of its graph's entities. An output is of that graph if it has half of them.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import regex
+
+from kpce_ray.decisions.store import FILE, Decisions, editing
+from kpce_ray.errors import KpceError, damage_in
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.tables import CHANGES, RENAMED, select
+from kpce_ray.storage.files import Location, locate, parent, read_json, subfolders, write_json
+from kpce_ray.tables.identity import ROW_ID, TEXT_ID_OF_DIGEST, is_row_id
+from kpce_ray.tables.scratch import Scratch, scratch
+
+USUAL_FOLDER, GRAPH_FILE = "kpce-decisions", "graph.json"
+Sample: TypeAlias = list[list[Any]]
+"""The id, name and digest of the entities whose ids have the lowest hashes."""
+
+_SAMPLE = 2000
+_SAME_SHARE = 0.5
+_COLUMNS = ["entity_id", "entity_name", "digest", "former_ids"]
+
+logger = logging.getLogger(__name__)
+
+
+class GraphDecisions:
+    """An output's folder of decisions: the one that is `given`, or else that of its graph, which may not exist yet."""
+
+    def __init__(self, output: Finished, given: Location | None = None) -> None:
+        self.output, self._is_given, self._is_recorded = output, given is not None, False
+        with _Entities(output) as entities:
+            self.folder = given or self._inherited() or self._find(entities)
+            stored = Decisions.read(self.folder)
+            self._pins = pins(stored, [output, *self._relatives(self.folder)] if has_row_ids(stored) else [])
+            stored.rename(self._pins)
+            self._other_ids = entities.other_ids({entity for entity, _ in (*stored.edges, *stored.edge_links)})
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / FILE).is_file()
+
+    def read(self) -> Decisions:
+        """Under the ids that the entities have in this output."""
+        return self._prepared(Decisions.read(self.folder)).under_present_ids()
+
+    @contextmanager
+    def editing(self) -> Iterator[Decisions]:
+        with editing(self.folder) as decisions:
+            samples = None if self._is_recorded else self._samples_with_ours(decisions)
+            yield self._prepared(decisions)
+            if samples:
+                write_json(self.folder / GRAPH_FILE, {"format_version": 1, "samples": samples})
+        self._is_recorded = True
+
+    def secure(self) -> None:
+        """Store what only this output can tell of its decisions, before it is replaced or removed."""
+        if self.exists and (self._pins or not (self.folder / GRAPH_FILE).is_file()):
+            with self.editing():
+                pass
+
+    def origin(self, out: Location) -> dict[str, Any]:
+        """What the manifest of an output that is made from this one says, so that it finds the same decisions."""
+        Decisions.read(self.folder, must_exist=self._is_given)
+        kind, place = ("decisions", self.folder) if self.exists else ("home", parent(self.folder))
+        return {"output": _names(self.output.folder, out), kind: _names(place, out)}
+
+    def _prepared(self, decisions: Decisions) -> Decisions:
+        decisions.rename(self._pins)
+        decisions.other_ids = self._other_ids
+        return decisions
+
+    def _recorded(self, kind: str) -> list[Location]:
+        """A place is recorded both whole and relative to the output, in case either has been moved."""
+        folder, names = self.output.folder, self.output.manifest.get("origin", {}).get(kind, ())
+        return [locate(name if "://" in name or not isinstance(folder, Path) else folder / name) for name in names]
+
+    def _inherited(self) -> Location | None:
+        places = self._recorded("decisions")
+        if places and not (places := [place for place in places if (place / FILE).is_file()]):
+            lost = self._recorded("decisions")[-1]
+            raise KpceError(f"The decisions on {self.output.folder} were in {lost}. Give their folder in --decisions.")
+        return next(iter(places), None)
+
+    def _find(self, entities: "_Entities") -> Location:
+        inherited = [home for home in self._recorded("home") if home.is_dir()][:1]
+        homes = list(dict.fromkeys([*inherited, parent(self.output.folder)]))
+        names = ((home, name) for home in homes for name in sorted(subfolders(home)))
+        taken = [home / name for home, name in names if regex.fullmatch(rf"{USUAL_FOLDER}(-\d+)?", name)]
+        taken = [folder for folder in taken if (folder / FILE).is_file()]
+        own = [folder for folder in taken if self._is_ours(folder, entities)]
+        if len(own) > 1:
+            raise KpceError(f"Both {own[0]} and {own[1]} hold decisions on this graph. Choose one with --decisions.")
+        if taken and not own:
+            logger.warning("%s is about other entities, so it does not apply. --decisions would take it.", taken[0])
+        free = (homes[0] / (USUAL_FOLDER + (f"-{number}" if number > 1 else "")) for number in count(1))
+        return own[0] if own else next(folder for folder in free if folder not in taken)
+
+    def _is_ours(self, folder: Location, entities: "_Entities") -> bool:
+        samples = self._samples_of(folder, Decisions.read(folder) if _stored_samples(folder) is None else Decisions())
+        return not samples or any(map(entities.are_those_of, samples))
+
+    def _samples_of(self, folder: Location, decisions: Decisions) -> list[Sample]:
+        """Format 1 has none. It belongs to the outputs that its verdicts name or, failing those, to any of its time."""
+        if (stored := _stored_samples(folder)) is not None or not (folder / FILE).is_file():
+            return stored or []
+        runs, outputs = {it.run for it in decisions.edges.values()}, [self.output, *self._relatives(folder)]
+        owners = [it for it in outputs if it.run in runs] or [it for it in outputs if it.manifest["format_version"] < 3]
+        samples = []
+        for owner in {it.manifest["fingerprints"]["input"]: it for it in owners}.values():
+            with _Entities(owner) as entities:
+                samples.append(entities.sample())
+        return samples
+
+    def _samples_with_ours(self, decisions: Decisions) -> list[Sample]:
+        """The output's own sample takes the place of its graph's earlier ones."""
+        samples = self._samples_of(self.folder, decisions)
+        with _Entities(self.output) as entities:
+            others = [sample for sample in samples if not entities.are_those_of(sample)]
+            if samples and others == samples and not self._is_given and not self._recorded("decisions"):
+                raise KpceError(f"{self.folder} has just been taken for another graph. Start the review again.")
+            return [*others, entities.sample()]
+
+    def _relatives(self, folder: Location) -> list[Finished]:
+        return outputs_near([parent(folder), parent(self.output.folder)], self._recorded("output"))
+
+
+class _Entities:
+    """An output's entities, which are loaded only if a question needs them."""
+
+    def __init__(self, output: Finished) -> None:
+        self._output, self._scratch = output, scratch()
+
+    def __enter__(self) -> "_Entities":
+        return self
+
+    def __exit__(self, *outcome: Any) -> None:
+        if "_db" in vars(self):
+            self._scratch.__exit__(*outcome)
+
+    @cached_property
+    def _db(self) -> Scratch:
+        db = vars(self)["_db"] = self._scratch.__enter__()
+        db.load("entities", select("entities", _COLUMNS), self._output.standing_entities(_COLUMNS))
+        db.load("renamed", CHANGES[RENAMED], self._output.table(RENAMED))
+        db.run(f"""
+            CREATE VIEW formers AS SELECT entity_id, unnest(former_ids) AS former_id FROM entities
+            UNION ALL SELECT entity_id, former_id FROM renamed
+                WHERE reason = 'row' OR NOT regexp_full_match(former_id, '{ROW_ID}')
+        """)
+        return db
+
+    def sample(self) -> Sample:
+        query = "SELECT entity_id, left(entity_name, 100), digest FROM entities ORDER BY md5(entity_id) LIMIT ?"
+        return [[*row] for row in self._db.run(query, _SAMPLE)]
+
+    def are_those_of(self, sample: Sample) -> bool:
+        """An entity is the same if its text is, or both its id and its name. Ids alone, such as 1, recur anywhere."""
+        self._db.run("DROP TABLE IF EXISTS sampled")
+        self._db.load_rows("sampled", select("entities", _COLUMNS[:3]), sample)
+        named = "SELECT entity_id, left(entity_name, 100) AS name, digest FROM entities"
+        shared = self._db.count(f"""(
+            SELECT entity_id FROM sampled SEMI JOIN entities USING (digest)
+            UNION SELECT a.entity_id FROM sampled a
+            JOIN ({named} UNION ALL SELECT former_id, name, digest FROM ({named}) JOIN formers USING (entity_id)) b
+            USING (entity_id)
+            WHERE a.entity_name = name OR (coalesce(a.entity_name, name) ISNULL AND (a.digest = b.digest) ISNULL)
+        )""")
+        # Of an output that is only a part of the graph, fewer can be in the sample.
+        reach = "true" if len(sample) < _SAMPLE else "md5(entity_id) <= (SELECT max(md5(entity_id)) FROM sampled)"
+        return shared >= _SAME_SHARE * max(min(len(sample), self._db.count(f"entities WHERE {reach}")), 1)
+
+    def other_ids(self, decided: set[str]) -> dict[str, list[str]]:
+        """Those of some ids that no entity has now, under the entity that had them or has their text."""
+        if not decided:
+            return {}
+        self._db.load_rows("decided", pa.schema({"former_id": pa.string()}), ([it] for it in decided))
+        query = f"""
+            SELECT entity_id, list(DISTINCT former_id ORDER BY former_id)
+            FROM (FROM formers UNION ALL SELECT entity_id, {TEXT_ID_OF_DIGEST} FROM entities)
+            SEMI JOIN (FROM decided WHERE former_id NOT IN (SELECT entity_id FROM entities)) USING (former_id)
+            GROUP BY entity_id
+        """
+        return dict(self._db.run(query))
+
+
+def decisions_to_learn(folder: Location) -> Decisions:
+    """For a training, which has no output to go by."""
+    decisions = Decisions.read(folder, must_exist=True)
+    decisions.rename(pins(decisions, outputs_near([parent(folder)], []) if has_row_ids(decisions) else []))
+    return decisions
+
+
+def has_row_ids(decisions: Decisions) -> bool:
+    return any(is_row_id(entity) for entity, _ in (*decisions.edges, *decisions.edge_links))
+
+
+def pins(decisions: Decisions, outputs: list[Finished]) -> dict[tuple[str, str], str]:
+    """For each run and FILE:LINE with a verdict, the id of the text that was on that line in that run."""
+    on_edges: list[Any] = [*decisions.edges.values(), *decisions.edge_links.values()]
+    wanted, found = {(it.run, it.entity_id) for it in on_edges if is_row_id(it.entity_id)}, dict[tuple[str, str], str]()
+    columns = ["entity_id", "source", "line", "digest"]
+    for output in outputs:
+        if ids := [[entity] for run, entity in wanted - found.keys() if run == output.run]:
+            with scratch() as db:
+                db.load("entities", select("entities", columns), output.table("entities", columns))
+                db.load_rows("wanted", pa.schema({"id": pa.string()}), ids)
+                rows = "SELECT digest, unnest([entity_id, source || ':' || line]) AS id FROM entities"
+                query = f"SELECT id, {TEXT_ID_OF_DIGEST} FROM ({rows}) SEMI JOIN wanted USING (id) WHERE digest NOTNULL"
+                found |= {(output.run, row): text for row, text in db.run(query)}
+    return found
+
+
+def outputs_near(homes: list[Location], others: list[Location]) -> list[Finished]:
+    found = []
+    for folder in dict.fromkeys([*others, *(home / name for home in homes for name in sorted(subfolders(home)))]):
+        with suppress(KpceError, OSError):
+            found.append(Finished.open(folder))
+    return found
+
+
+def _stored_samples(folder: Location) -> list[Sample] | None:
+    remedy = "Remove that file, and give the folder in --decisions at the next review."
+    stored = read_json(folder / GRAPH_FILE, remedy)
+    with damage_in(folder / GRAPH_FILE, remedy):
+        return stored and [[[str(a), b and str(b), c and int(c)] for a, b, c in each] for each in stored["samples"]]
+
+
+def _names(place: Location, out: Location) -> list[str]:
+    is_local = isinstance(place, Path) and isinstance(out, Path)
+    return [os.path.relpath(str(place), str(out)), str(place)] if is_local else [str(place)]

@@ -1,0 +1,84 @@
+"""People's verdicts on edges."""
+
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from kpce_ray.errors import KpceError
+from kpce_ray.languages.text import concept_key
+from kpce_ray.records import Entity
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.dumps.chunks import read_whole
+from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
+from kpce_ray.tables.spreadsheets import from_cell, to_csv
+
+MAX_REVIEWS = 1_000_000
+_ROWS_NAMED = 20
+_CELL_CHARS = 2000
+
+EdgeKey: TypeAlias = tuple[str, str]
+"""An entity's id, and a concept's key."""
+
+
+class Review(NamedTuple):
+    place: str
+    entity: str
+    concept: str
+    right: bool | None
+
+
+Reviews: TypeAlias = dict[EdgeKey, Review]
+
+
+def edge_key(entity: str, concept: str) -> EdgeKey:
+    return entity, concept_key(concept)
+
+
+def entity_id(values: Mapping[str, Any]) -> str:
+    filled("entity_id", values)
+    return as_text("entity_id", values["entity_id"]) or ""
+
+
+def _review(values: Mapping[str, Any], source: str, line: int) -> Review:
+    right = as_verdict("verdict", values)
+    entity, concept = from_cell(entity_id(values)), from_cell(filled("concept", values))
+    return Review(f"{source} line {line}", entity, concept, right)
+
+
+_COLUMNS = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "concept": ("concept",)}
+_LAYOUT = Layout(_COLUMNS, tuple(_COLUMNS), _review, ragged=True)
+
+
+def read_reviews(files: Sequence[Location], encoding: str) -> Reviews:
+    """The rows that have a verdict. An edge may be there twice, if with the same one."""
+    reviews: Reviews = {}
+    for review in read_whole("reviews", files, _LAYOUT, encoding):
+        if review.right is not None:
+            earlier = reviews.setdefault(edge_key(review.entity, review.concept), review)
+            if earlier.right != review.right:
+                raise KpceError(f"{earlier.place} and {review.place} give one edge different verdicts.")
+            if len(reviews) > MAX_REVIEWS:
+                raise KpceError(f"There are more than {MAX_REVIEWS:,} reviews.")
+    if files and not reviews:
+        raise KpceError(f"No row of {', '.join(map(str, files))} has a verdict. Write yes or no in that column.")
+    return reviews
+
+
+def check_entities(reviews: Reviews, entities: Container[str], where: str) -> None:
+    _check(reviews, lambda key: key[0] in entities, where, "there is no entity {0!r:.80}")
+
+
+def check_edges(reviews: Reviews, edges: Container[EdgeKey], where: str) -> None:
+    _check(reviews, lambda key: key in edges, where, "{1!r:.80} was not found for the entity {0!r:.80}")
+
+
+def _check(reviews: Reviews, matches: Callable[[EdgeKey], bool], where: str, fault: str) -> None:
+    if strays := [review for key, review in reviews.items() if not matches(key)]:
+        rows = [f"  {it.place}: {fault.format(it.entity, it.concept)}" for it in strays[:_ROWS_NAMED]]
+        more = [f"  and {len(strays) - len(rows):,} more"] if len(strays) > len(rows) else []
+        raise KpceError("\n".join([f"{len(strays):,} of {len(reviews):,} reviews do not match {where}:", *rows, *more]))
+
+
+def review_sheet(edges: Iterable[tuple[Entity, str]]) -> bytes:
+    """A CSV file in which only the verdicts are left to fill."""
+    rows = ((it.id, it.name or "", concept, "", (it.abstract or "")[:_CELL_CHARS]) for it, concept in edges)
+    return to_csv([("entity_id", "name", "concept", "verdict", "abstract"), *rows])

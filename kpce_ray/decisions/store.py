@@ -1,0 +1,192 @@
+"""What people decided about edges, concepts, links and subclass edges, and the file that holds it."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import StrictBool, StrictStr, TypeAdapter, ValidationError
+
+from kpce_ray.decisions.reviews import MAX_REVIEWS, EdgeKey, edge_key
+from kpce_ray.errors import DamagedError, KpceError
+from kpce_ray.languages.nouns import lemma_key
+from kpce_ray.languages.text import concept_key
+from kpce_ray.storage.files import Location, fingerprint, write_json
+from kpce_ray.storage.locks import exclusive
+from kpce_ray.storage.results import read_versioned
+
+FORMAT_VERSION = 2
+FILE = "decisions.json"
+# The same ids, for a table with `entity_id` and `key`. A spreadsheet takes neither for a number.
+EDGE_ID = "'e' || left(sha256(key || chr(10) || entity_id), 24)"
+CONCEPT_ID = "'c' || left(sha256(key), 24)"
+
+_WAIT_SECONDS = 120
+_MEND = "Undo the edit, or restore the file from a copy. Nothing has been written over it."
+
+
+def edge_id(entity: str, concept: str) -> str:
+    return "e" + hashlib.sha256(f"{concept_key(concept)}\n{entity}".encode()).hexdigest()[:24]
+
+
+class EdgeDecision(NamedTuple):
+    """`run` names the output that was under review."""
+
+    entity_id: StrictStr
+    concept: StrictStr
+    right: StrictBool
+    run: StrictStr
+
+
+class ConceptDecision(NamedTuple):
+    concept: StrictStr
+    right: StrictBool
+
+
+class EdgeLink(NamedTuple):
+    """The class that a person saw or chose for an edge. An empty one means that no class fits."""
+
+    entity_id: StrictStr
+    concept: StrictStr
+    class_id: StrictStr
+    run: StrictStr
+
+
+class ConceptLink(NamedTuple):
+    """A class that was `chosen` holds for all the concept's edges. One that was only seen vouches for its own."""
+
+    concept: StrictStr
+    class_id: StrictStr
+    chosen: StrictBool
+
+
+class SubclassDecision(NamedTuple):
+    class_id: StrictStr
+    parent_id: StrictStr
+    right: StrictBool
+
+
+OnEdge = TypeVar("OnEdge", EdgeDecision, EdgeLink)
+_KINDS: dict[str, Any] = {
+    "edges": (list[EdgeDecision], lambda it: edge_key(it.entity_id, it.concept)),
+    "concepts": (list[ConceptDecision], lambda it: concept_key(it.concept)),
+    "edge_links": (list[EdgeLink], lambda it: edge_key(it.entity_id, it.concept)),
+    "concept_links": (list[ConceptLink], lambda it: concept_key(it.concept)),
+    "subclasses": (list[SubclassDecision], lambda it: (it.class_id, it.parent_id)),
+}
+
+
+@dataclass
+class Decisions:
+    """`other_ids` has, for some of an output's entities, the other ids under which verdicts on them are stored."""
+
+    edges: dict[EdgeKey, EdgeDecision] = field(default_factory=dict)
+    concepts: dict[str, ConceptDecision] = field(default_factory=dict)
+    edge_links: dict[EdgeKey, EdgeLink] = field(default_factory=dict)
+    concept_links: dict[str, ConceptLink] = field(default_factory=dict)
+    subclasses: dict[tuple[str, str], SubclassDecision] = field(default_factory=dict)
+    other_ids: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Location, must_exist: bool = False) -> "Decisions":
+        if not must_exist and not (folder / FILE).is_file():
+            return cls()
+        stored = read_versioned(folder, FILE, "a decisions", "review", FORMAT_VERSION, _MEND)
+        if unknown := min(stored.keys() - {"format_version", *_KINDS}, default=None):
+            raise DamagedError(folder / FILE, f"{unknown!r} is not one of its parts", _MEND)
+        parts = {}
+        for name, (kind, key) in _KINDS.items():
+            try:
+                found = stored.get(name, None if name in ("edges", "concepts") else [])
+                parts[name] = {key(it): it for it in TypeAdapter(kind).validate_python(found)}
+            except ValidationError as error:
+                [fault, *_] = error.errors()
+                place = ".".join(map(str, [name, *fault["loc"]]))
+                raise DamagedError(folder / FILE, f"{place}: {fault['msg']}", _MEND) from None
+        return cls(**parts)
+
+    def __len__(self) -> int:
+        return sum(len(getattr(self, name)) for name in _KINDS)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of what training learns from."""
+        return fingerprint(
+            [sorted((key, it.right) for key, it in each.items()) for each in (self.edges, self.concepts)]
+        )
+
+    def under_present_ids(self) -> "Decisions":
+        """A copy in which a verdict under an entity's other id stands under its own, unless that has one."""
+        present: dict[str, list[str]] = {}
+        for own, others in self.other_ids.items():
+            for other in others:
+                present.setdefault(other, []).append(own)
+
+        def moved(stored: dict[EdgeKey, OnEdge]) -> dict[EdgeKey, OnEdge]:
+            found = {
+                (own, key): it._replace(entity_id=own)
+                for (entity, key), it in stored.items()
+                for own in present.get(entity, ())
+            }
+            return found | {key: it for key, it in stored.items() if key[0] not in present or key[0] in self.other_ids}
+
+        return replace(self, edges=moved(self.edges), edge_links=moved(self.edge_links), other_ids={})
+
+    def rename(self, ids: Mapping[tuple[str, str], str]) -> None:
+        """Store under another id what was decided about some entities, which are given by run and id."""
+
+        def moved(stored: dict[EdgeKey, OnEdge]) -> dict[EdgeKey, OnEdge]:
+            found = (it._replace(entity_id=ids.get((it.run, it.entity_id), it.entity_id)) for it in stored.values())
+            return {edge_key(it.entity_id, it.concept): it for it in found}
+
+        if ids:
+            self.edges, self.edge_links = moved(self.edges), moved(self.edge_links)
+
+    def verdict(self, entities: Sequence[str], concept: str) -> bool | None:
+        """For an entity with these ids, its present one first. A decision on an edge goes before one on its concept."""
+        keys = concept_key(concept), lemma_key(concept)
+        on_edge = (self.edges.get((entity, key)) for entity in entities for key in keys)
+        found = next(filter(None, on_edge), None) or next(filter(None, map(self.concepts.get, keys)), None)
+        return found.right if found else None
+
+    def set_edge(self, entity: str, concept: str, right: bool | None, run: str) -> None:
+        self._set(self.edges, entity, concept, None if right is None else EdgeDecision(entity, concept, right, run))
+
+    def set_edge_link(self, entity: str, concept: str, class_id: str | None, run: str) -> None:
+        link = None if class_id is None else EdgeLink(entity, concept, class_id, run)
+        self._set(self.edge_links, entity, concept, link)
+
+    def set_concept(self, concept: str, right: bool | None) -> None:
+        self.concepts.pop(concept_key(concept), None)
+        if right is not None:
+            self.concepts[concept_key(concept)] = ConceptDecision(concept, right)
+
+    def set_concept_link(self, concept: str, class_id: str, chosen: bool) -> None:
+        earlier = self.concept_links.get(concept_key(concept))
+        if chosen or not (earlier and earlier.chosen):
+            self.concept_links[concept_key(concept)] = ConceptLink(concept, class_id, chosen)
+
+    def set_subclass(self, class_id: str, parent_id: str, right: bool | None) -> None:
+        self.subclasses.pop((class_id, parent_id), None)
+        if right is not None:
+            self.subclasses[class_id, parent_id] = SubclassDecision(class_id, parent_id, right)
+
+    def _set(self, stored: dict[EdgeKey, OnEdge], entity: str, concept: str, decision: OnEdge | None) -> None:
+        """What is stored under the entity's other ids changes too, since older outputs go by those."""
+        for name in [*self.other_ids.get(entity, ()), entity]:
+            was_there = stored.pop(edge_key(name, concept), None)
+            if decision and (was_there or name == entity):
+                stored[edge_key(name, concept)] = decision._replace(entity_id=name)
+
+
+@contextmanager
+def editing(folder: Location) -> Iterator[Decisions]:
+    """The latest decisions, which are stored if the block ends well. Reviewers who save at once take turns."""
+    with exclusive(folder, wait_seconds=_WAIT_SECONDS) as confirm:
+        yield (decisions := Decisions.read(folder))
+        if max(len(decisions.edges) + len(decisions.concepts), len(decisions) / 2) > MAX_REVIEWS:
+            raise KpceError(f"{folder} would hold more than {MAX_REVIEWS:,} verdicts.")
+        stored = {name: [it._asdict() for it in getattr(decisions, name).values()] for name in _KINDS}
+        confirm()
+        write_json(folder / FILE, {"format_version": FORMAT_VERSION, **stored})

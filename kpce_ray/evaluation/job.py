@@ -1,0 +1,104 @@
+"""`kpce evaluate` from end to end. Only its trainings need Ray."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from kpce_ray.cluster.jobs import Job
+from kpce_ray.cluster.session import ray_session
+from kpce_ray.config import InputSettings, Settings
+from kpce_ray.decisions.reviews import check_entities, read_reviews
+from kpce_ray.errors import KpceError
+from kpce_ray.evaluation.ablations import FULL, NO_PROMPT, folder_name, variants
+from kpce_ray.evaluation.evaluator import Study
+from kpce_ray.evaluation.report import foreign_file
+from kpce_ray.evaluation.runs import sample_entities
+from kpce_ray.extraction.loading import local_model
+from kpce_ray.records import Entity, OnProgress
+from kpce_ray.storage.files import Location, check_outside, write_bytes
+from kpce_ray.storage.locks import exclusive
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Compares `runs`, and either `model` or the models that it trains on `train`. It adapts those to `transfer`."""
+
+    entities: Location
+    out: Location
+    settings: Settings
+    runs: Mapping[str, Location] = field(default_factory=dict)
+    reviews: Sequence[Location] = ()
+    model: Location | None = None
+    train: Location | None = None
+    ablations: Sequence[str] = ()
+    encoders: Sequence[str] = ()
+    transfer: Location | None = None
+    overwrite: bool = False
+    on_progress: OnProgress = lambda *_: None
+
+    def run(self) -> dict[str, Any]:
+        self._check()
+        settings, size = self.settings, self.settings.evaluate.max_entities
+        trainings = variants(settings, self.ablations, self.encoders) if self.train else {}
+        models = {FULL: local_model(self.model)} if self.model else {}
+        reviews = read_reviews(self.reviews, settings.input.encoding)
+        reviewed = {entity for entity, _ in reviews}
+        entities = sample_entities(self.entities, settings.input, size, reviewed)
+        examples, domain = self._domain(self.transfer, reviewed) if self.transfer else ([], [])
+        check_entities(reviews, {entity.id for entity in [*entities, *domain]}, str(self.entities))
+        study = Study(entities, domain, reviews, settings, self.on_progress)
+        given = [study.given_run(name, path) for name, path in self.runs.items()]
+        with exclusive(self.out) as confirm:
+            with ray_session(settings) if self.train or self.transfer else nullcontext():
+                places = {FULL: self.model} if self.model else {}
+                for name, changed in trainings.items():
+                    assert self.train
+                    places[name] = self.out / "models" / folder_name(name)
+                    models[name] = self._train(name, self.train, places[name], changed)
+                adapted = self._adapt(examples, places) if self.transfer else {}
+            confirm()
+            return study.write(self.out, given, models, adapted)
+
+    def _check(self) -> None:
+        if self.model and self.train:
+            raise KpceError("Give --model or --train. With --train, the full model is trained like its ablations.")
+        if (self.ablations or self.encoders) and not self.train:
+            raise KpceError("An ablation is a training, so it needs --train ENTITIES.")
+        if not (self.model or self.train) and (self.transfer or not self.runs):
+            raise KpceError("--transfer needs --model or --train." if self.runs else "Give a run, --model or --train.")
+        if not self.overwrite and (foreign := foreign_file(self.out)):
+            raise KpceError(f"{foreign} is not from an evaluation. Choose another --out, or pass --overwrite.")
+        check_outside(self.out, *filter(None, [self.entities, self.train, self.transfer]))
+
+    def _domain(self, table: Location, reviewed: set[str]) -> tuple[list[Entity], list[Entity]]:
+        """The entities to adapt with, and others to score on."""
+        count, size = self.settings.evaluate.transfer_examples, self.settings.evaluate.max_entities
+        sample = sample_entities(table, self.settings.input, count + size, reviewed)
+        if len(sample) <= count:
+            raise KpceError(f"{table} needs more entities than the {count:,} of evaluate.transfer_examples.")
+        seen = {entity.abstract for entity in sample[:count]}
+        return sample[:count], [entity for entity in sample[count:] if entity.abstract not in seen]
+
+    def _adapt(self, examples: list[Entity], places: Mapping[str, Location]) -> dict[str, Path]:
+        """Table 5: the full model and the one without a prompt, as they are and after `kpce train --init`."""
+        table, adapted = self.out / "models" / "examples.jsonl", {}
+        rows = ({"id": it.id, "name": it.name, "abstract": it.abstract, "concepts": it.concepts} for it in examples)
+        write_bytes(table, "".join(json.dumps(row) + "\n" for row in rows).encode())
+        settings = replace(self.settings, input=InputSettings())
+        for name in filter(places.__contains__, [FULL, NO_PROMPT]):
+            adapted[f"{name}, 0 examples"] = local_model(places[name])
+            label, place = f"{name}, {len(examples)} examples", self.out / "models" / f"{name}-adapted"
+            adapted[label] = self._train(label, table, place, settings, places[name])
+        return adapted
+
+    def _train(
+        self, name: str, table: Location, to: Location, settings: Settings, init: Location | None = None
+    ) -> Path:
+        def on_progress(stage: str, done: int, total: int | None) -> None:
+            self.on_progress(f"{name}: {stage}", done, total)
+
+        Job(table, to, settings, self.overwrite, on_progress).train(init)
+        return local_model(to)

@@ -1,0 +1,96 @@
+"""From abstracts to concepts. Every caller goes through here, so none can disagree."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from operator import add
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
+from kpce_ray.extraction.decode import DEFINES, decode, defined_at
+from kpce_ray.extraction.reader import Prompted, Reader, Reading
+from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
+from kpce_ray.extraction.windows import Passage
+from kpce_ray.languages.text import concept_key, is_unicode
+from kpce_ray.nn.batching import within_memory
+from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
+
+Tables: TypeAlias = list[np.ndarray | None]
+"""The span scores of each of a passage's windows that has been read."""
+
+
+class Extractor:
+    """A model folder, ready to run."""
+
+    def __init__(
+        self,
+        folder: Path,
+        runtime: Runtime | None = None,
+        *,
+        threshold: float | None = None,
+        floor: float = DEFAULT_FLOOR,
+        max_chars: int = DEFAULT_MAX_CHARS,
+        max_topics: int = 1,
+    ) -> None:
+        self._card, self._compounds = read_card(folder), read_compounds(folder)
+        self.topics = read_topic_names(folder, self._card)
+        self.threshold = self._card.threshold if threshold is None else threshold
+        self._runtime = runtime or OnnxRuntime(folder)
+        self.reader = Reader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
+        self._floor = min(floor, self.threshold)
+
+    def extract(self, abstract: str | None, name: str | None = None) -> Result:
+        """The topic and concepts of one entity."""
+        for value in (abstract, name):
+            if value is not None and (not isinstance(value, str) or not is_unicode(value)):
+                raise KpceError(f"An abstract or name must be valid Unicode text, and {value!r:.60} is not.")
+        return self.extract_many([Entity("", name, abstract)])[0]
+
+    def extract_many(self, entities: Sequence[Entity]) -> list[Result]:
+        """One result for each entity, in order."""
+        return self.finish(self.reader.read(entities))
+
+    def finish(self, readings: Sequence[Reading]) -> list[Result]:
+        """The second half of extraction, for readings that may have been made in another process."""
+        prompted = [reading for reading in readings if isinstance(reading, Prompted)]
+        tables: list[Tables] = [[None] * len(reading.passage.windows) for reading in prompted]
+        found: list[list[Concept]] = [[] for _ in prompted]
+        wanted = [[n for n in range(len(it.passage.windows)) if n not in it.passage.doubted] for it in prompted]
+        while any(wanted):
+            scores = self.score(prompted, wanted)
+            for index, reading in enumerate(prompted):
+                if wanted[index]:
+                    for number in wanted[index]:
+                        tables[index][number] = next(scores)
+                    found[index] = decode(reading.passage, tables[index], self._floor, self._card, self._compounds)
+                    wanted[index] = _overlooked(reading.passage, tables[index], found[index])
+        results = map(self._result, prompted, found)
+        return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
+
+    def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[np.ndarray]:
+        """The span scores of some windows of each reading, in order."""
+        pairs = [(reading, n) for reading, numbers in zip(readings, windows, strict=True) for n in numbers]
+        frame = self.reader.framer.row
+        rows = [frame(it.passage, it.passage.windows[n], topic) for it, n in pairs for topic in it.topics]
+        floor = min(self._floor, DEFINES) if len(rows) == len(pairs) else 0  # Small scores can add up.
+        scores = iter(within_memory(lambda some: self._runtime.scores(some, floor), rows))
+        # The paper's equation 3: each topic's scores count by its probability.
+        return (reduce(add, (weight * next(scores) for weight in it.topics.values())) for it, _ in pairs)
+
+    def _result(self, reading: Prompted, found: list[Concept]) -> Result:
+        name, passage, topics, truncated = reading
+        own_name = concept_key(name or "")
+        candidates = tuple(concept for concept in found if concept_key(concept.concept) != own_name)
+        concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
+        status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
+        return Result(status, self.topics[next(iter(topics))], concepts, candidates, len(passage.text), truncated)
+
+
+def _overlooked(passage: Passage, tables: Tables, found: list[Concept]) -> list[int]:
+    """A gate may spare the encoder only what follows a definition. These windows it must read after all."""
+    defined = defined_at(passage, found) if passage.doubted else 0
+    unread = (number for number in passage.doubted if tables[number] is None)
+    return sorted(number for number in unread if passage.starts[passage.windows[number].own_start] < defined)

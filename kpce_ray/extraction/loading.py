@@ -1,0 +1,116 @@
+"""A model as a job names it, and as each worker then loads it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kpce_ray.config import CompleteSettings, GpuSettings
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.batched import BatchedRuntime, Device
+from kpce_ray.extraction.card import RETRAIN, model_files, read_card, read_topic_names
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.feeders import Feeders
+from kpce_ray.extraction.reader import Reader
+from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics, Runtime
+from kpce_ray.records import ExtractBatches
+from kpce_ray.storage.files import Location, fingerprint_files, locate
+from kpce_ray.storage.integrity import check_whole
+from kpce_ray.storage.mirror import local_copy
+
+_GPU_ENTITIES = 2048
+_CPU_ENTITIES = 64
+
+
+@dataclass(frozen=True)
+class PinnedModel:
+    """A model folder with its content fixed, so that a worker that starts late cannot load a newer model."""
+
+    folder: Location
+    fingerprint: str
+    threshold: float
+    settings: CompleteSettings
+    on_gpu: bool = False
+    rehearse: bool = False
+
+    @classmethod
+    def pin(cls, folder: Location, settings: CompleteSettings) -> "PinnedModel":
+        with _mirrored(folder) as local:
+            card = read_card(local)
+            read_topic_names(local, card)
+            for file in model_files(local):
+                check_whole(file, RETRAIN)
+            return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
+
+    def placed(self, on_gpu: bool, settings: GpuSettings) -> "PinnedModel":
+        return replace(self, on_gpu=on_gpu, rehearse=settings.rehearse)
+
+    @property
+    def batch_entities(self) -> int:
+        return _GPU_ENTITIES if self.on_gpu else _CPU_ENTITIES
+
+    def reader(self) -> Reader:
+        folder = self.local()
+        return Reader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
+
+    def extractor(self) -> Extractor:
+        folder, settings = self.local(), self.settings
+        if self.on_gpu:
+            return open_extractor(folder, settings, BatchedRuntime(self._gpu(folder), settings.batch_tokens))
+        return open_extractor(folder, settings, OnnxRuntime(folder, threads=1))
+
+    def for_a_job(self, feeders: int) -> ExtractBatches:
+        """On a GPU, as many other processes as `feeders` tokenise and decode."""
+        if not self.on_gpu:
+            return partial(map, self.extractor().extract_many)
+        folder, settings = self.local(), self.settings
+        device = self._gpu(folder)
+        return Feeders(device, partial(Extractor, folder, **_options(settings)), settings.batch_tokens, feeders).extract
+
+    def _gpu(self, folder: Path) -> Device:
+        from kpce_ray.extraction.torch_runtime import TorchDevice
+        from kpce_ray.nn.devices import gpu_device
+
+        compiler = "inductor" if self.settings.compile else None
+        return TorchDevice(folder, gpu_device(self.rehearse), self.settings.gpu_precision, compiler)
+
+    def local(self) -> Path:
+        """The folder on this machine."""
+        if isinstance(self.folder, Path) and not self.folder.exists():
+            raise KpceError(f"A worker cannot see {self.folder}. On a cluster, use s3:// or a shared file system.")
+        folder = local_model(self.folder)
+        if fingerprint_files(model_files(folder)) != self.fingerprint:
+            raise KpceError(f"The model in {self.folder} was replaced while it was in use.")
+        return folder
+
+
+def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | None = None) -> Extractor:
+    return Extractor(folder, runtime, **_options(settings))
+
+
+def _options(settings: CompleteSettings) -> dict[str, Any]:
+    return {"floor": settings.candidate_floor, **settings.as_dict("threshold", "max_chars", "max_topics")}
+
+
+def encoder_folder(name: str) -> Location | None:
+    """The folder that an encoder's name points to, unless it is a name on the hub."""
+    return locate(name) if "://" in name or Path(name).is_dir() else None
+
+
+def local_model(folder: Location) -> Path:
+    """A model folder on this machine."""
+    with _mirrored(folder) as local:
+        read_card(local)
+        return local
+
+
+@contextmanager
+def _mirrored(folder: Location) -> Iterator[Path]:
+    """Errors name the folder that the user gave, not its copy."""
+    local = local_copy(folder)
+    try:
+        yield local
+    except KpceError as error:
+        raise type(error)(str(error).replace(str(local), str(folder))) from None

@@ -1,0 +1,75 @@
+"""Writes a model folder's networks as ONNX graphs that take one row at a time."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from torch import Tensor, nn
+
+from kpce_ray.extraction.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, Card
+from kpce_ray.extraction.networks import SpanExtractor, read_classifier, read_extractor
+
+
+class _Scores(nn.Module):
+    def __init__(self, extractor: SpanExtractor) -> None:
+        super().__init__()
+        self.extractor = extractor
+
+    def forward(self, ids: Tensor, roles: Tensor) -> Tensor:
+        return self.extractor.scores(ids, roles)
+
+
+def export_graphs(folder: Path, card: Card) -> None:
+    """Export both networks in fp32."""
+    ids = torch.ones((1, 7), dtype=torch.int64)
+    classifier, extractor = read_classifier(folder, card), read_extractor(folder, card)
+    for encoder in (classifier.encoder, extractor.encoder):
+        # Exported, torch's fused attention gains checks for empty rows, which take a tenth of the time.
+        encoder.set_attn_implementation("eager")
+    _export(classifier, {"ids": ids}, folder / CLASSIFIER_GRAPH)
+    _export(_Scores(extractor), {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
+
+
+def quantize(source: Path, target: Path) -> None:
+    """Write a graph again with int8 matrix products."""
+    model = onnx.load(source)
+    del model.graph.value_info[:]
+    with _quiet():
+        # Seven-bit weights cannot overflow on CPUs without VNNI, so the file suits every machine.
+        quantize_dynamic(
+            model,
+            target,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser warn of much that does not concern these graphs."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _export(network: nn.Module, inputs: dict[str, Tensor], file: Path) -> None:
+    with _quiet():
+        torch.onnx.export(
+            network.eval(),
+            tuple(inputs.values()),
+            file,
+            input_names=list(inputs),
+            dynamic_shapes=[{1: torch.export.Dim.DYNAMIC} for _ in inputs],
+            external_data=False,
+            verbose=False,
+        )

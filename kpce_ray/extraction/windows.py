@@ -1,0 +1,139 @@
+"""Turns an abstract into the networks' input rows. Training and inference share it."""
+
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, Card
+from kpce_ray.extraction.gate import Gate
+from kpce_ray.languages.text import WORD, sentences
+from kpce_ray.nn.tokenizer import Pieces
+
+MAX_TOPIC_TOKENS = 12
+MAX_SUBJECT_TOKENS = 16
+MAX_FRAME_TOKENS = MAX_TOPIC_TOKENS + MAX_SUBJECT_TOKENS + 6
+
+
+class Window(NamedTuple):
+    """The tokens `start:stop`. It answers for the spans that end in `own_start:own_stop`."""
+
+    start: int
+    stop: int
+    own_start: int
+    own_stop: int
+
+
+class Row(NamedTuple):
+    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens, and `roles` is 0 elsewhere."""
+
+    ids: np.ndarray
+    roles: np.ndarray
+    text_start: int
+    text_stop: int
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
+
+    `opens` and `closes` say whether a word does so there. The windows numbered in `doubted` did not pass a gate.
+    """
+
+    text: str
+    subject: list[int]
+    ids: np.ndarray
+    roles: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    opens: np.ndarray
+    closes: np.ndarray
+    windows: list[Window]
+    doubted: frozenset[int] = frozenset()
+
+
+def split_windows(breaks: list[int], size: int, margin: int, start: int = 0) -> list[Window]:
+    """Pack whole sentences, which end at the token indices `breaks`, into windows.
+
+    A longer sentence is read in overlapping windows, each of which keeps `margin` tokens of context on
+    both sides of what it owns. Every token is owned by exactly one window.
+    """
+    windows, stop = [], start
+    for end in breaks:
+        if end - start > size and stop > start:
+            windows.append(Window(start, stop, start, stop))
+            start = stop
+        if end - start > size:
+            own_start = start
+            while end - start > size:
+                windows.append(Window(start, start + size, own_start, start + size - margin))
+                own_start = start + size - margin
+                start = own_start - margin
+            windows.append(Window(start, end, own_start, end))
+            start = end
+        stop = end
+    return [*windows, Window(start, stop, start, stop)] if stop > start else windows
+
+
+def _words(text: str, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each token's role, and whether it opens and closes a word."""
+    bounds = np.fromiter(chain.from_iterable(word.span() for word in WORD.finditer(text)), np.int64)
+    opens, closes = np.zeros((2, len(text) + 1), dtype=bool)
+    opens[bounds[::2]] = closes[bounds[1::2]] = True
+    continues = (bounds.searchsorted(starts, side="right") % 2 == 1) & ~opens[starts]
+    continues[1:] |= starts[1:] == starts[:-1]  # One character can take several tokens.
+    return np.where(continues, CONTINUES_WORD, BEGINS_WORD), opens[starts], closes[ends]
+
+
+def _breaks(text: str, ends: np.ndarray) -> list[int]:
+    return np.searchsorted(ends, [end for _, end in sentences(text)], side="right").tolist()
+
+
+class Framer:
+    """Lays out `[CLS] topic [SEP] subject, text [SEP]` in an encoder's own special tokens.
+
+    With a gate, each sentence is a window of its own.
+    """
+
+    def __init__(self, pieces: Pieces, card: Card, gate: Gate | None = None) -> None:
+        self.pieces, self._card, self._gate = pieces, card, gate
+        self._prompts = [pieces.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
+
+    def passage(self, text: str, subject: str) -> Passage:
+        encoding = self.pieces.encode(text)
+        ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
+        # Some tokenizers count the space before a word.
+        starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
+        ends = np.array([end for _, end in offsets], dtype=np.int64)
+        size, doubted = self._card.window_tokens, frozenset[int]()
+        if self._gate:
+            windows = self.sentence_windows(text, ends)
+            if len(windows) > 1:  # The first is always read.
+                passes = self._gate.passes(ids, [window.own_start for window in windows])
+                doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
+        else:
+            breaks = _breaks(text, ends) if len(ends) > size else [len(ends)]
+            windows = split_windows(breaks, size, self._card.max_span_tokens)
+        roles, opens, closes = _words(text, starts, ends)
+        about = self.pieces.ids(subject)[:MAX_SUBJECT_TOKENS]
+        return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted)
+
+    def sentence_windows(self, text: str, ends: np.ndarray) -> list[Window]:
+        size, margin = self._card.window_tokens, self._card.max_span_tokens
+        bounds = pairwise([0, *_breaks(text, ends)])
+        return [window for start, stop in bounds for window in split_windows([stop], size, margin, start)]
+
+    def topic_row(self, passage: Passage) -> np.ndarray:
+        """The classifier's input: the subject and the opening of the abstract."""
+        limit = self._card.classifier.max_tokens
+        lead = np.array([*self.pieces.prefix, *passage.subject, *self.pieces.comma], dtype=np.int64)
+        return np.concatenate([lead, passage.ids[:limit]])[:limit]
+
+    def row(self, passage: Passage, window: Window, topic: int) -> Row:
+        pieces = self.pieces
+        lead = [*pieces.prefix, *self._prompts[topic], *pieces.middle, *passage.subject, *pieces.comma]
+        ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *pieces.suffix], dtype=np.int64)
+        roles, stop = np.zeros_like(ids), len(ids) - len(pieces.suffix)
+        roles[len(lead) : stop] = passage.roles[window.start : window.stop]
+        return Row(ids, roles, len(lead), stop)

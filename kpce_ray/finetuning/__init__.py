@@ -1,0 +1,1 @@
+"""`kpce finetune`: ConcEPT's downstream tasks."""

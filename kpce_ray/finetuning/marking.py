@@ -1,0 +1,80 @@
+"""The inputs of a `MarkedNetwork`: texts with markers around their mentions, or names between separators."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kpce_ray.nn.batching import attention_mask, pad
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.records import Span
+
+_BATCH_TOKENS = 2048
+_MAX_NAME_TOKENS = 32
+
+
+class Marked(NamedTuple):
+    """`places` are the tokens that the head reads."""
+
+    ids: np.ndarray
+    places: tuple[int, ...]
+
+
+class Marker:
+    """`cropped` counts the texts that were too long."""
+
+    def __init__(self, pieces: Pieces, max_tokens: int) -> None:
+        self.pieces, self._max_tokens, self.cropped = pieces, max_tokens, 0
+        self._name = lru_cache(maxsize=2**16)(pieces.ids)
+        # An encoder knows these already, which new tokens would take more examples to match.
+        self._marks = [(pieces.ids(f" {left}")[-1], pieces.ids(f" {right}")[-1]) for left, right in ("[]", "{}")]
+
+    def mentions(self, text: str, spans: Sequence[Span], then: str | None = None) -> Marked:
+        """`places` are the first token, then each mention's two markers. A long text keeps what is nearest to those."""
+        encoding, pieces = self.pieces.encode(text), self.pieces
+        tokens = [(start + 0.5, token, -1) for token, (start, _) in zip(encoding.ids, encoding.offsets, strict=True)]
+        for number, (start, end) in enumerate(spans):
+            # A token may start with the space before its word.
+            opening = min([start, *(a for a, b in encoding.offsets if a < start < b)])
+            tokens += [
+                (opening + 0.1, self._marks[number][0], 2 * number),
+                (end, self._marks[number][1], 2 * number + 1),
+            ]
+        tokens.sort(key=lambda token: token[0])
+        tail = [*([*pieces.middle, *self._name(f" {then}")[:_MAX_NAME_TOKENS]] if then else []), *pieces.suffix]
+        if len(tokens) > (room := self._max_tokens - len(pieces.prefix) - len(tail)):
+            marks = [place for place, token in enumerate(tokens) if token[2] >= 0]
+            distances = np.abs(np.arange(len(tokens))[:, None] - marks).min(1)
+            tokens = [tokens[place] for place in sorted(distances.argsort(kind="stable")[:room])]
+            self.cropped += 1
+        places = {mark: place + len(pieces.prefix) for place, (*_, mark) in enumerate(tokens)}
+        ids = np.array([*pieces.prefix, *(token for _, token, _ in tokens), *tail], dtype=np.int64)
+        return Marked(ids, (0, *(places[mark] for mark in range(2 * len(spans)))))
+
+    def names(self, *names: str) -> Marked:
+        """The head reads the first token."""
+        ids, room = list(self.pieces.prefix), min(_MAX_NAME_TOKENS, self._max_tokens // len(names) - 3)
+        for number, name in enumerate(names):
+            ids += [*(self.pieces.middle if number else ()), *self._name(name)[:room]]
+        self.cropped += any(len(self._name(name)) > room for name in names)
+        return Marked(np.array([*ids, *self.pieces.suffix], dtype=np.int64), (0,))
+
+
+def tensors(rows: Sequence[Marked], device: torch.device) -> list[Tensor]:
+    ids = [row.ids for row in rows]
+    arrays = pad(ids), attention_mask(ids), np.array([row.places for row in rows], dtype=np.int64)
+    return [torch.from_numpy(array).to(device) for array in arrays]
+
+
+@torch.no_grad()
+def run(forward: Callable[..., Any], device: torch.device, rows: Sequence[Marked]) -> Tensor:
+    """The output of each row, in order. Rows of like length run together."""
+    order, outputs, start = sorted(range(len(rows)), key=lambda row: -len(rows[row].ids)), [], 0
+    while start < len(rows):
+        size = max(_BATCH_TOKENS // len(rows[order[start]].ids), 1)
+        outputs.append(forward(*tensors([rows[row] for row in order[start : start + size]], device))[0].cpu())
+        start += size
+    return torch.cat(outputs)[torch.tensor(order).argsort()]

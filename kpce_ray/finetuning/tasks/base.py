@@ -1,0 +1,111 @@
+"""What a downstream task is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+
+import torch
+from torch import Tensor
+
+from kpce_ray.config import FinetuneSettings, Settings
+from kpce_ray.finetuning.benchmarks.files import Splits, read_splits
+from kpce_ray.finetuning.marking import Marked, Marker
+from kpce_ray.finetuning.network import MarkedNetwork
+from kpce_ray.nn import encoders
+from kpce_ray.nn.parameters import freeze, parameter_groups
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.sources import Source
+
+Row = TypeVar("Row")
+Run: TypeAlias = Callable[[Sequence[Marked]], Tensor]
+"""The network's output for each of some inputs."""
+Prediction: TypeAlias = dict[str, Any]
+"""A line of predictions.jsonl."""
+
+
+class Example(NamedTuple):
+    inputs: list[Marked]
+    target: Any
+
+
+class Downstream(ABC, Generic[Row]):
+    """`facts` are all that the task learnt from its data, other than weights. They are stored with the model."""
+
+    places: ClassVar[int] = 1
+    """How many tokens the head reads."""
+
+    def __init__(self, facts: dict[str, Any], marker: Marker) -> None:
+        self.facts, self.marker = facts, marker
+
+    @staticmethod
+    @abstractmethod
+    def read(source: Source, labelled: bool, encoding: str) -> list[Row]:
+        """One file's rows."""
+
+    @classmethod
+    def splits(cls, folder: Location, settings: Settings, trains: bool) -> Splits[Row]:
+        return read_splits(folder, partial(cls.read, encoding=settings.input.encoding), trains)
+
+    @classmethod
+    @abstractmethod
+    def study(cls, splits: Splits[Row], folder: Location, settings: Settings) -> dict[str, Any]:
+        """The facts."""
+
+    def know(self, splits: Splits[Row]) -> None:
+        """Take in the whole benchmark, if the measure needs it."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.facts["labels"])
+
+    @abstractmethod
+    def examples(self, rows: Sequence[Row]) -> list[Example]: ...
+
+    def lengths(self, examples: list[Example]) -> list[int]:
+        """By which examples are put into batches."""
+        return [len(example.inputs[0].ids) for example in examples]
+
+    @abstractmethod
+    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor: ...
+
+    @abstractmethod
+    def predict(self, run: Run, rows: Sequence[Row]) -> list[Prediction]: ...
+
+    @abstractmethod
+    def baseline(self, train: Sequence[Row], rows: Sequence[Row]) -> list[Prediction]:
+        """The commonest answer, with no encoder."""
+
+    def is_labelled(self, row: Any) -> bool:
+        return row.label is not None
+
+    @abstractmethod
+    def score(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> dict[str, float]:
+        """The official measures. The first chooses the checkpoint."""
+
+    def extra_files(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> dict[str, Any]:
+        """JSON files beside predictions.jsonl."""
+        return {}
+
+
+@dataclass(frozen=True)
+class DownstreamObjective:
+    task: Downstream[Any]
+    encoder: encoders.Encoder
+    settings: FinetuneSettings
+
+    def network(self) -> MarkedNetwork:
+        settings = self.settings
+        encoder = encoders.load_encoder(self.encoder, settings.dropout, settings.attention_dropout)
+        network = MarkedNetwork(encoder, self.task.places, self.task.outputs, settings.dropout)
+        return freeze(network, settings.freeze_embeddings)
+
+    def parameter_groups(self, network: MarkedNetwork) -> list[dict[str, Any]]:
+        return parameter_groups(network, self.settings.head_learning_rate)
+
+    def lengths(self, examples: list[Example]) -> list[int]:
+        return self.task.lengths(examples)
+
+    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
+        return self.task.loss(forward, batch, device)

@@ -1,0 +1,44 @@
+"""What triple classification and link prediction share: a graph that is known only by its names."""
+
+from collections import Counter
+from typing import Any
+
+from kpce_ray.config import Settings
+from kpce_ray.finetuning.benchmarks import triples
+from kpce_ray.finetuning.benchmarks.files import Splits
+from kpce_ray.finetuning.benchmarks.triples import Triple
+from kpce_ray.finetuning.tasks.base import Downstream
+from kpce_ray.storage.files import Location
+
+
+def entity_names(splits: Splits[Triple], folder: Location, encoding: str) -> dict[str, str]:
+    """Of every entity that a file lists or a triple has. Those with no name have an empty one."""
+    listed = triples.read_names(folder, triples.ENTITIES, encoding)
+    names = triples.read_names(folder, triples.ENTITY_NAMES, encoding)
+    used = {it for split in (splits.train, splits.dev, splits.test) for row in split for it in (row.head, row.tail)}
+    return {entity: names.get(entity, "") for entity in sorted({*(listed or names), *used})}
+
+
+class GraphTask(Downstream[Triple]):
+    read = staticmethod(triples.read_triples)
+
+    @classmethod
+    def study(cls, splits: Splits[Triple], folder: Location, settings: Settings) -> dict[str, Any]:
+        encoding = settings.input.encoding
+        return {
+            "entities": entity_names(splits, folder, encoding),
+            "relations": triples.read_names(folder, triples.RELATION_NAMES, encoding),
+            "degrees": Counter(it for row in splits.train if row.true is not False for it in (row.head, row.tail)),
+        }
+
+    def is_labelled(self, row: Triple) -> bool:
+        return True
+
+    def entity(self, entity: str) -> str:
+        """One with no name is its own."""
+        return self.facts["entities"].get(entity) or entity.replace("_", " ")
+
+    def relation(self, relation: str) -> str:
+        """Freebase's names repeat their words, which would only take time."""
+        name = self.facts["relations"].get(relation) or relation.replace("_", " ").replace("/", " ")
+        return " ".join(dict.fromkeys(name.replace(".", " ").split()))

@@ -1,0 +1,1 @@
+"""`kpce export`: files for a graph to load."""

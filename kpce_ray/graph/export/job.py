@@ -1,0 +1,127 @@
+"""`kpce export`: chooses the edges, works out the nodes that they lead to, and hands them to a format."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from kpce_ray.config import ExportSettings
+from kpce_ray.decisions.store import Decisions
+from kpce_ray.errors import KpceError
+from kpce_ray.graph.edges import apply_decisions, load_cancelled, load_names, load_nesting
+from kpce_ray.graph.export import flat, rdf
+from kpce_ray.graph.export.quickstatements import write_quickstatements
+from kpce_ray.graph.export.relations import load_relations
+from kpce_ray.graph.hierarchy import PLACED, uphold_rejections
+from kpce_ray.graph.linking.links import Links, load_linked
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.tables import ADDED, REMOVED, SCHEMAS, select
+from kpce_ray.storage.files import Location, copy_together, is_stream, is_within
+from kpce_ray.tables.scratch import Scratch, keyed, scratch, with_keys
+
+_FILTERS = {
+    "new": "NOT known AND coalesce(status, 'new') = 'new'",
+    "accepted": "verdict",
+    "added": "(entity_id, key) IN (SELECT (entity_id, key) FROM added)",
+    "removed": "true",
+}
+_NODES = """
+    CREATE TABLE nodes AS SELECT node, bool_or(is_class) AS is_class, min(label) AS label FROM (
+        SELECT DISTINCT node, is_class, CASE WHEN is_class THEN coalesce(class_label, name) ELSE name END AS label
+        FROM chosen
+        UNION SELECT parent, parent_is_class, parent_label FROM subclasses
+    ) GROUP BY node;
+    CREATE VIEW subjects AS SELECT DISTINCT entity_id, entity_name FROM chosen
+"""
+
+
+def export(
+    output: Finished,
+    form: str,
+    out: Location,
+    only: Collection[str],
+    decisions: Decisions,
+    settings: ExportSettings,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write the edges that pass every filter in `only`, and that no verdict rules out. Return the counts."""
+    _check(output, form, out, only)
+    links = None if "removed" in only else Links.find(output)
+    if links and not links.is_current:
+        raise KpceError(f"{links.folder} is from an earlier output in that folder. Run `kpce link` again.")
+    with scratch() as db, TemporaryDirectory() as folder:
+        load_linked(db, links, output.table(REMOVED) if "removed" in only else output.standing_edges())
+        apply_decisions(db, decisions)
+        counts = {"linked": links is not None, **_choose(db, output, only)}
+        local = Path(folder) / out.name
+        counts |= _write(db, form, local, output, settings)
+        _install({out / it.name: it for it in local.iterdir()} if local.is_dir() else {out: local}, overwrite)
+    return counts
+
+
+def _check(output: Finished, form: str, out: Location, only: Collection[str]) -> None:
+    if {"added", "removed"}.intersection(only) and "added" not in output.manifest["counts"]:
+        raise KpceError(f"{output.folder} has no added or removed edges. `kpce complete --previous` writes them.")
+    if "removed" in only and (form != "csv" or len(set(only)) > 1):
+        raise KpceError("Removed edges are a list to act on: use --format csv, and no other --only.")
+    if any(is_within(out, output.folder / name) for name in (*SCHEMAS, "changes", "links", "manifest.json")):
+        raise KpceError(f"{out} is part of the output. Choose another --out.")
+    if form != "neo4j" and not out.is_file() and out.is_dir():
+        raise KpceError(f"{out} is a folder. For {form}, --out names a file.")
+    if form == "neo4j" and (out.is_file() or is_stream(out)):
+        raise KpceError(f"{out} is not a folder. For neo4j, --out names one.")
+
+
+def _choose(db: Scratch, output: Finished, only: Collection[str]) -> dict[str, Any]:
+    """Make the tables `chosen`, `subclasses` and `nodes`, and count what is left out."""
+    load_names(db)
+    load_relations(db, output)
+    columns = ["entity_id", "concept"]
+    added = output.table(ADDED, columns) if "added" in only else ()
+    db.load("added", keyed(select("edges", columns)), map(with_keys, added))
+    wanted = " AND ".join(["true", *(_FILTERS[name] for name in only)])
+    db.run(f"""
+        CREATE VIEW placed AS FROM ({PLACED}) JOIN relations USING (entity_id, key);
+        CREATE TABLE chosen AS FROM placed WHERE {wanted}
+    """)
+    if "removed" in only:
+        return {"edges": db.count("chosen"), "rejected": 0}
+    load_cancelled(db)
+    load_nesting(db)
+    reasons = {
+        "rejected": "NOT verdict",
+        "cancelled": "own_verdict ISNULL AND (entity_id, key) IN (SELECT (entity_id, key) FROM cancelled)",
+        "circular": "is_class AND class_id = entity_id AND relation = 'subclass'",
+    }
+    counts = {name: db.run(f"DELETE FROM chosen WHERE {condition}")[0][0] for name, condition in reasons.items()}
+    counts["implying"] = uphold_rejections(db, only_reviewed="accepted" in only)
+    db.run(_NODES)
+    counts["proposals"] = db.count("proposals WHERE accepted ISNULL")
+    relations = dict(db.run("SELECT relation, count(*) FROM chosen GROUP BY 1"))
+    return {**counts, "edges": sum(relations.values()), "relations": relations}
+
+
+def _write(db: Scratch, form: str, file: Path, output: Finished, settings: ExportSettings) -> dict[str, Any]:
+    if form == "quickstatements":
+        return write_quickstatements(db, file, settings)
+    if form == "csv":
+        flat.write_csv(db, file)
+        return {}
+    if form == "neo4j":
+        flat.write_neo4j(db, file)
+    else:
+        rdf.write_rdf(db, file, settings, output if form == "nquads" else None)
+    return {"subclasses": db.count("subclasses")}
+
+
+def _install(files: dict[Location, Path], overwrite: bool) -> None:
+    def digest(file: Location) -> bytes:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
+
+    for target, file in files.items():
+        is_at_risk = not overwrite and target.is_file() and not is_stream(target)
+        if is_at_risk and digest(target) not in (digest(file), hashlib.sha256().digest()):
+            raise KpceError(f"{target} holds something else. Choose another --out, or pass --overwrite.")
+    copy_together(files)

@@ -1,0 +1,1 @@
+"""`kpce link`: matches concepts to the graph's classes."""

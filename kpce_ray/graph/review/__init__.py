@@ -1,0 +1,1 @@
+"""`kpce review` and `kpce calibrate`."""

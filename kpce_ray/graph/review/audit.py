@@ -1,0 +1,182 @@
+"""A random sample of an output's new edges, stratified by score, and the precision that its verdicts give."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+from typing import Any
+
+from kpce_ray.decisions.discovery import GraphDecisions
+from kpce_ray.decisions.reviews import MAX_REVIEWS, Review, Reviews, edge_key
+from kpce_ray.decisions.store import EDGE_ID, Decisions
+from kpce_ray.errors import KpceError
+from kpce_ray.graph.edges import apply_decisions, load_names, load_nesting
+from kpce_ray.graph.hierarchy import PLACED, suggest_subclasses
+from kpce_ray.graph.linking.links import Links, load_linked
+from kpce_ray.graph.review.calibration import interval
+from kpce_ray.languages.nouns import lemma_key
+from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.tables import KEPT, select
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.scratch import Scratch, scratch
+
+BANDS = 5
+_USUAL_SIZE = 200
+_RISK = 0.025
+
+
+@dataclass(frozen=True)
+class Precision:
+    new_edges: int
+    reviewed: int
+    precision: float | None
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if self.precision is None:
+            return f"None of the {self.new_edges:,} new edges has been audited yet."
+        return (
+            f"Precision {self.precision:.3f} (95% interval {self.low:.3f} to {self.high:.3f}), "
+            f"from {self.reviewed:,} of {self.new_edges:,} new edges."
+        )
+
+
+@dataclass
+class Audit:
+    """`bands` hold the sampled edges of each fifth of the scores, and `sizes` count all of that fifth's.
+
+    Their order follows from their ids alone. So a larger sample extends a smaller one, and next month's has most of
+    the same edges.
+    """
+
+    db: Scratch
+    run: str
+    sizes: list[int]
+    is_linked: bool
+    bands: list[list[dict[str, Any]]] = field(default_factory=list)
+
+    def draw(self, size: int, decisions: Decisions) -> None:
+        """At least `size` edges, and enough to reach those that have verdicts."""
+        depth = math.ceil(max(size, _USUAL_SIZE, 2 * len(decisions.edges)) / BANDS)
+        drawn = f"FROM banded QUALIFY row_number() OVER (PARTITION BY band ORDER BY {EDGE_ID}) <= ?"
+        apply_decisions(self.db, decisions)
+        self.bands = [[] for _ in range(BANDS)]
+        for edge in self.db.rows(
+            f"{_described(f'edges JOIN ({drawn}) USING (entity_id, key)')} ORDER BY edge_id", depth
+        ):
+            self.bands[edge["band"] - 1].append(edge)
+
+    def sample(self, size: int) -> list[dict[str, Any]]:
+        """The bands take turns, so any first part is stratified too."""
+        return [edge for edge in chain.from_iterable(zip_longest(*self.bands)) if edge][:size]
+
+    def undecided_edges(self, size: int) -> list[dict[str, Any]]:
+        """Those of the sample that have no verdict, or that were accepted before their class was there to be seen."""
+        return [it for it in self.sample(size) if it["own_verdict"] is None or (it["own_verdict"] and _is_in_doubt(it))]
+
+    def undecided_concepts(self, size: int) -> list[dict[str, Any]]:
+        doubted = "SELECT key FROM edges WHERE class_id NOTNULL AND NOT (seen OR sure) AND NOT known"
+        undecided = "key NOT IN (SELECT key FROM on_concepts)"
+        accepted = "SELECT key FROM on_concepts ANTI JOIN concept_links USING (key) WHERE on_concept"
+        unseen = f"key IN ({accepted} AND key IN ({doubted}))"
+        return self.concepts(f"new_edges > 0 AND ({undecided} OR {unseen})", size)
+
+    def effect_of(self, concept: str, right: bool) -> str:
+        """What a verdict on a concept does in this output."""
+        query = "SELECT count(*), coalesce(count_if(own_verdict <> ?), 0) FROM edges WHERE lemma = ?"
+        [(edges, exceptions)] = self.db.run(query, right, lemma_key(concept))
+        done, undone = ("Accepted", "rejected") if right else ("Rejected", "accepted")
+        kept = f" {exceptions:,} more were {undone} one by one, and stay so." if exceptions else ""
+        return f"{done} {concept}: {edges - exceptions:,} edges here.{kept}"
+
+    def concepts(self, condition: str = "new_edges > 0", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
+        """Those with the most new edges, each with one of them that has its commonest class."""
+        top = f"SELECT key, label, new_edges FROM concepts WHERE {condition} ORDER BY new_edges DESC, key LIMIT ?"
+        example = f"""(
+            SELECT DISTINCT ON (key) *, count(*) OVER (PARTITION BY key, class_id) AS alike
+            FROM edges JOIN ({top}) USING (key) ORDER BY key, known, alike DESC, edge_id
+        )"""
+        return list(self.db.rows(f"{_described(example)} ORDER BY new_edges DESC, key", size))
+
+    def proposals(self, condition: str = "true", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
+        """The subclass edges that would change the graph's own classes, those of the most entities first."""
+        if not self.is_linked:
+            return []
+        if not self.db.count("duckdb_tables() WHERE table_name = 'within'"):
+            load_names(self.db)
+            load_nesting(self.db)
+        self.db.run(f"CREATE OR REPLACE TABLE standing AS FROM ({PLACED}) WHERE verdict IS NOT false")
+        suggest_subclasses(self.db, "standing")
+        return list(
+            self.db.rows(f"FROM proposals WHERE {condition} ORDER BY entities DESC, node, parent LIMIT ?", size)
+        )
+
+    def marks(self, decisions: Decisions) -> Iterator[tuple[int, dict[str, Any], bool]]:
+        """The band, edge and verdict of those that count.
+
+        Verdicts from other runs cover only what has not changed, so they count only up to the first edge with none.
+        """
+        for number, band in enumerate(self.bands):
+            is_unbroken = True
+            for edge in band:
+                decided = decisions.edges.get((edge["entity_id"], edge["key"]))
+                is_unbroken &= decided is not None
+                if decided and (is_unbroken or decided.run == self.run):
+                    yield number, edge, decided.right
+
+    def reviews(self, decisions: Decisions) -> Reviews:
+        found = [Review("the audit", it["entity_id"], it["concept"], right) for _, it, right in self.marks(decisions)]
+        return {edge_key(review.entity, review.concept): review for review in found}
+
+    def precision(self, decisions: Decisions) -> Precision:
+        """Each verdict stands for its share of its band. A band with none could be all right or all wrong."""
+        marks, total = list(self.marks(decisions)), sum(self.sizes)
+        if not marks:
+            return Precision(total, 0, None, 0, 1)
+        counts, weights, right = Counter(band for band, *_ in marks), defaultdict[str, float](float), 0.0
+        for band, edge, verdict in marks:
+            weights[edge["entity_id"]] += self.sizes[band] / counts[band]
+            right += verdict * self.sizes[band] / counts[band]
+        covered = sum(self.sizes[band] for band in counts)
+        # An entity's edges tend to be wrong together, so they count as one trial.
+        low, high = interval(right / covered, covered**2 / sum(it**2 for it in weights.values()), _RISK)
+        return Precision(total, len(marks), right / covered, low * covered / total, 1 - (1 - high) * covered / total)
+
+
+@contextmanager
+def audit(output: Finished, decisions: Decisions) -> Iterator[Audit]:
+    """Edges that a refresh only keeps can be decided too, but are not drawn."""
+    links = found if (found := Links.find(output)) and found.is_current else None
+    with scratch() as db:
+        load_linked(db, links, output.standing_edges())
+        apply_decisions(db, decisions)
+        db.load("kept", select("edges", ["entity_id"]), output.table(KEPT, ["entity_id"]))
+        band = f"ntile({BANDS}) OVER (ORDER BY score, md5(key || entity_id))"
+        new = "stored ANTI JOIN kept USING (entity_id) WHERE NOT known"
+        db.run(f"CREATE TABLE banded AS SELECT entity_id, key, {band} AS band FROM {new}")
+        sizes = [db.count(f"banded WHERE band = {band + 1}") for band in range(BANDS)]
+        yield Audit(db, output.run, sizes, links is not None)
+
+
+def audited(output: Finished, given: Location | None) -> Reviews:
+    """The verdicts on the output's sample, from a given folder of decisions or the usual one."""
+    decisions = (found := GraphDecisions(output, given)).read()
+    with audit(output, decisions) as drawn:
+        drawn.draw(0, decisions)
+        if not (reviews := drawn.reviews(decisions)):
+            raise KpceError(
+                f"{found.folder} has no verdict on this output's sample. Run `kpce review`, or give --reviews."
+            )
+        return reviews
+
+
+def _is_in_doubt(edge: dict[str, Any]) -> bool:
+    return bool(edge["class_id"]) and not (edge["seen"] or edge["sure"])
+
+
+def _described(edges: str) -> str:
+    described = "SELECT id AS class_id, description AS class_description FROM classes"
+    return f"FROM (FROM {edges}) LEFT JOIN ({described}) USING (class_id)"

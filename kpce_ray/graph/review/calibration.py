@@ -1,0 +1,133 @@
+"""From reviewed edges to the lowest threshold that keeps a promised precision."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy.stats import beta
+
+from kpce_ray.decisions.reviews import Reviews, check_edges, check_entities, edge_key
+from kpce_ray.errors import KpceError
+from kpce_ray.outputs.finished import Finished, rows_of
+
+GRID = np.arange(20_001) / 10_000
+"""The thresholds that can be chosen."""
+
+_MAX_BANDS = 10
+_REVIEWS_PER_BAND = 25
+_MAX_GROWTH = 1000
+
+
+class Mark(NamedTuple):
+    """A reviewed new edge."""
+
+    entity: str
+    score: float
+    right: bool
+
+
+@dataclass(frozen=True)
+class Level:
+    """The new edges that reach a threshold. `kept` says that the bound `low` keeps the promise."""
+
+    threshold: float
+    new_edges: int
+    reviews: int
+    precision: float
+    low: float
+    high: float
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """With no `chosen` level, `reviews_needed` in all would give one, if precision stays as observed."""
+
+    target: float
+    confidence: float
+    levels: list[Level]
+    chosen: Level | None
+    reviews_needed: int | None
+
+
+def cells(scores: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The highest threshold of the grid that each score reaches."""
+    return GRID.searchsorted(np.asarray(scores, dtype=np.float64), side="right") - 1
+
+
+def calibrate_output(output: Finished, reviews: Reviews, target: float, confidence: float) -> Calibration:
+    """Stream an output once, for the scores of all its new candidates and of the reviewed ones."""
+    population, wanted = np.zeros(len(GRID), dtype=np.int64), {entity for entity, _ in reviews}
+    rows = []
+    for table in output.table("entities"):
+        candidates = pc.list_flatten(table["candidates"])
+        scores = pc.struct_field(candidates, "score").filter(pc.invert(pc.struct_field(candidates, "known")))
+        population += np.bincount(cells(scores.to_numpy()), minlength=len(GRID))
+        rows += rows_of(table, wanted)
+    found = {edge_key(row["entity_id"], it["concept"]): it for row in rows for it in row["candidates"]}
+    check_entities(reviews, {row["entity_id"] for row in rows}, str(output.folder))
+    check_edges(reviews, found, str(output.folder))
+    marks = [Mark(it.entity, found[k]["score"], bool(it.right)) for k, it in reviews.items() if not found[k]["known"]]
+    if not marks:
+        raise KpceError("Every reviewed edge is in the graph already. Review edges that are not `known`.")
+    return calibrate(population, marks, target, confidence)
+
+
+def calibrate(population: np.ndarray, marks: Sequence[Mark], target: float, confidence: float) -> Calibration:
+    """`population` counts all new candidates in each cell of the grid.
+
+    Scores are cut into bands of about equal size, and a review stands for its share of its band. So it does no harm
+    if some scores were likelier to be reviewed. A band with no review counts as wrong.
+    """
+    cell = cells([mark.score for mark in marks])
+    right = np.array([mark.right for mark in marks])
+    entity = np.unique([mark.entity for mark in marks], return_inverse=True)[1]
+    edges = _bands(population, int(cell.min()), min(max(len(marks) // _REVIEWS_PER_BAND, 1), _MAX_BANDS))
+    band, sizes = edges.searchsorted(cell, side="right") - 1, np.add.reduceat(population, edges)
+    weight = sizes[band] / np.bincount(band)[band]
+
+    rows = []
+    for first in reversed(range(len(edges))):
+        above, total = weight * (band >= first), int(sizes[first:].sum())
+        # An entity's edges tend to be wrong together, so they count as one trial (Kish's effective size).
+        trials = above.sum() ** 2 / max((np.bincount(entity, above) ** 2).sum(), 1e-9)
+        rows.append((float(GRID[edges[first]]), total, int((band >= first).sum()), above @ right / total, trials))
+
+    # Trying many thresholds gives chance many tries. They share the risk, and one that passes hands its part on
+    # (Wiens's fallback procedure). One with too few reviews to pass even without an error needs none.
+    risk = 1 - confidence
+    sharing = [interval(1, trials, risk)[0] >= target for *_, trials in rows]
+    share, spare, levels = risk / max(sum(sharing), 1), 0.0, []
+    for (threshold, total, count, precision, trials), shares in zip(rows, sharing, strict=True):
+        low, high = interval(precision, trials, share + spare)
+        levels.append(Level(threshold, total, count, float(precision), low, high, bool(shares and low >= target)))
+        spare = share + spare if levels[-1].kept else 0
+    chosen = next((level for level in reversed(levels) if level.kept), None)
+    hopeful = [] if chosen else [(precision, trials) for *_, precision, trials in rows if precision > target]
+    growth = min((_growth(*row, target, risk / _MAX_BANDS) for row in hopeful), default=math.inf)
+    needed = math.ceil(growth * len(marks)) if growth <= _MAX_GROWTH else None
+    return Calibration(target, confidence, levels, chosen, needed)
+
+
+def _bands(population: np.ndarray, lowest: int, count: int) -> np.ndarray:
+    """The cells at which the bands start. Nothing is promised below the lowest reviewed score."""
+    passed = population[lowest:].cumsum()
+    return np.unique(lowest + passed.searchsorted(passed[-1] * np.arange(count) / count, side="right"))
+
+
+def interval(precision: float, trials: float, risk: float) -> tuple[float, float]:
+    """Clopper and Pearson's bounds, each of which fails with a chance of at most `risk`."""
+    hits, misses = precision * trials, (1 - precision) * trials
+    low = beta.ppf(risk, hits, max(misses, 0) + 1) if hits > 0 else 0
+    return float(low), float(beta.ppf(1 - risk, hits + 1, misses) if misses > 1e-9 else 1)
+
+
+def _growth(precision: float, trials: float, target: float, risk: float) -> float:
+    """How many times as many reviews would lift the bound to the target."""
+    growth = 1.1
+    while growth <= _MAX_GROWTH and interval(precision, growth * trials, risk)[0] < target:
+        growth *= 1.1
+    return growth

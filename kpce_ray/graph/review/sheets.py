@@ -1,0 +1,156 @@
+"""Review by spreadsheet. A row is found by an id that no spreadsheet alters, so most of its other cells may change."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from kpce_ray.decisions.reviews import MAX_REVIEWS, entity_id
+from kpce_ray.decisions.store import Decisions, edge_id
+from kpce_ray.errors import KpceError
+from kpce_ray.graph.review.audit import Audit
+from kpce_ray.graph.review.class_names import find_class, shown_class
+from kpce_ray.outputs.tables import evidence
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.dumps.chunks import read_whole
+from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
+from kpce_ray.tables.spreadsheets import from_cell, to_csv
+
+_CLASS = "class", "class_description"
+
+
+class _Row(NamedTuple):
+    """`linked` is the cell under `class`, or None if the sheet has no such column."""
+
+    place: str
+    id: str
+    right: bool | None
+    linked: str | None
+
+
+def edge_sheet(edges: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
+    rows = (
+        (
+            it["entity_name"] or "",
+            it["concept"],
+            "",
+            _marked(it),
+            *_class(it, is_linked),
+            it["entity_id"],
+            it["edge_id"],
+        )
+        for it in edges
+    )
+    return to_csv([("name", "concept", "verdict", "evidence", *_CLASS * is_linked, "entity_id", "edge_id"), *rows])
+
+
+def concept_sheet(concepts: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
+    rows = (
+        (it["label"], it["new_edges"], "", _marked(it), *_class(it, is_linked), it["concept_id"]) for it in concepts
+    )
+    return to_csv([("concept", "new_edges", "verdict", "example", *_CLASS * is_linked, "concept_id"), *rows])
+
+
+def subclass_sheet(proposals: Iterable[dict[str, Any]]) -> bytes:
+    rows = ((*proposal_names(it), "", it["entities"], it["subclass_id"]) for it in proposals)
+    return to_csv([("subclass", "parent", "verdict", "entities", "subclass_id"), *rows])
+
+
+def proposal_names(proposal: dict[str, Any]) -> tuple[str, str]:
+    parent = proposal["parent"] if proposal["parent_is_class"] else "new"
+    return shown_class(proposal["node"], proposal["label"]), shown_class(parent, proposal["parent_label"])
+
+
+def _class(edge: dict[str, Any], is_linked: bool) -> tuple[str, ...]:
+    return (shown_class(edge["class_id"], edge["class_label"]), edge["class_description"] or "") * is_linked
+
+
+def _marked(edge: dict[str, Any]) -> str:
+    return "{}[[{}]]{}".format(*evidence(edge))
+
+
+def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
+    given, right = (as_text("id", values.get("id")) or "").strip().lower(), as_verdict("verdict", values)
+    linked = from_cell((as_text("class", values["class"]) or "").strip()) if "class" in values else None
+    if not given and (right is not None or linked):
+        given = edge_id(from_cell(entity_id(values)), from_cell(filled("concept", values)))
+        linked = linked or None  # Such a table is not a sheet of ours, so a blank there was never a class.
+    return _Row(f"{source} line {line}", given, right, linked)
+
+
+_COLUMNS = {
+    "verdict": ("verdict",),
+    "id": ("edge_id", "concept_id", "subclass_id", "edge id", "concept id", "subclass id"),
+    "entity_id": ("entity_id", "id", "entity id"),
+    "concept": ("concept",),
+    "class": ("class",),
+}
+
+
+def take_verdicts(files: Sequence[Location], encoding: str, audit: Audit, decisions: Decisions) -> int:
+    """Add the verdicts and corrected classes of some sheets to the decisions, and count their rows.
+
+    A row that has a verdict and matches nothing is an error.
+    """
+    rows, count = _read(files, encoding), 0
+    audit.db.load_rows("given", pa.schema({"id": pa.string()}), ([key] for key in rows))
+    for edge in audit.db.rows("SELECT edge_id, entity_id, concept, class_id FROM edges JOIN given ON id = edge_id"):
+        row, named = rows.pop(edge["edge_id"]), (edge["entity_id"], edge["concept"])
+        class_id, is_changed = _linked(audit, row, edge["class_id"])
+        count += row.right is not None or is_changed
+        if row.right is not None:
+            decisions.set_edge(*named, row.right, audit.run)
+        if is_changed or (class_id and row.right):
+            decisions.set_edge_link(*named, class_id, audit.run)
+    for concept in audit.concepts("concept_id IN (FROM given)"):
+        row = rows.pop(concept["concept_id"])
+        class_id, is_changed = _linked(audit, row, concept["class_id"])
+        count += row.right is not None or is_changed
+        if row.right is not None:
+            decisions.set_concept(concept["label"], row.right)
+        if is_changed or (class_id and row.right):
+            decisions.set_concept_link(concept["label"], class_id or "", chosen=is_changed)
+    for proposal in audit.proposals("subclass_id IN (FROM given)") if any(key[0] == "s" for key in rows) else ():
+        if (right := rows.pop(proposal["subclass_id"]).right) is not None:
+            decisions.set_subclass(proposal["node"], proposal["parent"], right)
+            count += 1
+    if strays := [row.place for row in rows.values() if row.right is not None]:
+        raise KpceError(
+            f"{len(strays):,} of {count + len(strays):,} verdicts match nothing in this output, so none was taken: "
+            f"{', '.join(strays[:10])}."
+        )
+    if not count:
+        raise KpceError(f"No row of {', '.join(map(str, files))} has a verdict. Write yes or no in that column.")
+    return count
+
+
+def _read(files: Sequence[Location], encoding: str) -> dict[str, _Row]:
+    rows: dict[str, _Row] = {}
+    for row in read_whole("verdicts", files, Layout(_COLUMNS, ("verdict",), _row, ragged=True), encoding):
+        if row.id and (row.right is not None or row.linked is not None):
+            earlier = rows.get(row.id)
+            if earlier and earlier.right is not None:
+                if row.right is not None and (earlier.right, earlier.linked or row.linked) != (
+                    row.right,
+                    row.linked or earlier.linked,
+                ):
+                    raise KpceError(f"{earlier.place} and {row.place} give different verdicts on one thing.")
+            else:
+                rows[row.id] = row
+        if len(rows) > MAX_REVIEWS:
+            raise KpceError(f"There are more than {MAX_REVIEWS:,} verdicts.")
+    return rows
+
+
+def _linked(audit: Audit, row: _Row, present: str | None) -> tuple[str | None, bool]:
+    """The class that a row names, and whether that is a correction.
+
+    A cell as we wrote it corrects nothing unless the row is accepted, since the output may have been linked again.
+    """
+    if row.linked is None or (row.right is not True and (not row.linked or row.linked.endswith("]"))):
+        return None, False
+    try:
+        class_id = find_class(audit.db, row.linked, present)
+    except KpceError as error:
+        raise KpceError(f"{row.place}: {error} No verdict was taken.") from None
+    return class_id, class_id != (present or "")

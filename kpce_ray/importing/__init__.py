@@ -1,0 +1,1 @@
+"""`kpce import`: from downloads to the entity table."""

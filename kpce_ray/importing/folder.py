@@ -1,0 +1,107 @@
+"""The folder that `kpce import` writes: the entity table, and beside it what readers of that table pass over."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kpce_ray.config import LabelSettings
+from kpce_ray.importing.joining import Joined
+from kpce_ray.importing.scanning import set_aside
+from kpce_ray.labelling.distant import label
+from kpce_ray.outputs.tables import parquet_bytes
+from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
+from kpce_ray.storage.files import Location, write_bytes
+from kpce_ray.storage.results import ResultFolder
+from kpce_ray.tables.classes import CLASSES
+from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.tables.scratch import in_batches, table_of
+from kpce_ray.tables.shards import id_hash
+from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES
+
+_TEXTS = pa.list_(pa.string())
+_ENTITIES = pa.schema(
+    dict.fromkeys(["id", "name", "abstract"], pa.string())
+    | dict.fromkeys(["concepts", "instance_of", "subclass_of"], _TEXTS)
+    | {"is_class": pa.bool_(), "former_ids": _TEXTS, "url": pa.string()}
+)
+_PROFILED = 1000
+_JOINING = "Joining"
+
+
+class ImportFolder(ResultFolder):
+    card, kind, command, version = IMPORT_CARD, "an import", "import", 2
+    owned = (
+        rf"part-\d{{5,}}\.parquet|{IMPORT_NOTES}/(aside|classes|rejects)/part-(dump-\d+-|joined-)?(\d+|last)\.parquet"
+    )
+
+    @property
+    def notes(self) -> Location:
+        return self.staged / IMPORT_NOTES
+
+    def write(self, joined: Joined, tally: Tally, labels: LabelSettings, on_progress: OnProgress) -> dict[str, Any]:
+        """Stage the entities and classes, and return the card's fields."""
+        files, aside, profile = {}, list[Reject](), _Profile()
+        on_progress(_JOINING, 0, None)
+        for number, entities in enumerate(in_batches(joined.entities(aside.append))):
+            rows = [*map(attrgetter(*_ENTITIES.names), entities)]
+            files[f"part-{number:05}.parquet"] = {"rows": len(rows)}
+            write_bytes(self.staged / f"part-{number:05}.parquet", parquet_bytes(table_of(rows, _ENTITIES)))
+            set_aside(tally, self.notes, f"joined-{number:05}", aside)
+            aside.clear()
+            profile.add(entities)
+            on_progress(_JOINING, profile.lengths.total(), None)
+        set_aside(tally, self.notes, "joined-last", aside)
+        classes = 0
+        for number, some in enumerate(in_batches(joined.classes())):
+            tally.files[f"classes/part-{number:05}.parquet"], classes = {"rows": len(some)}, classes + len(some)
+            write_bytes(self.notes / f"classes/part-{number:05}.parquet", parquet_bytes(table_of(some, CLASSES)))
+        on_progress(_JOINING, profile.lengths.total(), profile.lengths.total())
+        return {
+            "text": joined.text,
+            "profile": profile.figures(labels),
+            "classes": classes,
+            "records": tally.records.total(),
+            "rejects": tally.rejects.total(),
+            "first_rejects": [example for examples in tally.examples.values() for example in examples],
+            "without_text": joined.without_text,
+            "unlabelled_types": joined.unlabelled_types,
+            **{kind: dict(_counts(tally.counts, kind)) for kind in ("format", "language", "aside")},
+            "files": files | {f"{IMPORT_NOTES}/{name}": rows for name, rows in sorted(tally.files.items())},
+        }
+
+
+def _counts(counts: Counter[str], kind: str) -> Iterator[tuple[str, int]]:
+    ranked = sorted(counts.items(), key=lambda it: (-it[1], it[0]))
+    return ((key.partition(": ")[2], count) for key, count in ranked if key.startswith(f"{kind}: "))
+
+
+class _Profile:
+    def __init__(self) -> None:
+        self.lengths, self._with_concepts, self._sample = Counter[int](), 0, list[Entity]()
+
+    def add(self, entities: Iterable[Entity]) -> None:
+        self.lengths.update(len(entity.abstract or "") for entity in entities)
+        self._with_concepts += sum(bool(entity.concepts) for entity in entities)
+        self._sample = heapq.nsmallest(_PROFILED, [*self._sample, *entities], key=id_hash)
+
+    def figures(self, settings: LabelSettings) -> dict[str, Any]:
+        """`stated` and `usable` are shares of a random sample, which is labelled as training would."""
+        if not (rows := self.lengths.total()):
+            return {"rows": 0}
+        lengths, labelled = sorted(self.lengths), [label(entity, settings) for entity in self._sample]
+        passed = np.cumsum([self.lengths[length] for length in lengths])
+        median, high = (lengths[passed.searchsorted(share * rows)] for share in (0.5, 0.95))
+        return {
+            "rows": rows,
+            "characters": {"median": median, "p95": high, "most": lengths[-1]},
+            "too_long": sum(count for length, count in self.lengths.items() if length > DEFAULT_MAX_CHARS),
+            "with_concepts": self._with_concepts / rows,
+            "sampled": len(labelled),
+            "stated": sum("concepts_found" in it.counts for it in labelled) / len(labelled),
+            "usable": sum(bool(it.spans) for it in labelled) / len(labelled),
+        }

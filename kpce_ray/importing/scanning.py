@@ -1,0 +1,83 @@
+"""Turns chunks of any format into the statements of one language."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+
+from kpce_ray.config import InputSettings
+from kpce_ray.importing import articles, graphs, tabular
+from kpce_ray.importing.statements import STATEMENTS, Field, Statement
+from kpce_ray.outputs.tables import write_table
+from kpce_ray.records import Reject
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.dumps import pages
+from kpce_ray.tables.dumps.chunks import Chunk, Input, find_inputs
+from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE
+from kpce_ray.tables.scratch import table_of
+
+_PEEKED_FILES, _PEEKED_RECORDS = 20, 300
+
+
+def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[Input]:
+    return find_inputs("dump", paths, tuple(Form), tabular.table_layout(settings), settings.encoding)
+
+
+def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
+    """They can be in other languages too."""
+    match chunk.form:
+        case form if form in pages.FORMS:
+            return articles.from_pages(chunk, language)
+        case Form.ENTERPRISE | Form.ENTERPRISE_INDENTED:
+            return articles.from_enterprise(chunk)
+        case Form.TRIPLES | Form.TURTLE:
+            return graphs.from_rdf(chunk)
+        case Form.WIKIDATA:
+            return graphs.from_wikidata(chunk, language)
+        case Form.SQL:
+            return graphs.from_sql(chunk, language)
+        case Form.CN_DBPEDIA:
+            return chunk.parse(tabular.from_cn_dbpedia)
+        case Form.KPCE:
+            return chunk.parse(tabular.from_kpce)
+    return (statement for row in chunk.records for statement in row)
+
+
+def usual_language(dumps: list[Input]) -> str:
+    """That of most abstracts at the start of some files. English wins a tie, and stands in if there are none."""
+    counts = Counter({"en": 0})
+    for dump in dumps[:: len(dumps) // _PEEKED_FILES + 1]:
+        if chunk := next(dump.chunks(), None):
+            found = statements(replace(chunk, records=chunk.records[:_PEEKED_RECORDS]), "en")
+            counts.update(_main(it.language) for it in found if it.field == Field.ABSTRACT and it.language)
+    return counts.most_common(1)[0][0]
+
+
+def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally]:
+    """A chunk's statements. What it rejects or sets aside is written to `folder`."""
+    rows, aside, counts = [], [], Counter({f"format: {chunk.form}": chunk.count})
+    for it in statements(chunk, language):
+        tag = (it.language or language).lower()
+        if language not in (tag, _main(tag)) and tag != ANY_LANGUAGE:
+            counts[f"language: {_main(tag)}"] += it.field == Field.ABSTRACT
+        elif it.field == Field.ASIDE:
+            aside.append(Reject(chunk.source, it.line, it.value, it.subject))
+        elif it.value:  # The very language goes before its variants.
+            rows.append((it.subject, it.field, it.value, 2 * it.rank + (tag == language), it.line, chunk.source))
+    tally = Tally.of(chunk, folder)
+    tally.counts.update(+counts)
+    set_aside(tally, folder, chunk.name, aside)
+    return table_of(rows, STATEMENTS), tally
+
+
+def set_aside(tally: Tally, folder: Location, part: str, records: list[Reject]) -> None:
+    if records:
+        tally.files[write_table(folder, "aside", part, [*map(asdict, records)], "rejects")] = {"rows": len(records)}
+        tally.counts.update(f"aside: {record.reason}" for record in records)
+
+
+def _main(language: str) -> str:
+    return language.lower().replace("_", "-").partition("-")[0]

@@ -1,1 +1,0 @@
-"""The one extraction path: window, batch, run, decode."""

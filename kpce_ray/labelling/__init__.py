@@ -1,0 +1,1 @@
+"""Finds where each abstract states its entity's concepts, for training."""

@@ -1,0 +1,115 @@
+"""Distant labels: where an abstract states its entity's concepts."""
+
+import random
+from collections import defaultdict
+
+from kpce_ray.config import LabelSettings
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.languages.chinese_grammar import Chinese
+from kpce_ray.languages.english_grammar import English, is_english
+from kpce_ray.languages.grammar import Grammar, Phrase, Word
+from kpce_ray.languages.text import WORD, concept_key, is_chinese, subject
+from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
+
+_MAX_CONCEPT_WORDS = 12
+_MAX_PATTERN_WORDS = 4
+
+
+def parse(text: str, about: str) -> Grammar:
+    """Read text by the grammar of its language."""
+    if is_chinese(text):
+        return Chinese(text, about)
+    if is_english(text):
+        return English(text, about)
+    return Grammar(text, about, [Word(match[0], *match.span()) for match in WORD.finditer(text)])
+
+
+def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:
+    """The baseline: the phrases that patterns alone find, with the concepts nested in them."""
+    grammar = parse(abstract, subject(name, abstract))
+    return sorted({span for phrase in grammar.definitions() if phrase.sure for span in _nested(grammar, phrase)})
+
+
+def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
+    """Label an entity's abstract from its known concepts and from patterns."""
+    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
+    grammar = parse(text, subject(entity.name, text))
+    definitions = list(grammar.definitions())
+    sure = [phrase for phrase in definitions if settings.patterns and phrase.sure]
+    stated = [(phrase, nested) for phrase in sure if (nested := _nested(grammar, phrase))]
+    doubtful = [phrase for phrase in [*definitions, *map(grammar.completed, definitions)] if phrase and not phrase.sure]
+    unsure = [grammar.span(phrase.first, phrase.last) for phrase in doubtful]
+    counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
+
+    spans, weak = {span for _, nested in stated for span in nested}, set[Span]()
+    defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
+    for found in _occurrences(grammar, entity.concepts).values():
+        best, outcome = _choose(grammar, found, defined)
+        counts[outcome] += 1
+        unsure += [grammar.span(p.last, p.last) for p in found if p != best and grammar.ends_phrase(p.last)]
+        if best and settings.patterns and (best.last in defined or grammar.is_predicated(best.last)):
+            spans.add(grammar.span(best.first, best.last))
+            spans.update(_nested(grammar, grammar.phrase_around(best.first, best.last)))
+        elif best:  # A passing mention is often of something else, but may be all that there is.
+            (weak if stated else spans).add(grammar.span(best.first, best.last))
+    strong_ends = {end for _, end in spans}
+    spans |= {span for span in weak if span[1] in strong_ends}
+    if settings.per_entity == "one" and spans:
+        spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
+
+    heads = [grammar.word(phrase.last).lower() for phrase, _ in stated if not grammar.is_empty(phrase.last)]
+    concepts = list(entity.concepts)
+    return Labelled(
+        entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
+    )
+
+
+def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
+    """Where each of some concepts stands as whole words."""
+    if not concepts:
+        return []
+    grammar = parse(entity.text, entity.subject)
+    found = _occurrences(grammar, tuple(concepts)).values()
+    return [[grammar.span(phrase.first, phrase.last) for phrase in phrases] for phrases in found]
+
+
+def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
+    """A phrase's head, the head with its nearest modifiers or its complement, and the whole unless it is long."""
+    starts = grammar.narrower_starts(phrase)
+    whole = [start for start in starts[-1:] if phrase.last - start < _MAX_PATTERN_WORDS]
+    spans = [grammar.span(start, phrase.last) for start in {*starts[: grammar.nesting], *whole}]
+    longer = grammar.completed(phrase)
+    if longer and longer.sure and longer.last - longer.first <= _MAX_PATTERN_WORDS:
+        spans.append(grammar.span(longer.first, longer.last))
+    return spans
+
+
+def _occurrences(grammar: Grammar, concepts: tuple[str, ...]) -> dict[str, list[Phrase]]:
+    """Every place where each concept stands as whole words."""
+    found: dict[str, list[Phrase]] = {concept_key(concept).replace(" ", ""): [] for concept in concepts}
+    keys = [concept_key(word.text).replace(" ", "") for word in grammar.words] if found else []
+    for last in range(len(keys)):
+        joined = ""
+        for first in range(last, max(last - _MAX_CONCEPT_WORDS, -1), -1):
+            joined = keys[first] + joined
+            if joined in found and keys[first] and keys[last]:
+                found[joined].append(Phrase(first, last))
+    return found
+
+
+def _choose(grammar: Grammar, found: list[Phrase], defined: set[int]) -> tuple[Phrase | None, str]:
+    """The occurrence that best reads as a statement about the entity, or why there is none."""
+    if not found:
+        return None, "concepts_not_in_text"
+    if found[0].first == found[0].last and grammar.is_empty(found[0].last):
+        return None, "concepts_too_vague"
+    heads = [phrase for phrase in found if grammar.ends_phrase(phrase.last)]
+    if not heads:
+        return None, "concepts_only_as_modifier"
+
+    def rank(phrase: Phrase) -> tuple[bool, bool, bool]:
+        start, end = grammar.span(phrase.first, phrase.last)
+        in_name = end <= len(grammar.subject) and grammar.text[start:end] in grammar.subject
+        return phrase.last in defined, not in_name, grammar.is_predicated(phrase.last)
+
+    return max(heads, key=rank), "concepts_found"

@@ -1,0 +1,47 @@
+"""Puts people's decisions into the distant labels."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from kpce_ray.config import LabelSettings
+from kpce_ray.decisions.store import Decisions
+from kpce_ray.labelling.distant import label, places_of
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.languages.text import concept_key
+from kpce_ray.records import Entity, Span
+from kpce_ray.tables.identity import is_row_id, text_id
+from kpce_ray.tables.shards import text_digest
+
+
+def ids_of(entity: Entity) -> list[str]:
+    """Those under which verdicts on an entity may be stored, its present one first."""
+    return [entity.id, *entity.former_ids, *([text_id(text_digest(entity))] if is_row_id(entity.id) else [])]
+
+
+class Corrections:
+    def __init__(self, decisions: Decisions) -> None:
+        self._decisions, self.edges = decisions, defaultdict(list)
+        for edge in decisions.edges.values():
+            self.edges[edge.entity_id].append(edge)
+
+    def label(self, entity: Entity, settings: LabelSettings, seed: int) -> Labelled:
+        """An accepted edge is a label. A rejected edge or concept is none, and is taught as wrong."""
+        found, ids = label(entity, settings, seed), ids_of(entity)
+        own = {concept_key(it.concept): it for name in reversed(ids) for it in self.edges.get(name, ())}.values()
+        right, wrong = (places_of(found, [edge.concept for edge in own if edge.right is it]) for it in (True, False))
+
+        def is_rejected(span: Span) -> bool:
+            return self._decisions.verdict(ids, found.text[slice(*span)]) is False
+
+        refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, [*found.spans, *found.weak])}
+        added = {spans[0] for spans in right if spans and set(spans).isdisjoint(found.spans)}
+        if not refused and not added:
+            return found
+        ends = {end for _, end in refused | added}
+        return replace(
+            found,
+            spans=sorted({*found.spans, *added} - refused),
+            weak=[span for span in found.weak if span not in refused and span[1] not in ends],
+            unsure=[(start, end) for start, end in found.unsure if not any(start < it <= end for it in ends)],
+            counts=found.counts | {"corrected": 1},
+        )

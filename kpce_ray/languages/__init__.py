@@ -1,0 +1,1 @@
+"""Words, sentences, singulars, heads and grammars, for each language."""

@@ -1,1 +1,0 @@
-"""Networks, and their folders on disk."""

@@ -1,0 +1,1 @@
+"""What every network shares: encoders, tokenizers, batches and the training loop."""

@@ -1,0 +1,79 @@
+"""Checkpoints of one training run, on local disk or S3. All workers must make the same calls."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import regex
+
+from kpce_ray.errors import KpceError
+from kpce_ray.nn import group
+from kpce_ray.storage.files import Location, copy_tree, list_files, read_json, remove_all, remove_tree, write_json
+
+FORMAT_VERSION = 1
+_LATEST = "latest.json"
+_WORK_PER_SAVE = 9  # However large the network, saving takes at most a tenth of the time.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How far a stage has come: the workers' mean loss at each step so far, and the steps judged, with their scores."""
+
+    losses: list[float]
+    finished: bool = False
+    scores: list[tuple[int, float]] = field(default_factory=list)
+    bf16: bool | None = None
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def name(self) -> str:
+        return "finished" if self.finished else f"step-{len(self.losses)}"
+
+
+class Checkpoints:
+    """`folder` must be named after everything that the training depends on, so that no other run finds it."""
+
+    def __init__(self, folder: Location, save_seconds: float) -> None:
+        self._folder, self._save_seconds = folder, save_seconds
+        self._next = time.monotonic() + save_seconds
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def latest(self, stage: str) -> Mark:
+        fields = group.gather(read_json(self._stage(stage) / _LATEST) if group.rank() == 0 else None)[0]
+        if fields and fields["format_version"] > FORMAT_VERSION:
+            raise KpceError(f"{self._folder} has checkpoint format {fields['format_version']}. Upgrade kpce-ray.")
+        return Mark(**fields) if fields else Mark([])
+
+    def save(self, stage: str, mark: Mark, write: Callable[[Path], None]) -> None:
+        """Store what each worker writes to a scratch folder. It counts only once all of it has arrived."""
+        folder, started = self._stage(stage), time.monotonic()
+        with TemporaryDirectory() as scratch:
+            write(Path(scratch))
+            copy_tree(Path(scratch), folder / mark.name)
+        group.gather(None)
+        if group.rank() == 0:
+            write_json(folder / _LATEST, asdict(mark))
+            remove_all(folder, [file for file in list_files(folder) if file.split("/")[0] not in (_LATEST, mark.name)])
+        now = time.monotonic()
+        self._next = now + (self._save_seconds and max(self._save_seconds, _WORK_PER_SAVE * (now - started)))
+
+    @contextmanager
+    def fetch(self, stage: str, mark: Mark) -> Iterator[Path]:
+        """A local folder with what all the workers saved."""
+        with TemporaryDirectory() as scratch:
+            copy_tree(self._stage(stage) / mark.name, Path(scratch))
+            yield Path(scratch)
+
+    def discard(self) -> None:
+        if group.rank() == 0:
+            remove_tree(self._folder)
+        group.gather(None)
+
+    def _stage(self, stage: str) -> Location:
+        return self._folder / regex.sub(r"\W+", "-", stage.lower())

@@ -1,0 +1,103 @@
+"""Chooses and loads a pre-trained encoder that can read the user's text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from tokenizers import Tokenizer, normalizers
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers.utils import logging
+
+from kpce_ray.errors import DamagedError, KpceError, damage_in
+from kpce_ray.extraction.card import RETRAIN
+from kpce_ray.languages.text import WORD, is_chinese
+from kpce_ray.nn.tokenizer import Pieces
+
+logging.set_verbosity_error()
+logging.disable_progress_bar()
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A hub name or folder, and how many of its lowest layers to keep."""
+
+    name: str
+    layers: int | None = None
+
+
+ENGLISH = Encoder("sentence-transformers/all-MiniLM-L6-v2")
+CHINESE = Encoder("google-bert/bert-base-chinese", layers=3)
+MULTILINGUAL = Encoder("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", layers=6)
+
+_ONE_LANGUAGE = 0.95
+_MIN_READABLE = 0.8
+_ENGLISH_WORDS = frozenset("the of and to is was by with for that from or which are were its at".split())
+
+
+def default_encoder(texts: Sequence[str]) -> Encoder:
+    """The encoder that suits the language of a sample of abstracts."""
+    if sum(map(is_chinese, texts)) >= _ONE_LANGUAGE * len(texts):
+        return CHINESE
+    # Short English texts can lack every common word, so only long ones count against English.
+    foreign = sum(
+        is_chinese(text) or (not _ENGLISH_WORDS.intersection(words) and (len(words) > 12 or not text.isascii()))
+        for text in texts
+        for words in [WORD.findall(text[:1000].lower())]
+    )
+    return ENGLISH if foreign <= (1 - _ONE_LANGUAGE) * len(texts) else MULTILINGUAL
+
+
+def check_readable(name: str, pieces: Pieces, texts: Sequence[str], setting: str = "extractor.encoder") -> None:
+    """Refuse an encoder whose vocabulary cannot read a sample of abstracts."""
+    unreadable = [text for text in texts if not pieces.can_read(text, pieces.ids(text))]
+    if len(unreadable) > (1 - _MIN_READABLE) * len(texts):
+        raise KpceError(
+            f"The vocabulary of {name} cannot read {len(unreadable)} of {len(texts)} sampled abstracts, such as "
+            f"{unreadable[0][:60]!r}. Set {setting} to an encoder for their language."
+        )
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    tokenizer = pretrained(AutoTokenizer, name).backend_tokenizer
+    # bert-base-chinese has no capital letters, yet does not lower-case its input.
+    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer) and tokenizer.token_to_id("A") is None:
+        tokenizer.normalizer.lowercase = True
+    return tokenizer
+
+
+def max_positions(name: str) -> int:
+    """The longest input that is safe. RoBERTa's positions start at 2."""
+    return int(getattr(pretrained(AutoConfig, name), "max_position_embeddings", 512)) - 2
+
+
+def load_encoder(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedModel:
+    config = encoder_config(encoder, dropout, attention_dropout)
+    return pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+
+
+def encoder_config(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedConfig:
+    config = pretrained(AutoConfig, encoder.name)
+    if encoder.layers:
+        config.num_hidden_layers = min(encoder.layers, config.num_hidden_layers)
+    rates = dict.fromkeys(["hidden_dropout_prob", "dropout"], dropout)
+    rates |= dict.fromkeys(["attention_probs_dropout_prob", "attention_dropout"], attention_dropout)
+    config.update({key: rate for key, rate in rates.items() if hasattr(config, key)})
+    return config
+
+
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
+    try:
+        return loader.from_pretrained(name, **options)
+    except SafetensorError as error:
+        raise DamagedError(f"{name}/model.safetensors", error, RETRAIN) from None
+    except (OSError, ValueError) as error:
+        raise KpceError(f"Cannot load the encoder {name}: {' '.join(str(error).split())}") from None
+
+
+def load_weights(network: torch.nn.Module, file: Path) -> None:
+    with damage_in(file, RETRAIN):
+        network.load_state_dict(load_file(file))

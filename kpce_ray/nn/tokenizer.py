@@ -1,0 +1,59 @@
+"""An encoder's tokenizer, reduced to what extraction needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+from kpce_ray.errors import damage_in
+from kpce_ray.extraction.card import RETRAIN
+from kpce_ray.languages.text import WORD
+
+_MAX_UNKNOWN_SHARE = 0.25
+_MAX_PIECES_PER_LETTER = 0.75
+_MIN_LETTERS = 20
+_OPENING_TOKENS = 48
+
+
+class Pieces:
+    """Encodes text without special tokens, and knows where those go around a pair of texts."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "[SEP]" in an abstract is text.
+        pair = tokenizer.encode("a", "b")
+        first = [i for i, sequence in enumerate(pair.sequence_ids) if sequence == 0]
+        second = [i for i, sequence in enumerate(pair.sequence_ids) if sequence == 1]
+        self.prefix: list[int] = pair.ids[: first[0]]
+        self.middle: list[int] = pair.ids[first[-1] + 1 : second[0]]
+        self.suffix: list[int] = pair.ids[second[-1] + 1 :]
+        self.comma = self.ids(",")
+        self._unknown = [i for token in ("[UNK]", "<unk>") if (i := tokenizer.token_to_id(token)) is not None]
+
+    @classmethod
+    def read(cls, file: Path) -> "Pieces":
+        with damage_in(file, RETRAIN):
+            return cls(Tokenizer.from_file(str(file)))
+
+    def encode(self, text: str) -> Encoding:
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def ids(self, text: str) -> list[int]:
+        return self.encode(text).ids
+
+    def can_read(self, text: str, ids: Sequence[int] | np.ndarray) -> bool:
+        """Whether the vocabulary knows the text's words, and does not just spell them out."""
+        unknown = (np.asarray(ids)[:, None] == self._unknown).any(axis=1)
+        # A readable opening is enough: an abstract about a script goes on to quote it.
+        if unknown.any() and min(unknown.mean(), unknown[:_OPENING_TOKENS].mean()) > _MAX_UNKNOWN_SHARE:
+            return False
+        if text.isascii():
+            return True
+        words = [word for word in WORD.findall(text[:500]) if len(word) > 3 and word.isalpha()]
+        letters = sum(map(len, words))
+        if letters < max(_MIN_LETTERS, len(text[:500]) / 2):
+            return True
+        return len(self.ids(" ".join(words))) <= _MAX_PIECES_PER_LETTER * letters

@@ -1,0 +1,1 @@
+"""The tables that `kpce complete` writes, their folder and their report."""

@@ -1,0 +1,79 @@
+"""Reads an output that has its manifest."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kpce_ray.errors import KpceError, damage_in
+from kpce_ray.outputs.folder import finish_publishing, is_half_published, read_manifest
+from kpce_ray.outputs.tables import ABSENT, KEPT, conformed, files_of, read_tables, select
+from kpce_ray.storage.files import Location, fingerprint, read_json, write_json
+from kpce_ray.storage.locks import exclusive
+
+CALIBRATION = "calibration.json"
+
+
+@dataclass(frozen=True)
+class Finished:
+    folder: Location
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Location) -> "Finished":
+        if (manifest := read_manifest(folder)) is None and is_half_published(folder):
+            with exclusive(folder):
+                finish_publishing(folder)
+            manifest = read_manifest(folder)
+        if manifest is None or "threshold" not in manifest.get("settings", {}):
+            raise KpceError(f"{folder} is not a finished output. `kpce complete` writes one.")
+        return cls(folder, manifest)
+
+    @property
+    def threshold(self) -> float:
+        return self.manifest["settings"]["threshold"]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.manifest["fingerprints"])
+
+    @property
+    def run(self) -> str:
+        """What verdicts name their output by. It is the same at any threshold."""
+        return fingerprint([self.manifest["fingerprints"].get(key) for key in ("input", "model")])[:16]
+
+    def table(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return read_tables(files_of(self.folder, self.manifest["files"], name), name, columns)
+
+    def standing_edges(self) -> Iterator[pa.Table]:
+        """Its own edges, and those that it keeps for entities whose text has gone."""
+        return chain(self.table("edges"), self.table(KEPT))
+
+    def standing_entities(self, columns: list[str]) -> Iterator[pa.Table]:
+        """Its own, and those that have left the input and whose edges it keeps."""
+        return chain(
+            self.table("entities", columns), (conformed(it, select("entities", columns)) for it in self.table(ABSENT))
+        )
+
+    @property
+    def calibrated_threshold(self) -> float | None:
+        """The one that `kpce calibrate` last chose for this output."""
+        remedy = "Remove it, or run `kpce calibrate` again."
+        stored = read_json(self.folder / CALIBRATION, remedy)
+        with damage_in(self.folder / CALIBRATION, remedy):
+            return float(stored["threshold"]) if stored and stored.get("output") == self.fingerprint else None
+
+    def save_calibration(self, threshold: float, precision: float) -> None:
+        file = self.folder / CALIBRATION
+        if file.is_file() and b'"output"' not in file.read_bytes():
+            raise KpceError(f"{file} is not from kpce, which keeps the threshold there. Move it.")
+        write_json(
+            file, {"format_version": 1, "output": self.fingerprint, "threshold": threshold, "precision": precision}
+        )
+
+
+def rows_of(entities: pa.Table, ids: Collection[str]) -> list[dict[str, Any]]:
+    return entities.filter(pc.is_in(entities["entity_id"], pa.array(list(ids), pa.string()))).to_pylist()

@@ -1,0 +1,1 @@
+"""`kpce corpus`: entity-linked, tokenised text."""

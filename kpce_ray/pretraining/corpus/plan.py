@@ -1,0 +1,100 @@
+"""What is settled about a corpus before any worker starts."""
+
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any
+
+import regex
+
+from kpce_ray.config import Settings
+from kpce_ray.errors import KpceError
+from kpce_ray.languages.text import is_chinese
+from kpce_ray.nn import encoders
+from kpce_ray.nn.base_encoder import BaseEncoder
+from kpce_ray.nn.masked_language_model import check_pretrainable
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
+from kpce_ray.storage.files import Location, fingerprint, in_parallel
+from kpce_ray.tables.dumps import pages, titles
+from kpce_ray.tables.dumps.chunks import Chunk, Input, find_inputs
+from kpce_ray.tables.dumps.tally import Tally
+
+TEXT, TITLES = "text", "titles"
+
+_SAMPLED_FILES = 5
+_SAMPLED_CHARS = 50_000  # Of each file.
+_PASSAGE_CHARS = 400
+
+
+@dataclass(frozen=True)
+class CorpusPlan:
+    texts: list[Input]
+    titles: list[Input]
+    wiki: str
+    language: str
+    encoder: encoders.Encoder
+    tokenizer: str
+    settings: Settings
+
+    @classmethod
+    def of(cls, texts: list[Location], title_files: list[Location], settings: Settings) -> "CorpusPlan":
+        """Look at the start of the input, to know its wiki and language and to refuse what is wrong at once."""
+        corpus, encoding, name = settings.corpus, settings.input.encoding, settings.pretrain.encoder
+        inputs = find_inputs(TEXT, texts, pages.FORMS, annotated_layout(corpus.min_score), encoding)
+        sampled = inputs[:: -(-len(inputs) // _SAMPLED_FILES)]
+        chunks = [chunk for file in sampled for chunk in islice(file.chunks(), 1)]
+        wiki = corpus.wiki or next(filter(None, map(pages.wiki_of, chunks)), "")
+        sample = [text for chunk in chunks for text in _opening(chunk, settings)]
+        maps = find_inputs(TITLES, title_files, titles.FORMS, titles.title_layout(wiki), encoding)
+        for chunk in (chunk for file in maps[:_SAMPLED_FILES] for chunk in islice(file.chunks(), 1)):
+            titles.clues(chunk, wiki)
+
+        chosen = encoders.Encoder(name) if name != "auto" else encoders.default_encoder(sample or ["the"])
+        base = BaseEncoder.of(chosen, None)
+        check_pretrainable(base.local(), chosen.name, corpus.max_tokens)
+        pieces = Pieces(encoders.load_tokenizer(base.local().name))
+        encoders.check_readable(chosen.name, pieces, sample, "pretrain.encoder")
+        named = regex.fullmatch(r"([a-z]{2,3})wiki", wiki)
+        language = "zh" if 2 * sum(map(is_chinese, sample)) > len(sample) else named[1] if named else "en"
+        return cls(inputs, maps, wiki, language, base.encoder, pieces.tokenizer.to_str(), settings)
+
+    def fingerprints(self) -> dict[str, str]:
+        linking = self.settings.corpus.as_dict("link_repeats", "min_score", "wiki") | {
+            "encoding": self.settings.input.encoding
+        }
+        return {
+            "input": fingerprint(in_parallel(Input.stamp, [*self.texts, *self.titles])),
+            "linking settings": fingerprint(linking),
+            "encoder or row length": fingerprint(
+                [asdict(self.encoder), self.tokenizer, self.settings.corpus.max_tokens]
+            ),
+        }
+
+    def manifest(self, tally: Tally) -> dict[str, Any]:
+        """What `corpus.json` says, if the corpus is of any use."""
+        counts = tally.counts
+        if not counts["mentions"]:
+            raise KpceError(
+                f"None of {counts['texts']:,} texts has a mention. WikiExtractor keeps links only with --links, and "
+                f"{counts['low_scores']:,} annotations are under corpus.min_score."
+            )
+        if not counts["identified"]:
+            raise KpceError(
+                f"--titles gives an id for none of {counts['mentions']:,} mentions. Check that it covers the text's "
+                f"wiki (corpus.wiki, taken to be {self.wiki!r}), and that page_props comes with the page table."
+            )
+        described = {"encoder": asdict(self.encoder), "max_tokens": self.settings.corpus.max_tokens}
+        return {**described, "wiki": self.wiki, "language": self.language, **tally.report()}
+
+
+def _opening(chunk: Chunk, settings: Settings) -> list[str]:
+    """A chunk's first texts. Short ones are joined, since a caption full of names does not show its language."""
+    no_titles = titles.Titles.of(titles.resolve(titles.CLUES.empty_table(), False), False)
+    passages, chars = [""], 0
+    for linked in linked_texts(chunk, no_titles, settings.corpus):
+        if len(passages[-1]) >= _PASSAGE_CHARS:
+            passages.append("")
+        passages[-1] = f"{passages[-1]} {linked.text[:1000]}".strip()
+        if (chars := chars + len(linked.text)) > _SAMPLED_CHARS:
+            break
+    return [passage for passage in passages if passage]

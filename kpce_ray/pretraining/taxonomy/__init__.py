@@ -1,0 +1,1 @@
+"""`kpce taxonomy`: the concepts that pre-training predicts."""

@@ -1,0 +1,102 @@
+"""A taxonomy folder. The scan of the dumps is kept in it, so new thresholds and decisions read no dump again."""
+
+import hashlib
+import re
+from collections import Counter
+from dataclasses import asdict, astuple, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kpce_ray.errors import KpceError
+from kpce_ray.outputs.tables import parquet_bytes, read_parquet
+from kpce_ray.pretraining.taxonomy import decisions
+from kpce_ray.pretraining.taxonomy.selection import Candidate, Selection
+from kpce_ray.storage.files import Location, fingerprint, list_files, remove_all, write_bytes, write_json
+from kpce_ray.storage.results import ResultFolder, read_versioned
+from kpce_ray.tables.spreadsheets import to_csv
+
+CARD = "taxonomy.json"
+CANDIDATES = "candidates.csv"
+SCANNED_EDGES = "scan/edges.parquet"
+SCANNED_CONCEPTS = "scan/concepts.parquet"
+FORMAT_VERSION = 1
+
+
+class ScanFolder(ResultFolder):
+    card, kind, command, version = "scan/scan.json", "a taxonomy", "taxonomy", FORMAT_VERSION
+    owned = r"scan/(edges|concepts)\.parquet|rejects/part-\w+-\d+-\d+\.parquet"
+    spared = (decisions.FILE,)
+
+
+def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any]) -> dict[str, Any]:
+    """The card goes last, and names the entities' file by its content, so a crash leaves the last taxonomy whole."""
+    if (folder / CANDIDATES).is_file() and b"decision" in (folder / CANDIDATES).read_bytes().split(b"\n")[0].lower():
+        raise KpceError(
+            f"{folder / CANDIDATES} holds decisions, and every build replaces it. Name it {decisions.FILE}."
+        )
+    kept = [candidate for candidate in selection.candidates if candidate.kept]
+    edges = selection.edges.sort_by([("entity", "ascending"), ("concept", "ascending")])
+    entities = edges.group_by(["entity", "mentions"], use_threads=False).aggregate([("concept", "list")])
+    content = parquet_bytes(entities.rename_columns({"concept_list": "concepts"}).sort_by("entity"))
+    file = f"entities/part-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
+    card = {
+        "format_version": FORMAT_VERSION,
+        **record,
+        "min_mentions": selection.min_mentions,
+        "left_out": Counter(it.status.partition(" into ")[0] for it in selection.candidates if not it.kept),
+        "unmatched_decisions": selection.unmatched,
+        "entities": {"file": file, "rows": len(entities), "mentions": pc.sum(entities["mentions"]).as_py()},
+        "concepts": [asdict(candidate) for candidate in kept],
+    }
+    header = [field.name for field in fields(Candidate)]
+    write_bytes(folder / CANDIDATES, to_csv([header, *map(astuple, selection.candidates)]))
+    write_bytes(folder / file, content)
+    write_json(folder / CARD, card)
+    earlier = [name for name in list_files(folder / "entities") if re.fullmatch(r"part-[0-9a-f]{16}\.parquet", name)]
+    remove_all(folder / "entities", [name for name in earlier if f"entities/{name}" != file])
+    return card
+
+
+@dataclass(frozen=True)
+class Members:
+    """The entities that have concepts. Entity n has the concepts numbered `concepts[starts[n] : starts[n + 1]]`."""
+
+    entities: pa.Array
+    mentions: np.ndarray
+    starts: np.ndarray
+    concepts: np.ndarray
+
+    def table(self, entities: np.ndarray, concepts: int) -> np.ndarray:
+        """Whether each of some entities, by number, has each concept."""
+        table = np.zeros((len(entities), concepts), bool)
+        for row, entity in zip(table, entities.tolist(), strict=True):
+            row[self.concepts[self.starts[entity] : self.starts[entity + 1]]] = True
+        return table
+
+
+@dataclass(frozen=True)
+class Taxonomy:
+    folder: Location
+    card: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Location) -> "Taxonomy":
+        return cls(folder, read_versioned(folder, CARD, "a taxonomy", "taxonomy", FORMAT_VERSION))
+
+    @property
+    def concepts(self) -> list[dict[str, str]]:
+        return [{"id": it["concept"], "label": it["label"] or it["concept"]} for it in self.card["concepts"]]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([self.card["entities"]["file"], self.concepts])
+
+    def members(self) -> Members:
+        table = read_parquet(self.folder / self.card["entities"]["file"])
+        lists = table["concepts"].combine_chunks()
+        numbers = pc.index_in(lists.flatten(), pa.array([it["id"] for it in self.concepts], pa.large_string()))
+        entities = table["entity"].combine_chunks()
+        return Members(entities, table["mentions"].to_numpy(), lists.offsets.to_numpy(), numbers.to_numpy())

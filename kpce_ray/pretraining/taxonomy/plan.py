@@ -1,0 +1,77 @@
+"""Makes a taxonomy: what its scan depends on, and the choice of concepts that follows it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import rjieba
+from tokenizers import Tokenizer
+
+from kpce_ray.config import Settings
+from kpce_ray.errors import KpceError
+from kpce_ray.languages.text import is_chinese
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.outputs.tables import read_parquet
+from kpce_ray.pretraining.corpus.folder import Corpus
+from kpce_ray.pretraining.taxonomy import isa
+from kpce_ray.pretraining.taxonomy.decisions import Decision
+from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, write_taxonomy
+from kpce_ray.pretraining.taxonomy.selection import select
+from kpce_ray.storage.files import Location, fingerprint, in_parallel
+from kpce_ray.tables.dumps.chunks import Input, find_inputs
+
+
+@dataclass(frozen=True)
+class TaxonomyPlan:
+    inputs: list[Input]
+    corpus: Corpus
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls, edges: list[Location], labels: list[Location], qrank: list[Location], corpus: Corpus, settings: Settings
+    ) -> "TaxonomyPlan":
+        roles = [
+            find_inputs("edges", edges, isa.FORMS, isa.EDGES, settings.input.encoding),
+            find_inputs("labels", labels, (), isa.LABELS, settings.input.encoding),
+            find_inputs("ranks", qrank, (), isa.QRANKS, settings.input.encoding),
+        ]
+        for inputs in filter(None, roles):  # A wrong header is worth knowing at once.
+            if not next((chunk for file in inputs for chunk in file.chunks()), None):
+                raise KpceError(f"{inputs[0].source.path} holds no {inputs[0].role}.")
+        return cls([file for inputs in roles for file in inputs], corpus, settings)
+
+    @property
+    def relations(self) -> list[str]:
+        return sorted({name.strip().upper() for name in self.settings.taxonomy.relations.split("|")})
+
+    @property
+    def language(self) -> str:
+        return (self.settings.taxonomy.language or self.corpus.manifest["language"]).lower()
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of the scan. Thresholds and decisions come after it."""
+        return {
+            "input": fingerprint([in_parallel(Input.stamp, self.inputs), self.settings.input.encoding]),
+            "corpus": self.corpus.text_fingerprint,
+            "relations or language": fingerprint([self.relations, self.language]),
+        }
+
+    def choose(self, folder: Location, decisions: list[Decision]) -> dict[str, Any]:
+        """Write the taxonomy from the folder's scan, and return its card."""
+        pieces, scan = Pieces(Tokenizer.from_str(self.corpus.tokenizer())), ScanFolder.read(folder)
+
+        def is_word(label: str) -> bool:
+            if is_chinese(label):  # BERT's vocabularies have only its characters.
+                return len(rjieba.cut(label, False)) == 1
+            ids = pieces.ids(f" {label}")  # For RoBERTa, a word begins with its space.
+            return len(ids) == 1 and pieces.can_read(label, ids)
+
+        edges, concepts = read_parquet(folder / SCANNED_EDGES), read_parquet(folder / SCANNED_CONCEPTS)
+        mentions, settings = self.corpus.counts["identified"], self.settings.taxonomy
+        selection = select(edges, concepts, mentions, decisions, is_word, settings)
+        record = {
+            "corpus": self.corpus.text_fingerprint,
+            "corpus_mentions": mentions,
+            "settings": settings.as_dict(),
+        }
+        return write_taxonomy(folder, selection, record | {key: scan[key] for key in ("records", "rejects")})

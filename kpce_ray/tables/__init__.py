@@ -1,0 +1,1 @@
+"""Readers of users' tables and dumps, and joins on disk."""

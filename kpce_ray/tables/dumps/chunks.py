@@ -1,0 +1,127 @@
+"""Cuts dumps and tables into chunks, which any worker can parse. So one compressed file keeps many workers busy."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from kpce_ray.errors import KpceError
+from kpce_ray.records import Reject
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.dumps.forms import Form, raw_records, recognise
+from kpce_ray.tables.fields import Layout, reject
+from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
+from kpce_ray.tables.readers import read_table, read_text_table, reading
+from kpce_ray.tables.sources import Source, list_sources, named_format, open_members
+
+Parsed = TypeVar("Parsed")
+
+CHUNK_CHARS = 4 * 2**20
+_CHUNK_RECORDS = 50_000
+_OPENING_LINES = 20
+_MAX_HASHED_BYTES = 64 * 2**20
+
+
+@dataclass
+class Chunk:
+    """Consecutive records of one file: a dump's as lines of text, and a table's converted already.
+
+    `head` is what the file says before them, such as a wiki's name. The same input always gives the same chunks.
+    """
+
+    name: str
+    role: str
+    source: str
+    form: Form
+    head: str
+    records: list[Any] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    count: int = 0
+
+    def parse(self, parser: Callable[[Line], Iterable[Parsed]]) -> Iterator[Parsed]:
+        """What the records hold. One that raises a ValueError becomes a reject, and gives nothing."""
+        if self.form == Form.TABLE:
+            yield from self.records
+            return
+        for line in self.records:
+            try:
+                if line.too_long:
+                    raise ValueError(TOO_LONG)
+                yield from list(parser(line))
+            except (ValueError, RecursionError) as error:
+                reason = "the record is not valid Unicode" if isinstance(error, UnicodeError) else str(error)
+                self.rejects.append(reject(self.source, line.number, reason, line.text))
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file that a command takes in some role, such as "text". A table there has the given layout."""
+
+    role: str
+    number: int
+    source: Source
+    forms: tuple[Form, ...]
+    layout: Layout[Any]
+    encoding: str
+
+    def chunks(self) -> Iterator[Chunk]:
+        number = 0
+        with reading(self.source):
+            for name, stream in open_members(self.source):
+                form, records = self._records(name, stream)
+                chunk, chars = None, 0
+                for head, record in records:
+                    if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == _CHUNK_RECORDS:
+                        if chunk:
+                            yield chunk
+                        chunk, chars = (
+                            Chunk(f"{self.role}-{self.number:05}-{number:06}", self.role, name, form, head),
+                            0,
+                        )
+                        number += 1
+                    (chunk.rejects if isinstance(record, Reject) else chunk.records).append(record)
+                    chunk.count += 1
+                    chars += len(getattr(record, "text", ""))
+                if chunk:
+                    yield chunk
+
+    def stamp(self) -> list[Any]:
+        """What tells this file from another. A large one is not read for it."""
+        path = self.source.path
+        if not isinstance(path, Path):
+            return [self.role, self.source.name, path.client.head_object(**path.address)["ETag"]]
+        if (status := path.stat()).st_size > _MAX_HASHED_BYTES:
+            return [self.role, self.source.name, status.st_size, status.st_mtime_ns]
+        return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
+
+    def _records(self, name: str, stream: IO[bytes]) -> tuple[Form, Iterator[tuple[str, Any]]]:
+        if named_format(name) == "parquet":
+            return Form.TABLE, (("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding))
+        rest = read_lines(stream, self.encoding)
+        opening = list(islice(rest, _OPENING_LINES))
+        form, lines = recognise(opening, self.forms), chain(opening, rest)
+        if form == Form.TABLE:
+            is_json = any(line.text.lstrip().startswith("{") for line in opening)
+            table = named_format(name) or ("jsonl" if is_json else "tsv")
+            return form, (("", row) for row in read_text_table(name, table, lines, self.layout, self.encoding))
+        if form not in self.forms:
+            wanted = " or ".join([*self.forms, Form.TABLE])
+            raise KpceError(f"{name} is {form}. For the {self.role}, give {wanted}.")
+        return form, raw_records(form, lines)
+
+
+def find_inputs(
+    role: str, paths: Iterable[Location], forms: tuple[Form, ...], layout: Layout[Any], encoding: str
+) -> list[Input]:
+    sources = dict.fromkeys(source for path in paths for source in list_sources(path))
+    return [Input(role, number, source, forms, layout, encoding) for number, source in enumerate(sources)]
+
+
+def read_whole(role: str, paths: Iterable[Location], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
+    """Tables in which a row that cannot be read is an error, since passing over it would undo a person's work."""
+    for chunk in (chunk for source in find_inputs(role, paths, (), layout, encoding) for chunk in source.chunks()):
+        if chunk.rejects:
+            raise KpceError("\n".join(f"{it.source} line {it.line}: {it.reason}." for it in chunk.rejects[:10]))
+        yield from chunk.records

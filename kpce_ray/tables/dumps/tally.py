@@ -1,0 +1,59 @@
+"""Accounts for every record of some chunks: how many were read, and which were set aside."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from kpce_ray.errors import KpceError
+from kpce_ray.outputs.tables import write_table
+from kpce_ray.records import Reject
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.dumps.chunks import Chunk
+
+_SHOWN = 3
+
+
+@dataclass
+class Tally:
+    """`records`, `rejects` and `examples` are by role. `files` describes each file written."""
+
+    records: Counter[str] = field(default_factory=Counter)
+    rejects: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    counts: Counter[str] = field(default_factory=Counter)
+    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, chunk: Chunk, folder: Location) -> "Tally":
+        """Account for a chunk that has been parsed."""
+        tally = cls()
+        tally.set_aside(folder, chunk.name, chunk.role, chunk.count, chunk.rejects)
+        return tally
+
+    def set_aside(self, folder: Location, part: str, role: str, records: int, rejects: Sequence[Reject]) -> None:
+        self.records[role] += records
+        self.rejects[role] += len(rejects)
+        if rejects:
+            self.files[write_table(folder, "rejects", part, [*map(asdict, rejects)])] = {"rows": len(rejects)}
+            self.examples[role] += [f"{it.source} line {it.line}: {it.reason}" for it in rejects[:_SHOWN]]
+
+    def add(self, other: dict[str, Any]) -> None:
+        """Take in another tally's `vars`, which is also how it is stored."""
+        for name in ("records", "rejects", "counts", "files"):
+            getattr(self, name).update(other[name])
+        for role, examples in other["examples"].items():
+            self.examples[role] = (self.examples[role] + examples)[:_SHOWN]
+
+    def check(self, max_reject_rate: float, folder: Location) -> None:
+        for role, rejects in self.rejects.items():
+            if rejects > max_reject_rate * self.records[role]:
+                raise KpceError(
+                    f"{rejects:,} of {self.records[role]:,} records of the {role} are unreadable, which is above the "
+                    f"reject rate of {max_reject_rate:g} (input.max_reject_rate). {folder / 'rejects'} has them all:"
+                    + "".join(f"\n  {example}" for example in self.examples[role])
+                )
+
+    def report(self) -> dict[str, Any]:
+        """For a manifest, in a fixed order."""
+        return {name: dict(sorted(getattr(self, name).items())) for name in ("records", "rejects", "counts", "files")}

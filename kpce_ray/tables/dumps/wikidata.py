@@ -1,0 +1,94 @@
+"""Wikidata's statements, labels and sitelinks, from its JSON and its truthy N-Triples."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import regex
+from pydantic_core import from_json
+from pyoxigraph import Literal, Quad
+
+from kpce_ray.tables.dumps.chunks import Chunk
+from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.rdf import RDFS, from_triples
+
+LABEL = "label"
+ANY_LANGUAGE = "mul"
+
+_ENTITY = regex.compile(r"<?https?://www\.wikidata\.org/(?:entity|wiki|prop/direct)/([A-Z]\d+)>?")
+DIRECT = "http://www.wikidata.org/prop/direct/"
+_RDFS_LABEL = f"{RDFS}label"
+_TEXTS = {LABEL: "labels", "alias": "aliases", "description": "descriptions"}
+
+
+class Fact(NamedTuple):
+    """`key` is a property such as `P31`, a wiki such as `enwiki`, or a text and its language, such as `alias@en`."""
+
+    entity: str
+    key: str
+    value: str
+
+
+def label_key(language: str) -> str:
+    return f"{LABEL}@{language}"
+
+
+def is_item(name: str) -> bool:
+    return name.startswith("Q") and name[1:].isdigit()
+
+
+def short_id(entity: str) -> str:
+    """`Q5` for its address, and anything else as it is."""
+    return match[1] if "wikidata.org" in entity and (match := _ENTITY.fullmatch(entity)) else entity
+
+
+def facts(chunk: Chunk, keys: Collection[str]) -> list[Fact]:
+    """The chunk's facts under some keys. Deprecated statements, and those with no item as their value, are none."""
+    if chunk.form == Form.WIKIDATA:
+        return list(chunk.parse(lambda line: _from_json(line.text, keys)))
+    return from_triples(chunk, lambda triples: _from_triples(triples, keys))
+
+
+def json_of(text: str) -> Any:
+    try:
+        return from_json(text.encode())
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"invalid JSON: {error}") from None
+
+
+def json_objects(text: str) -> list[Any]:
+    """Those on one line of an array."""
+    return json_of(f"[{text.strip().removeprefix('[').removesuffix(']').removesuffix(',')}]")
+
+
+def _from_json(text: str, keys: Collection[str]) -> Iterator[Fact]:
+    try:
+        for entity in json_objects(text):
+            # Old dumps write an empty list for an empty object.
+            claims, sitelinks = (entity.get(part) or {} for part in ("claims", "sitelinks"))
+            subject = entity["id"].strip()
+            for key in keys:
+                for statement in claims.get(key, ()):
+                    if statement.get("rank") != "deprecated" and statement["mainsnak"]["snaktype"] == "value":
+                        value = statement["mainsnak"]["datavalue"]["value"]
+                        yield Fact(subject, key, (value.get("id") or f"Q{value['numeric-id']}").strip())
+                part, _, language = key.partition("@")
+                texts = (entity.get(_TEXTS[part]) or {}).get(language, []) if language else []
+                for found in texts if isinstance(texts, list) else [texts]:
+                    yield Fact(subject, key, found["value"].strip())
+                if sitelink := sitelinks.get(key):
+                    yield Fact(subject, key, sitelink["title"].strip())
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"not a Wikidata entity: {error!r}") from None
+
+
+def _from_triples(triples: Iterable[Quad], keys: Collection[str]) -> Iterator[Fact]:
+    properties = {DIRECT + key: key for key in keys}
+    for triple in triples:
+        predicate, value = triple.predicate.value, triple.object
+        if predicate == _RDFS_LABEL and isinstance(value, Literal):
+            if (key := label_key(value.language or ANY_LANGUAGE)) in keys:
+                yield Fact(short_id(str(triple.subject)), key, value.value)
+        elif predicate in properties and (item := _ENTITY.fullmatch(str(value))):
+            yield Fact(short_id(str(triple.subject)), properties[predicate], item[1])

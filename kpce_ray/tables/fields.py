@@ -1,0 +1,176 @@
+"""From a table's columns and values to a record, such as an entity."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from kpce_ray.config import InputSettings
+from kpce_ray.errors import KpceError
+from kpce_ray.languages.text import is_unicode
+from kpce_ray.records import Entity, Reject
+from kpce_ray.tables.identity import digest_of, text_id
+
+Record = TypeVar("Record")
+_MAX_REJECT_CHARS = 10_000
+_VERDICTS = dict.fromkeys("yes y true 1 1.0 right correct accept 是 对".split(), True)
+_VERDICTS |= dict.fromkeys("no n false 0 0.0 wrong incorrect reject 否 错".split(), False)
+GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url"
+
+
+class Number(str):
+    """A JSON number, as it was written."""
+
+
+def column_key(column: str) -> str:
+    return column.strip(" \t\xa0\ufeff").casefold()
+
+
+@dataclass(frozen=True)
+class Layout(Generic[Record]):
+    """One kind of table. `columns` has the names that each field may go by, the preferred one first.
+
+    The header is the row that names the first `required` field. `convert` takes a row's values by field, its source
+    and its line, and raises a ValueError that says what is wrong with them. `setting` is where users rename columns.
+    A `ragged` table is typed by people, who leave off the empty cells at a row's end.
+    """
+
+    columns: dict[str, tuple[str, ...]]
+    required: tuple[str, ...]
+    convert: Callable[[Mapping[str, Any], str, int], Record]
+    setting: str | None = None
+    ragged: bool = False
+
+    def match(self, present: Iterable[str]) -> dict[str, str]:
+        """Map each field to the column that holds it. An exact name wins over one in another letter case."""
+        present = list(present)
+        matched = {}
+        for field, names in self.columns.items():
+            for wanted in names:
+                close = [column for column in present if column_key(column) == column_key(wanted)]
+                close = [column for column in close if column == wanted] or close
+                if len(close) > 1:
+                    raise ValueError(f"the column {wanted!r} appears {len(close)} times")
+                if close:
+                    matched[field] = close[0]
+                    break
+        return matched
+
+    def require(self, source: str, present: Iterable[str]) -> dict[str, str]:
+        """Like `match`, but the required fields must be there."""
+        present = list(present)
+        try:
+            matched = self.match(present)
+        except ValueError as error:
+            raise KpceError(f"In {source}, {error}.") from None
+        for field in self.required:
+            if field not in matched:
+                raise KpceError(
+                    f"{source} has no column {' or '.join(map(repr, self.columns[field]))}. "
+                    f"It has: {', '.join(map(repr, present))[:500]}."
+                    + (f" Name the right one with --set {self.setting}.{field}=COLUMN." if self.setting else "")
+                )
+        return matched
+
+
+def entity_layout(settings: InputSettings) -> Layout[Entity]:
+    """The abstract must be there, and so must every column that a setting names."""
+    return Layout(
+        {field: (column,) for field, column in settings.columns.as_dict().items()} | {it: (it,) for it in GRAPH_FIELDS},
+        ("abstract", *(field for field, column in settings.columns.as_dict().items() if column != field)),
+        partial(_to_entity, separator=settings.concept_separator),
+        "input.columns",
+    )
+
+
+def reject(source: str, line: int, reason: str, record: str) -> Reject:
+    return Reject(
+        source,
+        line,
+        reason,
+        record[:_MAX_REJECT_CHARS].rstrip("\r\n").encode(errors="backslashreplace").decode(),
+    )
+
+
+def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str) -> Entity:
+    if isinstance(values.get("abstract"), Number):
+        raise ValueError("abstract is a number, not text")
+    identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
+    concepts, instance_of, subclass_of, former_ids = (
+        as_list(field, values[field], separator) if values.get(field) is not None else ()
+        for field in ("concepts", "instance_of", "subclass_of", "former_ids")
+    )
+    own_id = identifier if identifier and identifier.strip() else None
+    return Entity(
+        own_id or text_id(digest_of(name, abstract)),
+        name or None,
+        abstract or None,
+        tuple(dict.fromkeys(concepts + instance_of + subclass_of)),
+        source,
+        line,
+        instance_of,
+        subclass_of,
+        as_verdict("is_class", values) if "is_class" in values else None,
+        former_ids,
+        as_url(values.get("url")),
+        own_id is not None,
+    )
+
+
+def as_text(field: str, value: Any) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    if not isinstance(value, str):
+        raise ValueError(f"{field} is a {type(value).__name__}, not text")
+    if not is_unicode(value):
+        raise ValueError(f"{field} is not valid Unicode; if the file is not UTF-8, set input.encoding")
+    return str(value)
+
+
+def filled(field: str, values: Mapping[str, Any]) -> str:
+    """A field that no row may leave empty, without the spaces around it."""
+    if text := (as_text(field, values.get(field)) or "").strip():
+        return text
+    raise ValueError(f"{field} is empty")
+
+
+def as_verdict(field: str, values: Mapping[str, Any]) -> bool | None:
+    given = values.get(field)
+    verdict = (str(given) if isinstance(given, bool) else as_text(field, given) or "").strip().casefold()
+    if verdict and verdict not in _VERDICTS:
+        raise ValueError(f"the {field} is {verdict[:40]!r}, not yes or no")
+    return _VERDICTS.get(verdict)
+
+
+def as_url(value: Any) -> str | None:
+    """A table may have a column of this name for other ends, so what is no web address is passed over."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return (
+        text.strip()
+        if isinstance(text, str) and is_unicode(text) and re.fullmatch(r"\s*https?://\S+\s*", text)
+        else None
+    )
+
+
+def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        cell = (as_text(field, value) or "").strip()
+        is_list = cell == "[]" or (cell.startswith(('["', "['")) and cell.endswith("]"))
+        value = _written_list(field, cell) if is_list else cell.split(separator)
+    concepts = ((as_text("a concept", item) or "").strip() for item in value)
+    return tuple(dict.fromkeys(concept for concept in concepts if concept))
+
+
+def _written_list(field: str, cell: str) -> list[Any]:
+    """A list that JSON or pandas wrote into one cell."""
+    try:
+        if "' '" in cell or "'\n" in cell:  # NumPy's form has no commas, and Python would join its items.
+            raise ValueError
+        return list(json.loads(cell) if "'" not in cell else ast.literal_eval(cell))
+    except (ValueError, SyntaxError, RecursionError, MemoryError):
+        raise ValueError(f"{field} looks like a list, but is not one; join them with |") from None

@@ -1,0 +1,95 @@
+"""A DuckDB database in a scratch folder, for joins and sorts that need not fit in memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kpce_ray.errors import KpceError, full_disk
+from kpce_ray.languages.text import concept_key
+
+BATCH_ROWS = 20_000
+_CONFIG: dict[str, Any] = {
+    "memory_limit": "768MB",
+    "threads": 2,  # Each needs its share of the memory.
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+class Scratch:
+    """Users' text reaches a query only as a parameter or in a table."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+
+    def run(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        """For statements, and for results that are small."""
+        return self._connection.execute(query, parameters).fetchall()
+
+    def count(self, source: str) -> int:
+        return self.run(f"SELECT count(*) FROM {source}")[0][0]
+
+    def load(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        self._connection.from_arrow(schema.empty_table()).create(name)
+        for table in tables:
+            self._connection.from_arrow(table).insert_into(name)
+
+    def load_rows(self, name: str, schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> None:
+        self.load(name, schema, (table_of(some, schema) for some in in_batches(rows)))
+
+    def tables(self, query: str, *parameters: Any, rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
+        with self._connection.cursor() as cursor:
+            for batch in cursor.sql(query, params=parameters).to_arrow_reader(rows):
+                yield pa.Table.from_batches([batch])
+
+    def rows(self, query: str, *parameters: Any) -> Iterator[dict[str, Any]]:
+        return (row for table in self.tables(query, *parameters) for row in table.to_pylist())
+
+
+@contextmanager
+def scratch() -> Iterator[Scratch]:
+    import duckdb
+
+    with TemporaryDirectory() as folder:
+        try:
+            with duckdb.connect(Path(folder) / "scratch.db", config=_CONFIG) as connection:
+                connection.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
+                yield Scratch(connection)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            advice = "If that disk is full, free some space or set TMPDIR to a larger one."
+            failed = KpceError(f"A join in {folder} failed: {str(error).splitlines()[0].rstrip('.')}. {advice}")
+            raise full_disk(error) or failed from None
+
+
+def in_batches(rows: Iterable[Any], size: int = BATCH_ROWS) -> Iterator[list[Any]]:
+    remaining = iter(rows)
+    while some := list(islice(remaining, size)):
+        yield some
+
+
+def table_of(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    return pa.table([*zip(*rows, strict=True)], schema=schema) if rows else schema.empty_table()
+
+
+def at_least_one(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
+    """An empty table still has a file, for its schema."""
+    remaining = iter(tables)
+    yield next(remaining, schema.empty_table())
+    yield from remaining
+
+
+def keyed(schema: pa.Schema) -> pa.Schema:
+    return schema.append(pa.field("key", pa.string()))
+
+
+def with_keys(table: pa.Table) -> pa.Table:
+    """Add the `key` of each row's `concept`."""
+    concepts = table["concept"].unique()
+    keys = pa.array([*map(concept_key, concepts.to_pylist())], pa.string())
+    return table.append_column("key", keys.take(pc.index_in(table["concept"], concepts)))

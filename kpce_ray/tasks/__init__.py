@@ -1,1 +1,0 @@
-"""What is trained and run, as plain callables that know nothing of Ray."""

@@ -1,0 +1,1 @@
+"""Groups of a graph's concepts, which prompt the extractor."""

@@ -1,0 +1,1 @@
+"""`kpce distill`: a faster model that learns from a slower one."""

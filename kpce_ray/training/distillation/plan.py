@@ -1,0 +1,62 @@
+"""Trains a student: its teacher's lowest layers and head, on the teacher's scores."""
+
+import math
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kpce_ray.config import CompleteSettings, Settings
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.card import COMPOUNDS, ENCODER, TOKENIZER, TOPICS, Card, read_card
+from kpce_ray.extraction.loading import PinnedModel, local_model
+from kpce_ray.extraction.networks import read_classifier, save_networks
+from kpce_ray.nn import group
+from kpce_ray.nn.encoders import Encoder, encoder_config
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.training.distillation.student import SoftExample, StudentTask
+
+_LAYER_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Distillation:
+    teacher: PinnedModel
+    card: Card
+    teacher_layers: int
+    layers: int
+    settings: Settings
+
+    @classmethod
+    def of(cls, teacher: Location, settings: Settings) -> "Distillation":
+        pinned, local = PinnedModel.pin(teacher, CompleteSettings()), local_model(teacher)
+        card, layers = read_card(local), encoder_config(Encoder(str(local / ENCODER))).num_hidden_layers
+        if card.head != "conditional":
+            raise KpceError(f"{teacher} has the paper's head, whose scores are not probabilities, so it cannot teach.")
+        kept = min(settings.distill.layers or math.ceil(_LAYER_SHARE * layers), layers)
+        return cls(pinned, replace(card, training={}), layers, kept, settings)
+
+    @property
+    def gate_recall(self) -> float:
+        """More, where what follows a definition can be an edge and not just a candidate."""
+        given = self.settings.distill.gate_recall
+        return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.99
+
+    def fingerprints(self) -> dict[str, str]:
+        return {"teacher": self.teacher.fingerprint, "settings": fingerprint(self.used_settings())}
+
+    def used_settings(self) -> dict[str, Any]:
+        return self.settings.as_dict("distill", "train")
+
+    def train(self, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
+        """Train together with the other workers. The first of them writes the student to `folder`."""
+        teacher, settings = self.teacher.local(), self.settings.distill
+        fitted = fitter.fit(
+            "Training the student", StudentTask(teacher, self.card, self.layers, settings), examples, settings
+        )
+        if group.rank() == 0:
+            save_networks(folder, read_classifier(teacher, self.card), fitted.network)
+            for file in (teacher / TOKENIZER, teacher / TOPICS, *teacher.glob(COMPOUNDS)):
+                shutil.copy(file, folder)
+            replace(self.card, training={"steps": fitted.steps, "losses": fitted.kept_losses}).save(folder)

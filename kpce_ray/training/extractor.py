@@ -1,0 +1,71 @@
+"""Training the extractor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from kpce_ray.config import ExtractorSettings
+from kpce_ray.extraction.card import Card
+from kpce_ray.extraction.networks import SpanExtractor, read_extractor
+from kpce_ray.extraction.windows import Row
+from kpce_ray.nn.batching import BUCKET, attention_mask, pad, padded_length
+from kpce_ray.nn.encoders import Encoder, load_encoder
+from kpce_ray.nn.parameters import freeze, parameter_groups
+from kpce_ray.training.examples import SpanExample
+
+
+def row_tensors(rows: Sequence[Row], device: torch.device, multiple: int = BUCKET) -> list[Tensor]:
+    """Ids, roles and attention."""
+    ids = [row.ids for row in rows]
+    length = padded_length(max(map(len, ids)), multiple)
+    arrays = pad(ids, length), pad([row.roles for row in rows], length), attention_mask(ids, length)
+    return [torch.from_numpy(array).to(device) for array in arrays]
+
+
+@dataclass(frozen=True)
+class ExtractionTask:
+    """`start` is a pre-trained encoder, or a model folder to adapt."""
+
+    card: Card
+    start: Encoder | Path
+    settings: ExtractorSettings
+
+    def network(self) -> SpanExtractor:
+        dropout = self.settings.dropout, self.settings.attention_dropout
+        if isinstance(self.start, Path):
+            network = read_extractor(self.start, self.card, *dropout)
+        else:
+            network = SpanExtractor(load_encoder(self.start, *dropout), self.card)
+        return freeze(network, self.settings.freeze_embeddings)
+
+    def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:
+        return parameter_groups(network, self.settings.head_learning_rate)
+
+    def lengths(self, examples: list[SpanExample]) -> list[int]:
+        return [len(example.row.ids) for example in examples]
+
+    def loss(self, forward: Callable[..., Any], batch: list[SpanExample], device: torch.device) -> Tensor:
+        ids, roles, attention = row_tensors([example.row for example in batch], device)
+        targets = pad([e.ends for e in batch], ids.shape[1]), pad([e.taught for e in batch], ids.shape[1])
+        ends, taught = (torch.from_numpy(array).to(device) for array in targets)
+        start, end = forward(ids, roles, attention)
+        spans = [(number, *span) for number, example in enumerate(batch) for span in example.spans]
+        row, first, last = torch.tensor(spans, dtype=torch.int64, device=device).reshape(-1, 3).T
+        if self.card.head == "softmax":
+            start_loss = functional.cross_entropy(start[row], first, reduction="sum")
+            end_loss = functional.cross_entropy(end[row], last, reduction="sum")
+        else:
+            is_end, is_start = torch.zeros_like(end), torch.zeros_like(start)
+            is_end[row, last] = is_start[row, last, last - first] = 1
+            # Starts are taught only where a concept is known to end.
+            start_loss = functional.binary_cross_entropy_with_logits(
+                start, is_start, is_end[..., None], reduction="sum"
+            )
+            end_loss = functional.binary_cross_entropy_with_logits(end, ends, taught, reduction="sum")
+        weight = self.settings.start_weight
+        return (weight * start_loss + (1 - weight) * end_loss) / len(batch)

@@ -1,0 +1,128 @@
+"""Trains both networks on one worker's share of the labelled entities."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.card import TOKENIZER, TOPICS
+from kpce_ray.extraction.networks import TopicClassifier, read_classifier, save_networks
+from kpce_ray.extraction.torch_runtime import predict_topics
+from kpce_ray.labelling.augment import Stock, variations
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.nn import group
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.training.classifier import ClassificationTask, TopicExample
+from kpce_ray.training.examples import SpanExample, span_examples
+from kpce_ray.training.extractor import ExtractionTask
+from kpce_ray.training.plan import Plan, draw, is_validation
+
+_FOLDS = 3
+
+
+class _Item(NamedTuple):
+    """An entity, its classifier input, and its topic by the graph."""
+
+    entity: Labelled
+    ids: np.ndarray
+    topic: int | None
+
+
+def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder: Path) -> None:
+    """Train together with the other workers. The first of them writes the networks to `folder`."""
+    settings, framer = plan.settings, plan.framer
+    counts: Counter[str] = Counter(dict.fromkeys(["training", "validation", "unlabelled", "unreadable"], 0))
+    training: list[_Item] = []
+    validation: list[_Item] = []
+    for entity, topic in zip(entities, plan.topics_of(entities), strict=True):
+        passage = framer.passage(entity.text, entity.subject)
+        counts.update(entity.counts)
+        if not framer.pieces.can_read(entity.text, passage.ids):
+            counts["unreadable"] += 1
+            continue
+        held_out = is_validation(entity, settings)
+        counts["unlabelled" if not entity.spans else "validation" if held_out else "training"] += 1
+        (validation if held_out else training).append(_Item(entity, framer.topic_row(passage), topic))
+
+    classifier, prompts = _topics(plan, training, fitter)
+    predicted = predict_topics(classifier, [item.ids for item in validation])
+    marks = [topic == item.topic for item, topic in zip(validation, predicted, strict=True) if item.topic is not None]
+    marks = [mark for share in group.gather(marks) for mark in share]
+
+    task = ExtractionTask(plan.card, plan.start, settings.extractor)
+    examples = _examples(plan, training, prompts, settings.extractor.augment)
+    if not any(group.gather(bool(examples))):
+        raise KpceError("No labelled abstract is left to train on after the validation split. Add entities.")
+    fitted = fitter.fit("Training the extractor", task, examples, settings.extractor)
+    held_out_examples = _examples(plan, validation, predicted, augment=False)
+    shares = group.gather(counts)
+    report: dict[str, Any] = {
+        "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
+        "steps": fitted.steps,
+        "losses": fitted.kept_losses,
+        "topic_accuracy": sum(marks) / len(marks) if marks else None,
+        "validation_windows": sum(group.gather(len(held_out_examples))),
+        "validation_loss": fitter.evaluate(task, fitted.network, held_out_examples),
+    }
+    if group.rank() == 0:
+        save_networks(folder, classifier, fitted.network)
+        (folder / TOKENIZER).write_text(plan.tokenizer, encoding="utf-8")
+        (folder / TOPICS).write_text(plan.topics.model_dump_json(indent=2), encoding="utf-8")
+        replace(plan.card, training=report).save(folder)
+
+
+def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassifier, list[int]]:
+    """The classifier, and the topic that prompts each entity while the extractor trains."""
+    rows = [item.ids for item in items]
+    if isinstance(plan.start, Path):
+        classifier = read_classifier(plan.start, plan.card).to(fitter.device)
+        return classifier, predict_topics(classifier, rows)
+
+    settings = plan.settings
+    task = ClassificationTask(plan.card, settings.classifier)
+
+    def fit(stage: str, chosen: list[_Item]) -> TopicClassifier:
+        examples = [TopicExample(item.ids, item.topic) for item in chosen if item.topic is not None]
+        share = max(settings.classifier.max_entities // group.size(), 1)
+        return fitter.fit(stage, task, examples[:share], settings.classifier).network
+
+    classifier = fit("Training the topic classifier", items)
+    topics = predict_topics(classifier, rows)
+    if settings.extractor.training_topics == "graph":
+        return classifier, [
+            topic if item.topic is None else item.topic for item, topic in zip(items, topics, strict=True)
+        ]
+
+    # A classifier recalls the topics of the entities that it trained on, and those come from their
+    # labels. Prompts from classifiers that never saw the entity are as noisy as those at inference.
+    folds = [int(draw(item.entity.text, "fold", settings.train.seed) * _FOLDS) for item in items]
+    for fold in range(_FOLDS):
+        others = [item for item, number in zip(items, folds, strict=True) if number != fold]
+        held = [index for index, number in enumerate(folds) if number == fold]
+        blind = fit(f"Predicting held-out topics, {fold + 1} of {_FOLDS}", others)
+        for index, topic in zip(held, predict_topics(blind, [rows[index] for index in held]), strict=True):
+            topics[index] = topic
+    return classifier, topics
+
+
+def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
+    """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
+    framer, card = plan.framer, plan.card
+    stock = Stock.of([item.entity for item in items] if augment else [])
+
+    def shown(entity: Labelled) -> Iterable[Labelled]:
+        """Variations drop sentences with no label, such as the one whose concept a person rejected."""
+        return variations(entity, stock, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
+
+    return [
+        example
+        for item, topic in zip(items, topics, strict=True)
+        if item.entity.spans or item.entity.is_corrected
+        for entity in shown(item.entity)
+        for example in span_examples(framer, entity, topic, card.max_span_tokens)
+        if example.spans or card.head == "conditional"
+    ]

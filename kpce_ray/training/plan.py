@@ -1,0 +1,114 @@
+"""What is settled before any network trains: the encoder, the topics and the validation split."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from kpce_ray.config import Settings
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
+from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.nn import encoders
+from kpce_ray.nn.base_encoder import BaseEncoder
+from kpce_ray.nn.batching import BUCKET
+from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.storage.mirror import local_copy
+from kpce_ray.topics.induction import induce_topics
+from kpce_ray.topics.keywords import KeywordTopics
+from kpce_ray.topics.topics import Topics, one_topic, read_topics
+
+_LANGUAGE_SAMPLE = 1000
+_MAX_CLASSIFIER_VOCABULARY = 32_768
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Training starts from `origin`: an encoder, or the folder of a model to adapt. `tokenizer` is its JSON."""
+
+    settings: Settings
+    card: Card
+    topics: Topics
+    origin: BaseEncoder | Location
+    tokenizer: str
+    keywords: KeywordTopics | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([asdict(self.card), [topic.model_dump() for topic in self.topics.topics]])
+
+    def topics_of(self, entities: Sequence[Labelled]) -> Sequence[int | None]:
+        """What the classifier is taught."""
+        if self.keywords:
+            return self.keywords.of([entity.text for entity in entities])
+        return [self.topics.of(entity.concepts, entity.heads) for entity in entities]
+
+    @cached_property
+    def start(self) -> encoders.Encoder | Path:
+        """The pre-trained encoder or the model to adapt, as this machine can open it."""
+        return self.origin.local() if isinstance(self.origin, BaseEncoder) else local_copy(self.origin)
+
+    @cached_property
+    def framer(self) -> Framer:
+        return Framer(Pieces(Tokenizer.from_str(self.tokenizer)), self.card)
+
+
+def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> Plan:
+    """Choose the encoder and the topics from a sample of labelled entities."""
+    texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
+    if init:
+        local = local_copy(init)
+        card, pieces = read_card(local), Pieces.read(local / TOKENIZER)
+        encoders.check_readable(str(init), pieces, texts)
+        return Plan(settings, card, read_topics(local / TOPICS), init, pieces.tokenizer.to_str())
+
+    extractor, classifier = settings.extractor, settings.classifier
+    encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
+    base = BaseEncoder.of(encoder, extractor.layers)
+    encoder, source = base.encoder, base.local().name
+    pieces = Pieces(encoders.load_tokenizer(source))
+    encoders.check_readable(encoder.name, pieces, texts)
+    room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
+    if extractor.window_tokens > room:
+        raise KpceError(f"Invalid setting extractor.window_tokens: {encoder.name} has room for {room}.")
+
+    topics, keywords = _topics([entity for entity in sample if not is_validation(entity, settings)], settings)
+    vocabulary = min(pieces.tokenizer.get_vocab_size(), _MAX_CLASSIFIER_VOCABULARY)
+    card = Card(
+        encoder=encoder.name,
+        head=extractor.head,
+        window_tokens=extractor.window_tokens,
+        max_span_tokens=extractor.max_span_tokens,
+        whole_words=extractor.whole_words,
+        later_weight=extractor.later_weight,
+        prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
+        classifier=ClassifierShape(
+            vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
+        ),
+    )
+    return Plan(settings, card, topics, base, pieces.tokenizer.to_str(), keywords)
+
+
+def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:
+    source, seed = settings.topics.source, settings.train.seed
+    if source == "lda":
+        keywords = KeywordTopics([entity.text for entity in training], seed)
+        return keywords.topics, keywords
+    if source == "graph":
+        return induce_topics(training, settings.topics, seed), None
+    return one_topic() if source == "none" else read_topics(source), None
+
+
+def draw(text: str, purpose: str, seed: int) -> float:
+    """A number from 0 to 1 that is fixed for an abstract, so that its copies fall on one side of a split."""
+    digest = hashlib.blake2b(f"{seed}:{purpose}:{text}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) / 2**64
+
+
+def is_validation(entity: Labelled, settings: Settings) -> bool:
+    return draw(entity.text, "validation", settings.train.seed) < settings.train.validation_share
