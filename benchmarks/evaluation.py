@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from common import KPCE, dataset, machine, rows, write_rows
 
-from kpce_ray.graph.review.calibration import GRID, Mark, calibrate, cells
+from kpce_ray.graph.review.calibration import GRID, ReviewedEdge, calibrate, cells
 from kpce_ray.languages.text import concept_key
 
 SPLITS = 200
@@ -20,7 +20,7 @@ def letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def check_promise(marks: list[Mark], target: float) -> str:
+def check_promise(marks: list[ReviewedEdge], target: float) -> str:
     """Calibrate on the edges of half the entities, and look at the judged edges of the others."""
     population = np.bincount(cells([mark.score for mark in marks]), minlength=len(GRID))
     entities, unseen, overall = sorted({mark.entity for mark in marks}), [], []
@@ -59,7 +59,7 @@ def main() -> None:
         if not found["known"] and (verdict := votes.get((entity, letters(concept)))) is not None:
             row = {"entity_id": entity, "concept": concept, "verdict": verdict}
             verdict = reviews.setdefault((entity, concept_key(concept)), row)["verdict"]
-            marks += [Mark(entity, found["score"], verdict)] if found["run"] == "kpce" else []
+            marks += [ReviewedEdge(entity, found["score"], verdict)] if found["run"] == "kpce" else []
     subprocess.run([*command, "--reviews", write_rows(out / "reviews.jsonl", list(reviews.values()))], check=True)
     own = accepted(out, "kpce")
     for run in ("several-topics", "wrong-topic"):

@@ -21,25 +21,24 @@ from kpce_ray.extraction.networks import SpanExtractor, TopicClassifier, save_ne
 from kpce_ray.extraction.windows import Framer
 from kpce_ray.finetuning.benchmarks.copen import Choice
 from kpce_ray.finetuning.benchmarks.files import Splits
-from kpce_ray.finetuning.benchmarks.mentions import Mention
+from kpce_ray.finetuning.benchmarks.mentions import TypedMention
 from kpce_ray.finetuning.benchmarks.relations import Pair
 from kpce_ray.finetuning.benchmarks.triples import Triple
 from kpce_ray.finetuning.marking import Marker
 from kpce_ray.finetuning.tasks.base import DownstreamObjective
 from kpce_ray.finetuning.tasks.entity_typing import Typing
-from kpce_ray.finetuning.tasks.links import Links
+from kpce_ray.finetuning.tasks.links import LinkPrediction
 from kpce_ray.finetuning.tasks.probing import Probing
 from kpce_ray.finetuning.tasks.relation import Relation
 from kpce_ray.finetuning.tasks.triples import Triples
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn.encoders import Encoder, load_encoder
 from kpce_ray.nn.loop import Feed
-from kpce_ray.nn.tokenizer import Pieces
-from kpce_ray.pretraining.corpus.packing import Mention as LinkedMention
-from kpce_ray.pretraining.corpus.packing import Segment
+from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment
 from kpce_ray.pretraining.masking import Masker, collate
-from kpce_ray.pretraining.objective import ConceptObjective, Pass
-from kpce_ray.pretraining.taxonomy.folder import Members
+from kpce_ray.pretraining.objective import ConceptObjective, MicroBatch
+from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.records import Entity
 from kpce_ray.tables.readers import read_records
 from kpce_ray.tables.sources import Source
@@ -107,8 +106,8 @@ def random_model(folder: Path, layers: int, width: int) -> Path:
 
 def objectives(encoder: Path, folder: Path, steps: int, trained: dict) -> Iterator[tuple]:
     """Each objective's name, task, and examples or feed. The caller puts each trained network into `trained`."""
-    start, pieces = Encoder(str(encoder)), Pieces.read(encoder / TOKENIZER)
-    framer, labelled = Framer(pieces, CARD), list(_labelled())
+    start, tokenizer = Encoder(str(encoder)), PlainTokenizer.read(encoder / TOKENIZER)
+    framer, labelled = Framer(tokenizer, CARD), list(_labelled())
     rows = [framer.topic_row(framer.passage(it.text, it.subject)) for it in labelled]
     topics = [TopicExample(ids, int(" was " in it.text)) for ids, it in zip(rows, labelled, strict=True)]
     yield "topics", ClassificationTask(CARD, SETTINGS.classifier), topics
@@ -125,8 +124,8 @@ def objectives(encoder: Path, folder: Path, steps: int, trained: dict) -> Iterat
     yield "student", StudentTask(teacher, CARD, 1, SETTINGS.distill), soft
     common = [concept for concept, _ in Counter(it.concepts[0] for it in labelled).most_common(4)]
     typed = [it for it in labelled if it.concepts[0] in common]
-    yield "ConcEPT", *_pretraining(start, pieces, typed, common, steps)
-    for task, rows in _downstream(Marker(pieces, 64), typed, common):
+    yield "ConcEPT", *_pretraining(start, tokenizer, typed, common, steps)
+    for task, rows in _downstream(Marker(tokenizer, 64), typed, common):
         task.know(Splits(rows, [], [], {}))
         yield type(task).__name__.lower(), DownstreamObjective(task, start, SETTINGS.finetune), task.examples(rows)
 
@@ -137,20 +136,25 @@ def _labelled() -> Iterator[Labelled]:
             yield Labelled(entity.id, entity.name, entity.abstract, [found[0]], [found.span()])
 
 
-def _pretraining(start: Encoder, pieces: Pieces, typed: list[Labelled], concepts: list[str], steps: int) -> tuple:
+def _pretraining(
+    start: Encoder, tokenizer: PlainTokenizer, typed: list[Labelled], concepts: list[str], steps: int
+) -> tuple:
     numbers = np.array([concepts.index(it.concepts[0]) for it in typed])
-    members = Members(pa.array([it.id for it in typed]), np.ones(len(typed)), np.arange(len(typed) + 1), numbers)
+    members = EntityConcepts(pa.array([it.id for it in typed]), np.ones(len(typed)), np.arange(len(typed) + 1), numbers)
     segments = [
-        Segment(np.array([*pieces.prefix, *pieces.ids(it.text), *pieces.suffix]), [LinkedMention(1, 2, str(number))])
+        Segment(
+            np.array([*tokenizer.prefix, *tokenizer.ids(it.text), *tokenizer.suffix]),
+            [LinkedMention(1, 2, str(number))],
+        )
         for number, it in enumerate(typed)
     ]
-    masker = Masker(pieces.tokenizer.token_to_id("[MASK]"), np.arange(5, 100), (1, 1), 0.15, 0.15)
+    masker = Masker(tokenizer.backend.token_to_id("[MASK]"), np.arange(5, 100), (1, 1), 0.15, 0.15)
 
-    def passes(done: int) -> Iterator[list[Pass]]:
+    def passes(done: int) -> Iterator[list[MicroBatch]]:
         for step in range(done, steps):
             rows = [[masker.at_random(it, np.random.default_rng([step, n]))] for n, it in enumerate(segments[:16])]
             batch = collate(rows, lambda names: np.array([*map(int, names)]))
-            yield [Pass(batch, len(batch.words), len(batch.entities))]
+            yield [MicroBatch(batch, len(batch.words), len(batch.entities))]
 
     prior = np.full(len(concepts), 1 / len(concepts))
     return ConceptObjective(start, members, prior, SETTINGS.pretrain), Feed(steps, 16, 1, passes)
@@ -159,9 +163,9 @@ def _pretraining(start: Encoder, pieces: Pieces, typed: list[Labelled], concepts
 def _downstream(marker: Marker, typed: list[Labelled], concepts: list[str]) -> Iterator[tuple]:
     facts = {"labels": concepts, "mentions_only": False, "kind": "cpj", "degrees": {}, "relations": {}}
     facts["entities"] = dict.fromkeys([*concepts, *(it.subject for it in typed)], "")
-    yield Typing(facts, marker), [Mention(it.text, it.spans[0], it.concepts) for it in typed]
+    yield Typing(facts, marker), [TypedMention(it.text, it.spans[0], it.concepts) for it in typed]
     yield Relation(facts, marker), [Pair(it.text, it.spans[0], (0, 2), it.concepts[0]) for it in typed]
     truths = [(it, int(it.concepts[0] in concepts[:2])) for it in typed]
     yield Probing(facts, marker), [Choice(0, "cpj", it.text, it.spans[0], [], {}, truth) for it, truth in truths]
     yield Triples(facts, marker), [Triple(it.subject, "is", it.concepts[0], bool(truth)) for it, truth in truths]
-    yield Links(facts, marker), [Triple(it.subject, "is", it.concepts[0]) for it in typed]
+    yield LinkPrediction(facts, marker), [Triple(it.subject, "is", it.concepts[0]) for it in typed]

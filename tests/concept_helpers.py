@@ -41,8 +41,10 @@ def link(file, *maps, wiki="enwiki", **settings):
     layout = titles.title_layout(wiki)
     known = [chunk for chunk in chunks_of(file) if chunk.form in pages.FORMS]
     known += [chunk for given in maps for chunk in chunks_of(given, "titles", titles.FORMS, layout)]
-    clues = pa.concat_tables([titles.CLUES.empty_table(), *(titles.clues(chunk, wiki) for chunk in known)])
-    found, chunks = titles.Titles.of(titles.resolve(clues, bool(maps)), bool(maps)), chunks_of(file)
+    page_facts = pa.concat_tables(
+        [titles.PAGE_FACTS.empty_table(), *(titles.page_facts(chunk, wiki) for chunk in known)]
+    )
+    found, chunks = titles.Titles.of(titles.resolve(page_facts, bool(maps)), bool(maps)), chunks_of(file)
     texts = [linked for chunk in chunks for linked in linked_texts(chunk, found, CorpusSettings(**settings))]
     return texts, [reject for chunk in chunks for reject in chunk.rejects]
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
 from kpce_ray.completion.refresh import Refresh
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import Output
 from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.records import Entity
@@ -44,7 +44,7 @@ def write_output(out, pairs, model="a", rejects=(), previous=None):
     """An output with planted results. With `previous`, it is a refresh of that."""
     entities, results = zip(*pairs, strict=True)
     shard = Shard("", [*entities], [*rejects])
-    refresh = previous and Refresh.of(Finished.open(previous), out, 1)
+    refresh = previous and Refresh.of(FinishedOutput.open(previous), out, 1)
     output = Output(out, {"input": shard.digest(), "model": model, "settings": "a"})
     if not output.begin(overwrite=True):
         receipts = [output.save("0-0", shard_tables(shard, results))]

@@ -16,7 +16,7 @@ from kpce_ray.finetuning.benchmarks.mentions import read_mentions
 from kpce_ray.finetuning.marking import Marker
 from kpce_ray.finetuning.runs import TASKS, Benchmark
 from kpce_ray.nn.encoders import ENGLISH, load_tokenizer
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.tables.sources import Source
 
 TACRED = {"token": ["Orsa", "Veltri", "left", "Lume"], "relation": "left", "subj_start": 0, "subj_end": 1}
@@ -83,7 +83,7 @@ def test_a_wrong_file_is_named_with_its_row_and_the_fields(tmp_path, task, text,
 
 @pytest.fixture(scope="module")
 def marker():
-    return Marker(Pieces(load_tokenizer(ENGLISH.name)), 48)
+    return Marker(PlainTokenizer(load_tokenizer(ENGLISH.name)), 48)
 
 
 @given(*[st.text("ab[] é😀", max_size=300)] * 3)
@@ -93,7 +93,7 @@ def test_markers_enclose_their_mentions_in_any_text(marker, before, between, aft
     ids, (_, *places) = marker.mentions(text, [(second, second + 4), (first, first + 7)])
     assert len(ids) <= 48
     inside = [ids[left + 1 : right].tolist() for left, right in (places[:2], places[2:])]
-    assert inside == [marker.pieces.ids("town"), marker.pieces.ids("red fox")]
+    assert inside == [marker.tokenizer.ids("town"), marker.tokenizer.ids("red fox")]
 
 
 def test_figer_finer_loses_common_types_and_balances_dev_and_test(tmp_path):

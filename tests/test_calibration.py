@@ -10,8 +10,8 @@ from kpce_ray import Concept, KpceError, Result
 from kpce_ray.cli.app import app
 from kpce_ray.decisions.reviews import read_reviews, review_sheet
 from kpce_ray.graph.derived import rethreshold
-from kpce_ray.graph.review.calibration import GRID, Mark, calibrate, cells
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.graph.review.calibration import GRID, ReviewedEdge, calibrate, cells
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import Output
 from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.records import Entity, Reject
@@ -23,7 +23,7 @@ def world(seed, size=20_000, clump=1):
     generator = np.random.default_rng(seed)
     scores = generator.beta(4, 0.6, size // clump)
     right = generator.random(len(scores)) < 0.99 * scores
-    marks = [[Mark(str(n), *pair)] * clump for n, pair in enumerate(zip(scores, right, strict=True))]
+    marks = [[ReviewedEdge(str(n), *pair)] * clump for n, pair in enumerate(zip(scores, right, strict=True))]
     return marks, np.bincount(cells(scores), minlength=len(GRID)) * clump, scores, right
 
 
@@ -47,7 +47,7 @@ def test_the_promise_holds_on_edges_that_were_not_reviewed(clump, favour):
 def test_a_promise_that_is_false_at_every_threshold_is_seldom_made():
     generator, population = np.random.default_rng(0), world(0)[1]
     scores = GRID[generator.choice(len(GRID), 500, p=population / population.sum())]
-    samples = ([Mark(str(n), s, generator.random() < 0.895) for n, s in enumerate(scores)] for _ in range(60))
+    samples = ([ReviewedEdge(str(n), s, generator.random() < 0.895) for n, s in enumerate(scores)] for _ in range(60))
     assert sum(calibrate(population, sample, 0.9, 0.95).chosen is not None for sample in samples) <= 3
 
 
@@ -55,12 +55,12 @@ def test_nothing_is_promised_for_scores_that_nobody_reviewed():
     marks, population, scores, _ = world(0)
     top = [mark._replace(right=True) for [mark] in marks if mark.score > 0.99][:300]
     assert calibrate(population, top, 0.9, 0.95).chosen.threshold >= 0.99
-    assert calibrate(population, [*top, Mark("x", scores.min(), True)], 0.9, 0.95).chosen.threshold > 0.95
+    assert calibrate(population, [*top, ReviewedEdge("x", scores.min(), True)], 0.9, 0.95).chosen.threshold > 0.95
 
 
 def test_the_reviews_that_are_said_to_be_needed_suffice():
     population = np.bincount(cells([0.9] * 5000), minlength=len(GRID))
-    marks = [Mark(str(n), 0.9, n % 40 > 0) for n in range(5000)]
+    marks = [ReviewedEdge(str(n), 0.9, n % 40 > 0) for n in range(5000)]
     few = calibrate(population, marks[:40], 0.95, 0.95)
     assert few.chosen is None
     assert calibrate(population, marks[: few.reviews_needed], 0.95, 0.95).chosen
@@ -92,13 +92,13 @@ def test_another_threshold_gives_the_tables_of_a_run_at_it(store, threshold):
     write_output(store / "old", 0.5)
     expected = write_output(store / "expected", threshold)
     for out in (store / "new", store / "old"):
-        manifest = rethreshold(Finished.open(store / "old"), threshold, out, True, lambda *_: None)
+        manifest = rethreshold(FinishedOutput.open(store / "old"), threshold, out, True, lambda *_: None)
         assert (manifest["counts"], contents(out)) == (expected["counts"], contents(store / "expected"))
 
 
 def test_an_output_stays_whole_until_it_is_replaced(tmp_path):
     write_output(tmp_path, 0.5)
-    before, output = contents(tmp_path), Finished.open(tmp_path)
+    before, output = contents(tmp_path), FinishedOutput.open(tmp_path)
     with pytest.raises(KpceError, match="--overwrite"):
         rethreshold(output, 0.9, tmp_path, False, lambda *_: None)
     with pytest.raises(KpceError, match=r"from 0\.05 up"):

@@ -18,7 +18,7 @@ from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
 from kpce_ray.nn.checkpoints import Checkpoints
 from kpce_ray.nn.encoders import Encoder, load_tokenizer
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import read_json, write_bytes
 
 KINDS = {"animal": ["fox", "dog", "cat"], "place": ["town", "lake", "hill"], "tool": ["saw", "axe", "pen"]}
@@ -113,10 +113,10 @@ def test_the_checkpoint_is_chosen_on_dev_alone(tiny_bert, tmp_path):
 
 
 def test_ranking_encodes_each_entity_once_and_mentions_only_hides_the_context(tiny_bert, tmp_path):
-    marker, seen = marking.Marker(Pieces(load_tokenizer(str(tiny_bert))), 64), []
+    marker, seen = marking.Marker(PlainTokenizer(load_tokenizer(str(tiny_bert))), 64), []
 
     def encode(rows):
-        seen.extend(marker.pieces.tokenizer.decode(row.ids) for row in rows)
+        seen.extend(marker.tokenizer.backend.decode(row.ids) for row in rows)
         return torch.ones(len(rows), 3)
 
     graph = Benchmark.read("links", write_toy(tmp_path / "graph", "graph"), load_settings())
@@ -129,13 +129,13 @@ def test_ranking_encodes_each_entity_once_and_mentions_only_hides_the_context(ti
 
 
 def test_zero_shot_probing_scores_the_mean_masked_loss(tiny_bert, tmp_path):
-    tokenizer, model = AutoTokenizer.from_pretrained(tiny_bert), AutoModelForMaskedLM.from_pretrained(tiny_bert)
-    ids, losses = tokenizer("A fox can run.", return_tensors="pt").input_ids, []
+    hub_tokenizer, model = AutoTokenizer.from_pretrained(tiny_bert), AutoModelForMaskedLM.from_pretrained(tiny_bert)
+    ids, losses = hub_tokenizer("A fox can run.", return_tensors="pt").input_ids, []
     for place in range(1, ids.shape[1] - 1):
-        masked = ids.index_fill(1, torch.tensor(place), tokenizer.mask_token_id)
+        masked = ids.index_fill(1, torch.tensor(place), hub_tokenizer.mask_token_id)
         losses.append(-model(masked).logits[0, place].log_softmax(0)[ids[0, place]].item())
-    pieces = Pieces(load_tokenizer(str(tiny_bert)))
-    prober = ZeroShot(Encoder(str(tiny_bert)), "tiny", pieces, 64, torch.device("cpu"))
+    tokenizer = PlainTokenizer(load_tokenizer(str(tiny_bert)))
+    prober = ZeroShot(Encoder(str(tiny_bert)), "tiny", tokenizer, 64, torch.device("cpu"))
     assert prober.mean_loss("A fox can run.") == pytest.approx(sum(losses) / len(losses), abs=1e-4)
 
     row = {key: value for key, value in toy("cic", random.choice).items() if key != "label"}

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from kpce_ray import KpceError
 from kpce_ray.pretraining.corpus.mentions import repeats
-from kpce_ray.pretraining.corpus.packing import Mention
+from kpce_ray.pretraining.corpus.packing import LinkedMention
 from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.tables.dumps import chunks, titles
 from kpce_ray.tables.dumps.markup import Namespaces, from_html, from_wikitext
@@ -123,7 +123,7 @@ def test_links_lie_in_order_within_any_text(markup):
 
 def test_repeats_come_later_take_the_longest_name_and_need_no_spaces():
     text = "York. York, New York; New York's Yorkshire 北京在北京市"
-    links = [Mention(6, 10, "y"), Mention(12, 20, "n"), Mention(43, 45, "b")]
+    links = [LinkedMention(6, 10, "y"), LinkedMention(12, 20, "n"), LinkedMention(43, 45, "b")]
     assert repeats(text, links, {}) == [(22, 30, "n"), (46, 48, "b")]
 
 
@@ -222,7 +222,7 @@ def test_real_wikidata_dumps_are_read_whole(name):
 
 def test_real_sql_dumps_give_titles_their_ids():
     read = chunks_of(shared("data/raw/sql"), "titles", titles.FORMS, titles.title_layout("rmwiki"))
-    resolved = titles.resolve(pa.concat_tables(titles.clues(chunk, "rmwiki") for chunk in read), True)
+    resolved = titles.resolve(pa.concat_tables(titles.page_facts(chunk, "rmwiki") for chunk in read), True)
     assert titles.Titles.of(resolved, True).entities(["Turitg", "Obergesteln", "Bern"]) == ["Q72", "Q662541", None]
 
 

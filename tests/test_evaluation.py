@@ -14,14 +14,14 @@ from kpce_ray.decisions.reviews import Review, edge_key
 from kpce_ray.evaluation.ablations import ABLATIONS
 from kpce_ray.evaluation.bias import bias_rates
 from kpce_ray.evaluation.job import Evaluation
-from kpce_ray.evaluation.judges import Judge
-from kpce_ray.evaluation.runs import Run, sample_entities
+from kpce_ray.evaluation.judges import EdgeJudge
+from kpce_ray.evaluation.runs import SystemRun, sample_entities
 from kpce_ray.evaluation.scores import score_runs
 from kpce_ray.extraction.card import read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.reader import likely_topics
 from kpce_ray.extraction.runtimes import OnnxRuntime
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import Entity
 from kpce_ray.topics.topics import Topic, Topics
 
@@ -32,12 +32,14 @@ ENTITIES = [
 ]
 VERDICTS = {("a", "English writer"): True, ("a", "long novel"): False, ("b", "poet"): True}
 REVIEWS = {edge_key(*edge): Review("", *edge, right) for edge, right in VERDICTS.items()}
-FIRST = Run.of("1", ENTITIES, [[("writer", 1), ("English writer", 0.9), ("long novel", 0.6)], [("poet", 0.2)], []], 0.5)
-SECOND = Run.of("2", ENTITIES, [[("English writers", 1)], [("poet", 1), ("Bo", 1)], [("novel", 1)]])
+FIRST = SystemRun.of(
+    "1", ENTITIES, [[("writer", 1), ("English writer", 0.9), ("long novel", 0.6)], [("poet", 0.2)], []], 0.5
+)
+SECOND = SystemRun.of("2", ENTITIES, [[("English writers", 1)], [("poet", 1), ("Bo", 1)], [("novel", 1)]])
 
 
 def test_the_measures_agree_with_a_worked_example():
-    first, second = score_runs([FIRST, SECOND], Judge(ENTITIES, REVIEWS))
+    first, second = score_runs([FIRST, SECOND], EdgeJudge(ENTITIES, REVIEWS))
     expected = {"known": 1, "new": 1, "wrong": 1, "length": 2, "precision": 2 / 3, "relative_recall": 1 / 2}
     expected |= {"relative_f1": 4 / 7, "new_precision": 1 / 2, "known_recall": 1 / 3}
     assert {key: first[key] for key in expected} == pytest.approx(expected)
@@ -49,8 +51,8 @@ def test_the_measures_agree_with_a_worked_example():
 def test_the_bootstrap_agrees_with_the_binomial_interval():
     entities = [Entity(str(n), None, "") for n in range(400)]
     reviews = {(it.id, "x"): Review("", it.id, "x", n % 5 > 0) for n, it in enumerate(entities)}
-    run = Run.of("", entities, [[("x", 1)]] * 400)
-    intervals = score_runs([run, run], Judge(entities, reviews))[1]["intervals"]
+    run = SystemRun.of("", entities, [[("x", 1)]] * 400)
+    intervals = score_runs([run, run], EdgeJudge(entities, reviews))[1]["intervals"]
     assert intervals["precision"] == pytest.approx([0.8 - 1.96 * 0.02, 0.8 + 1.96 * 0.02], abs=0.007)
     assert intervals["gain"] == [0, 0]
 
@@ -58,7 +60,7 @@ def test_the_bootstrap_agrees_with_the_binomial_interval():
 @pytest.mark.parametrize(("reviews", "entities"), [(REVIEWS, 2), ({}, 3)])
 def test_a_narrower_concept_counts_towards_bias(reviews, entities):
     topics = Topics(topics=[Topic(name="person", concepts=["writer", "poet"]), Topic(name="book", concepts=["novel"])])
-    first, second = (bias_rates(run, Judge(ENTITIES, reviews), topics) for run in (FIRST, SECOND))
+    first, second = (bias_rates(run, EdgeJudge(ENTITIES, reviews), topics) for run in (FIRST, SECOND))
     assert first["pairs"] == [{"from": "writer", "to": "novel", "topic": 0, "entities": 1, "rate": 0.5}]
     assert (first["entities"], second["pairs"]) == (entities, [])
 
@@ -91,7 +93,7 @@ def test_several_topics_sum_their_scores_by_probability(model):
 
 
 def test_a_rethresholded_output_is_that_of_complete(demo, job, tmp_path):
-    manifest = Finished.open(demo[0]).rethreshold(0.9, tmp_path / "a", False, lambda *_: None)
+    manifest = FinishedOutput.open(demo[0]).rethreshold(0.9, tmp_path / "a", False, lambda *_: None)
     assert manifest == job(SAMPLE, tmp_path / "b", "complete.threshold=0.9").complete(demo[0] / "model")
     assert edges(tmp_path / "a") == edges(tmp_path / "b") != edges(demo[0])
 

@@ -12,7 +12,7 @@ from helpers import table
 from kpce_ray import KpceError
 from kpce_ray.completion.refresh import Refresh
 from kpce_ray.decisions.store import Decisions, editing
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.tables.identity import digest_of, text_id
 
@@ -123,7 +123,7 @@ def test_a_refresh_takes_the_calibrated_threshold(tmp_path):
     printed = run("calibrate", out, "--precision", 0.9, "--json", "--out", tmp_path / "other/precise")
     chosen = json.loads(printed)["chosen"]["threshold"]
     for previous in (out, tmp_path / "other/precise"):
-        assert Refresh.of(Finished.open(previous), tmp_path / "next", 0).threshold == chosen > 0.65
+        assert Refresh.of(FinishedOutput.open(previous), tmp_path / "next", 0).threshold == chosen > 0.65
     above = [pair for pair in pairs if pair[1].concepts[0].score >= chosen]
     assert read_manifest(write_output(tmp_path / "february", above, previous=out))["counts"]["kept"] == 0
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.labelling.augment import Stock, variations
+from kpce_ray.labelling.augment import VariationPool, variations
 from kpce_ray.labelling.distant import hearst_concepts, label
 from kpce_ray.labelling.templates import contrast
 from kpce_ray.languages.text import concept_key, sentences
@@ -105,13 +105,13 @@ texts = st.lists(st.sampled_from([*words, " ", "\n", "İ", "ß", "𠮷", "e\u030
 def test_labels_stay_on_their_words_through_augmentation(text, seed):
     entity = labelled(text, "poet", "小说")
     assert all(0 <= start < end <= len(text) for start, end in [*entity.spans, *entity.unsure])
-    assert phrases(next(variations(entity, Stock(), seed))) == phrases(entity)
+    assert phrases(next(variations(entity, VariationPool(), seed))) == phrases(entity)
     assert "".join(text[start:end] for start, end in sentences(text)) == text
 
 
 def test_augmentation_swaps_and_adds_heads_with_their_labels():
     entity = labelled("Ada was an English poet in London. She was also a fine cook.", "cook")
-    seen = {frozenset(phrases(next(variations(entity, Stock(["calligrapher"]), seed)))) for seed in range(200)}
+    seen = {frozenset(phrases(next(variations(entity, VariationPool(["calligrapher"]), seed)))) for seed in range(200)}
     same = {"English poet", "poet", "fine cook", "cook"}
     swapped = {"English calligrapher", "calligrapher", "fine cook", "cook"}
     assert seen == set(map(frozenset, [same, swapped, {*same, "calligrapher"}]))
@@ -136,6 +136,6 @@ def test_compounds_are_pairs_that_mostly_go_together():
 )
 def test_templates_label_only_the_entitys_own_concept(texts, own, denial):
     entities = [labelled(text) for text in texts]
-    made = [contrast(entities[0], Stock.of(entities).definitions, random.Random(seed)) for seed in range(300)]
+    made = [contrast(entities[0], VariationPool.of(entities).definitions, random.Random(seed)) for seed in range(300)]
     assert {frozenset(phrases(entity)) for entity in made if entity} == {frozenset(own), frozenset()}
     assert any(denial in entity.text for entity in made if entity)

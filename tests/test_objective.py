@@ -14,21 +14,21 @@ from kpce_ray import KpceError
 from kpce_ray.config import PretrainSettings
 from kpce_ray.nn.encoders import Encoder
 from kpce_ray.nn.masked_language_model import ConceptNetwork, check_pretrainable, load_language_model
-from kpce_ray.pretraining.corpus.packing import Mention, Segment
+from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment
 from kpce_ray.pretraining.held_out import choose, frequencies, ranking_scores
 from kpce_ray.pretraining.masking import Masker, collate, without
-from kpce_ray.pretraining.objective import ConceptObjective, Pass
-from kpce_ray.pretraining.taxonomy.folder import Members
+from kpce_ray.pretraining.objective import ConceptObjective, MicroBatch
+from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.tables.lookup import Lookup
 
 CPU, MASK = torch.device("cpu"), 103
 MASKER = Masker(MASK, np.arange(1000, 2000), (1, 1), 0.15, 0.15)
-MEMBERS = Members(pa.array(["a", "b"]), np.array([3, 1]), np.array([0, 2, 3]), np.array([0, 1, 2]))
+MEMBERS = EntityConcepts(pa.array(["a", "b"]), np.array([3, 1]), np.array([0, 2, 3]), np.array([0, 1, 2]))
 FIND = Lookup.of(MEMBERS.entities).find
 
 
 def segment(length, *mentions):
-    return Segment(np.array([101, *range(3000, 2998 + length), 102], np.int32), [Mention(*it) for it in mentions])
+    return Segment(np.array([101, *range(3000, 2998 + length), 102], np.int32), [LinkedMention(*it) for it in mentions])
 
 
 def test_mentions_are_masked_whole_and_other_words_as_in_bert():
@@ -66,7 +66,7 @@ def losses(encoder, *mentions, **settings):
         Encoder(str(encoder)), MEMBERS, np.array([0.5, 0.1, 0.2]), PretrainSettings(**settings)
     )
     batch = collate([[MASKER.for_testing(segment(12, *mentions), False)]], FIND)
-    found = objective.loss(objective.network().eval(), Pass(batch, 1, max(len(batch.entities), 1)), CPU)
+    found = objective.loss(objective.network().eval(), MicroBatch(batch, 1, max(len(batch.entities), 1)), CPU)
     return {name: value.item() for name, value in found.items()}
 
 
@@ -108,7 +108,7 @@ def test_average_precision_agrees_with_scikit_learn(seed):
 
 def test_held_out_entities_fit_their_budget_and_leave_no_trace_in_training():
     mentions = np.arange(1, 201) % 30 + 1
-    members = Members(pa.array([f"e{n}" for n in range(200)]), mentions, np.arange(201), np.arange(200))
+    members = EntityConcepts(pa.array([f"e{n}" for n in range(200)]), mentions, np.arange(201), np.arange(200))
     chosen = choose(members, 2000, PretrainSettings(), 0)
     assert 80 < mentions[chosen].sum() <= 100
     assert set(chosen) != set(choose(members, 2000, PretrainSettings(), 1))

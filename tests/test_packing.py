@@ -7,41 +7,43 @@ from hypothesis import strategies as st
 
 from kpce_ray import KpceError
 from kpce_ray.nn.encoders import ENGLISH, load_tokenizer
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus import folder as corpus
 from kpce_ray.pretraining.corpus.chunk import to_segments
 from kpce_ray.pretraining.corpus.mentions import LinkedText
-from kpce_ray.pretraining.corpus.packing import Mention, Segment, pack
+from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment, pack
 
 WORDS = ["Orsa", "Veltrissimo", "painted.", "The", "北京", "𠮷", "café", "[SEP]", "e\u0301", "a,b"]
 
 
 @pytest.fixture(scope="module")
-def pieces():
-    return Pieces(load_tokenizer(ENGLISH.name))
+def tokenizer():
+    return PlainTokenizer(load_tokenizer(ENGLISH.name))
 
 
 @given(
     st.lists(st.tuples(st.lists(st.sampled_from(WORDS), min_size=1, max_size=3), st.booleans())), st.integers(16, 40)
 )
-def test_no_token_is_lost_and_no_mention_is_cut(pieces, phrases, size):
+def test_no_token_is_lost_and_no_mention_is_cut(tokenizer, phrases, size):
     text, mentions = "", []
     for words, is_mention in phrases:
         phrase = " ".join(words)
-        mentions += [Mention(len(text), len(text) + len(phrase), phrase)] if is_mention else []
+        mentions += [LinkedMention(len(text), len(text) + len(phrase), phrase)] if is_mention else []
         text += f"{phrase} "
     linked = LinkedText(text, mentions, "a", 1)
-    segments = to_segments(linked, pieces, size)
-    assert [token for segment in segments for token in segment.ids[1:-1]] == pieces.ids(text)
+    segments = to_segments(linked, tokenizer, size)
+    assert [token for segment in segments for token in segment.ids[1:-1]] == tokenizer.ids(text)
     assert all(len(it.ids) <= size and (it.ids[0], it.ids[-1]) == (101, 102) for it in segments)
     found = [(entity, it.ids[start:end].tolist()) for it in segments for start, end, entity in it.mentions]
-    assert (found, linked.rejects) == ([(entity, pieces.ids(entity)) for _, _, entity in mentions], [])
+    assert (found, linked.rejects) == ([(entity, tokenizer.ids(entity)) for _, _, entity in mentions], [])
 
 
-def test_cuts_fall_between_sentences_and_impossible_mentions_are_set_aside(pieces):
+def test_cuts_fall_between_sentences_and_impossible_mentions_are_set_aside(tokenizer):
     text = "One two three four five six seven eight nine. Ten and more and more and more words."
-    linked = LinkedText(text, [Mention(0, len(text), "long"), Mention(3, 4, "space"), Mention(46, 49, "ten")], "a", 7)
-    first, second = to_segments(linked, pieces, 16)
+    linked = LinkedText(
+        text, [LinkedMention(0, len(text), "long"), LinkedMention(3, 4, "space"), LinkedMention(46, 49, "ten")], "a", 7
+    )
+    first, second = to_segments(linked, tokenizer, 16)
     assert (len(first.ids), first.mentions, second.mentions) == (12, [], [(1, 2, "ten")])
     assert [(it.line, it.reason[:22]) for it in linked.rejects] == [
         (7, "a mention does not fit"),

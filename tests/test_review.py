@@ -17,7 +17,7 @@ from kpce_ray.config import LabelSettings
 from kpce_ray.decisions.store import Decisions
 from kpce_ray.graph.review.audit import audit
 from kpce_ray.labelling.reviewed import Corrections
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import Entity
 
 
@@ -64,7 +64,7 @@ def test_a_sheet_with_a_fault_changes_nothing(tmp_path, change, message):
 
 def test_the_sample_is_stratified_and_its_interval_covers_the_precision(tmp_path):
     covered, generator = 0, random.Random(0)
-    with audit(Finished.open(write_output(tmp_path / "out", towns(2000))), Decisions()) as drawn:
+    with audit(FinishedOutput.open(write_output(tmp_path / "out", towns(2000))), Decisions()) as drawn:
         drawn.draw(100, Decisions())
         sample = drawn.sample(100)
         assert sorted(int(edge["entity_id"]) // 400 for edge in sample) == sorted([*range(5)] * 20)

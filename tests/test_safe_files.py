@@ -20,7 +20,7 @@ from kpce_ray.config import CompleteSettings
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.importing.folder import ImportFolder
 from kpce_ray.outputs import folder as output_module
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.storage import files, results
 from kpce_ray.storage.files import list_files, write_bytes
 
@@ -88,7 +88,7 @@ def test_a_glob_never_holds_two_outputs(store, monkeypatch, after):
         crashing(patch, [output_module], after, check)
         write_output(store, RIVERS)
     check()
-    assert len([edge for part in Finished.open(store).table("edges") for edge in part.to_pylist()]) == 3
+    assert len([edge for part in FinishedOutput.open(store).table("edges") for edge in part.to_pylist()]) == 3
     assert [edge["concept"] for edge in table(write_output(store, RIVERS), "edges")] == ["river"] * 3
 
 

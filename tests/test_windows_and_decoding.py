@@ -13,7 +13,7 @@ from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import encoders
 from kpce_ray.nn.batching import token_batches
 from kpce_ray.nn.loop import batches
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Concept, Result
 from kpce_ray.training.examples import span_examples, token_span
 from kpce_ray.training.tuning import best_threshold
@@ -25,7 +25,7 @@ CARD = Card("", "conditional", 24, WIDTHS, True, ["person"], ClassifierShape(100
 @pytest.fixture(scope="module", params=[encoders.ENGLISH.name, encoders.MULTILINGUAL.name, "FacebookAI/roberta-base"])
 def framer(request):
     """WordPiece, SentencePiece and byte-level BPE."""
-    return Framer(Pieces(encoders.load_tokenizer(request.param)), CARD)
+    return Framer(PlainTokenizer(encoders.load_tokenizer(request.param)), CARD)
 
 
 @given(st.lists(st.integers(0, 90), min_size=1, max_size=10), st.integers(1, 8), st.integers(0, 20))
@@ -73,8 +73,8 @@ def test_a_label_comes_back_from_its_tokens_at_the_same_offsets(framer, before, 
 
 
 def test_special_tokens_in_an_abstract_are_text():
-    pieces = Pieces(encoders.load_tokenizer(encoders.ENGLISH.name))
-    assert not {*pieces.prefix, *pieces.suffix} & set(pieces.ids("a [SEP] [CLS] b"))
+    tokenizer = PlainTokenizer(encoders.load_tokenizer(encoders.ENGLISH.name))
+    assert not {*tokenizer.prefix, *tokenizer.suffix} & set(tokenizer.ids("a [SEP] [CLS] b"))
 
 
 def test_decoding_keeps_whole_words_and_the_best_occurrence(framer):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli.options import Config, Decided, Finished, Out, Overrides, Overwrite, show, show_table
+from kpce_ray.cli.options import Config, Decided, Out, OutputArgument, Overrides, Overwrite, show, show_table
 from kpce_ray.errors import KpceError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def evaluate(
 
 @app.command()
 def calibrate(
-    output: Finished,
+    output: OutputArgument,
     reviews: Annotated[list[str] | None, typer.Option(help=f"{_REVIEWS} By default, `kpce review`'s audit.")] = None,
     decisions: Decided = None,
     precision: Annotated[float, typer.Option(help="The share of new edges that must be right.")] = 0.95,
@@ -88,7 +88,10 @@ def calibrate(
 
     if not (0 < precision < 1 and 0.5 <= confidence < 1):
         raise KpceError("--precision lies between 0 and 1, and --confidence between 0.5 and 1, such as 0.95.")
-    encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
+    encoding, source = (
+        load_settings(config, overrides or ()).input.encoding,
+        finished.FinishedOutput.open(locate(output)),
+    )
     given = locate(decisions) if decisions else None
     marks = read_reviews([*map(locate, reviews)], encoding) if reviews else audited(source, given)
     result = calibrate_output(source, marks, precision, confidence)
@@ -116,7 +119,7 @@ def calibrate(
 
 @app.command()
 def rethreshold(
-    output: Finished,
+    output: OutputArgument,
     threshold: Annotated[float, typer.Option(help="The score that an edge needs.")],
     out: Out,
     decisions: Decided = None,
@@ -133,7 +136,7 @@ def _apply(output: str, threshold: float, out: str, decisions: str | None, overw
     from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
 
-    source, given = finished.Finished.open(locate(output)), locate(decisions) if decisions else None
+    source, given = finished.FinishedOutput.open(locate(output)), locate(decisions) if decisions else None
     with show_progress() as on_progress:
         manifest = derived.rethreshold(source, threshold, locate(out), overwrite, on_progress, given)
     show(output_summary(locate(out), manifest), error=quiet)

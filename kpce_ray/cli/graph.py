@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kpce_ray.cli.options import Config, Decided, Finished, Out, Overrides, Overwrite, show
+from kpce_ray.cli.options import Config, Decided, Out, OutputArgument, Overrides, Overwrite, show
 from kpce_ray.errors import KpceError
 from kpce_ray.stopping import until_stopped
 
@@ -47,7 +47,7 @@ def import_(
 
 @app.command()
 def review(
-    output: Finished,
+    output: OutputArgument,
     size: Annotated[int, typer.Option(min=1, max=100_000, help="How many edges, or concepts, to offer.")] = 200,
     sheet: Annotated[str | None, typer.Option(help="Write the undecided edges of the sample to this CSV file.")] = None,
     concept_sheet: Annotated[str | None, typer.Option(help="Write the commonest undecided concepts there.")] = None,
@@ -71,7 +71,10 @@ def review(
     from kpce_ray.outputs import finished
     from kpce_ray.storage.files import locate
 
-    encoding, source = load_settings(config, overrides or ()).input.encoding, finished.Finished.open(locate(output))
+    encoding, source = (
+        load_settings(config, overrides or ()).input.encoding,
+        finished.FinishedOutput.open(locate(output)),
+    )
     store, right, wrong = GraphDecisions(source, locate(decisions) if decisions else None), accept or [], reject or []
     if {*map(concept_key, right)} & {*map(concept_key, wrong)}:
         raise KpceError("A concept cannot be both accepted and rejected.")
@@ -110,7 +113,7 @@ def review(
 
 @app.command()
 def link(
-    output: Finished,
+    output: OutputArgument,
     classes: Annotated[str, typer.Option(help="A folder that `kpce import` wrote, or a table of id and label.")],
     config: Config = None,
     overrides: Overrides = None,
@@ -124,7 +127,7 @@ def link(
     from kpce_ray.storage.files import locate
     from kpce_ray.tables.classes import read_classes
 
-    settings, source = load_settings(config, overrides or ()), finished.Finished.open(locate(output))
+    settings, source = load_settings(config, overrides or ()), finished.FinishedOutput.open(locate(output))
     with show_progress() as on_progress:
         card = link_output(source, read_classes(locate(classes), settings.input), on_progress)
     show(link_summary(source.folder, card))
@@ -132,7 +135,7 @@ def link(
 
 @app.command()
 def export(
-    output: Finished,
+    output: OutputArgument,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)],
     out: Annotated[str, typer.Option(help="The file to write or, for neo4j, the folder.")],
     only: Annotated[list[Only] | None, typer.Option(help="Leave out the other edges. Repeatable.")] = None,
@@ -150,7 +153,7 @@ def export(
     from kpce_ray.outputs import finished
     from kpce_ray.storage.files import is_stream, locate
 
-    settings, source = load_settings(config, overrides or ()), finished.Finished.open(locate(output))
+    settings, source = load_settings(config, overrides or ()), finished.FinishedOutput.open(locate(output))
     if decisions:
         Decisions.read(locate(decisions), must_exist=True)
     store, filters = GraphDecisions(source, locate(decisions) if decisions else None), [it.value for it in only or ()]

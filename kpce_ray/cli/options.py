@@ -8,7 +8,7 @@ import typer
 from kpce_ray.languages.text import printable
 
 Out = Annotated[str, typer.Option(help="The folder to write.")]
-Finished = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]
+OutputArgument = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]
 Decided = Annotated[
     str | None, typer.Option(help="The folder of decisions, in place of the graph's own beside OUTPUT.")
 ]

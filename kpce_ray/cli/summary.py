@@ -55,7 +55,7 @@ def student_summary(folder: Location) -> list[str]:
         f"Student    {folder}",
         f"  Encoder    {report['layers']} of its teacher's {report['teacher_layers']} layers "
         f"({validation['cpu_precision']} on CPUs)",
-        f"  Lessons    {report['sentences']:,} sentences from {report['entities']:,} abstracts, "
+        f"  Examples   {report['sentences']:,} sentences from {report['entities']:,} abstracts, "
         f"in {report['steps'][0]:,} steps",
         f"  Gate       passes {gate['passed']:.0%} of later sentences, and {gate['recall']:.0%} with a concept",
         f"  Threshold  {card.threshold:g}; for {validation['entities']:,} held-out entities it finds "

@@ -17,7 +17,7 @@ from kpce_ray.cluster.patches import Execution
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.records import OnProgress
-from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, Input
+from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
 from kpce_ray.tables.shards import Shard, ShardSummary, Survey, read_shards
 from kpce_ray.tables.sources import Source
 
@@ -107,7 +107,9 @@ def map_each(values: Iterable[Any], function: Callable[[Any], Any]) -> Iterator[
 
 
 def map_chunks(
-    inputs: Iterable[Input], function: Callable[[Chunk], Any], cut: Callable[[Input], Iterable[Chunk]] = Input.chunks
+    inputs: Iterable[InputFile],
+    function: Callable[[Chunk], Any],
+    cut: Callable[[InputFile], Iterable[Chunk]] = InputFile.chunks,
 ) -> Iterator[Any]:
     """What a function makes of each chunk of some dumps, in no order. Reading runs only a few chunks ahead."""
 

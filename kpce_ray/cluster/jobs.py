@@ -15,7 +15,7 @@ from kpce_ray.decisions.store import Decisions
 from kpce_ray.errors import DamagedError, KpceError
 from kpce_ray.extraction.card import CARD
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import holds_output, read_manifest
 from kpce_ray.outputs.tables import FORMAT_VERSION
 from kpce_ray.records import OnProgress
@@ -68,7 +68,7 @@ class Job:
             if is_within(previous, self.out):
                 raise KpceError(f"A refresh reads {previous} until its end. Choose another --out.")
             max_removed = 1 if confirmed else self.settings.complete.max_removed
-            refresh = Refresh.of(Finished.open(previous), self.out, max_removed, decisions)
+            refresh = Refresh.of(FinishedOutput.open(previous), self.out, max_removed, decisions)
             if refresh.is_of(pinned.fingerprint) and self.settings.complete.threshold is None:
                 threshold = refresh.threshold
                 pinned = replace(pinned, threshold=threshold, settings=replace(pinned.settings, threshold=threshold))
@@ -157,7 +157,7 @@ class Job:
             and replaced["format_version"] < FORMAT_VERSION
         ):
             with suppress(DamagedError):
-                GraphDecisions(Finished(self.out, replaced)).secure()
+                GraphDecisions(FinishedOutput(self.out, replaced)).secure()
         return Completion(survey, model, self.out, self.settings, self.on_progress, confirm, refresh).run(
             self.overwrite
         )

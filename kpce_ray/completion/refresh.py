@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
 from kpce_ray.outputs.changes import Changes
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import Output
 from kpce_ray.outputs.tables import RESULT_COLUMNS, Receipt, select
 from kpce_ray.storage.files import Location, in_parallel
@@ -28,14 +28,16 @@ class Refresh:
     If the previous output was calibrated, only its edges from `least_before` up count as having stood.
     """
 
-    previous: Finished
+    previous: FinishedOutput
     max_removed: float
     origin: dict[str, Any]
     least_before: float
     texts: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, previous: Finished, out: Location, max_removed: float, given: Location | None = None) -> "Refresh":
+    def of(
+        cls, previous: FinishedOutput, out: Location, max_removed: float, given: Location | None = None
+    ) -> "Refresh":
         decisions = GraphDecisions(previous, given)
         decisions.secure()
         return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)

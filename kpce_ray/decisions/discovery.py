@@ -17,7 +17,7 @@ import regex
 
 from kpce_ray.decisions.store import FILE, Decisions, editing
 from kpce_ray.errors import KpceError, damage_in
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import CHANGES, RENAMED, select
 from kpce_ray.storage.files import Location, locate, parent, read_json, subfolders, write_json
 from kpce_ray.tables.identity import ROW_ID, TEXT_ID_OF_DIGEST, is_row_id
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 class GraphDecisions:
     """An output's folder of decisions: the one that is `given`, or else that of its graph, which may not exist yet."""
 
-    def __init__(self, output: Finished, given: Location | None = None) -> None:
+    def __init__(self, output: FinishedOutput, given: Location | None = None) -> None:
         self.output, self._is_given, self._is_recorded = output, given is not None, False
         with _Entities(output) as entities:
             self.folder = given or self._inherited() or self._find(entities)
@@ -131,14 +131,14 @@ class GraphDecisions:
                 raise KpceError(f"{self.folder} has just been taken for another graph. Start the review again.")
             return [*others, entities.sample()]
 
-    def _relatives(self, folder: Location) -> list[Finished]:
+    def _relatives(self, folder: Location) -> list[FinishedOutput]:
         return outputs_near([parent(folder), parent(self.output.folder)], self._recorded("output"))
 
 
 class _Entities:
     """An output's entities, which are loaded only if a question needs them."""
 
-    def __init__(self, output: Finished) -> None:
+    def __init__(self, output: FinishedOutput) -> None:
         self._output, self._scratch = output, scratch()
 
     def __enter__(self) -> "_Entities":
@@ -205,7 +205,7 @@ def has_row_ids(decisions: Decisions) -> bool:
     return any(is_row_id(entity) for entity, _ in (*decisions.edges, *decisions.edge_links))
 
 
-def pins(decisions: Decisions, outputs: list[Finished]) -> dict[tuple[str, str], str]:
+def pins(decisions: Decisions, outputs: list[FinishedOutput]) -> dict[tuple[str, str], str]:
     """For each run and FILE:LINE with a verdict, the id of the text that was on that line in that run."""
     on_edges: list[Any] = [*decisions.edges.values(), *decisions.edge_links.values()]
     wanted, found = {(it.run, it.entity_id) for it in on_edges if is_row_id(it.entity_id)}, dict[tuple[str, str], str]()
@@ -221,11 +221,11 @@ def pins(decisions: Decisions, outputs: list[Finished]) -> dict[tuple[str, str],
     return found
 
 
-def outputs_near(homes: list[Location], others: list[Location]) -> list[Finished]:
+def outputs_near(homes: list[Location], others: list[Location]) -> list[FinishedOutput]:
     found = []
     for folder in dict.fromkeys([*others, *(home / name for home in homes for name in sorted(subfolders(home)))]):
         with suppress(KpceError, OSError):
-            found.append(Finished.open(folder))
+            found.append(FinishedOutput.open(folder))
     return found
 
 

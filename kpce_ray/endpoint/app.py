@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from kpce_ray.config import ServeSettings
 from kpce_ray.endpoint.limits import Capacity, Uploads, unavailable
 from kpce_ray.endpoint.metrics import Metrics
-from kpce_ray.endpoint.models import Extract, Models
+from kpce_ray.endpoint.models import Extract, ModelClient
 from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
 from kpce_ray.endpoint.tokens import matches
 from kpce_ray.loopback import is_loopback, refuse_other_sites
@@ -37,7 +37,7 @@ _REFUSALS = {
 def create_app(extract: Extract, settings: ServeSettings, digest: str | None) -> FastAPI:
     """`digest` is the SHA-256 of the bearer token. Without one, only callers on loopback are answered."""
     app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
-    models, capacity = Models(extract), Capacity(settings.max_requests)
+    models, capacity = ModelClient(extract), Capacity(settings.max_requests)
     metrics, uploads = Metrics(capacity), Uploads(settings.max_requests, settings.max_body_bytes)
 
     def authorize(request: Request, bearer: Bearer) -> None:

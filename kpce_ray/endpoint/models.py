@@ -19,7 +19,7 @@ _FRESH_SECONDS = 1
 _PROBE = Entity("", "Porto", "Porto is a city.")
 
 
-class Models:
+class ModelClient:
     def __init__(self, extract: Extract) -> None:
         self._extract, self._answered_at = extract, -math.inf
         self._probe: asyncio.Task[bool] | None = None

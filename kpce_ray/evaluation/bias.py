@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from kpce_ray.evaluation.judges import Judge
-from kpce_ray.evaluation.runs import Found, Run
+from kpce_ray.evaluation.judges import EdgeJudge
+from kpce_ray.evaluation.runs import FoundEdge, SystemRun
 from kpce_ray.languages.text import concept_key, is_empty_head
 from kpce_ray.topics.topics import Topics
 
 
-def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:
+def bias_rates(run: SystemRun, judge: EdgeJudge, topics: Topics) -> dict[str, Any]:
     """The rate from A to B is the share of A's entities that were wrongly given B or a narrower concept.
 
     A is a typical concept. Reviews say what is wrong, and then only reviewed entities count. Without any, B is
@@ -29,7 +29,7 @@ def bias_rates(run: Run, judge: Judge, topics: Topics) -> dict[str, Any]:
     }
     together = {(a, b) for keys in own.values() for a in keys for b in keys}
 
-    def mistaken(edge: Found) -> str | None:
+    def mistaken(edge: FoundEdge) -> str | None:
         typical, keys = typical_of(edge.concept), own[edge.entity]
         if reviewed:
             if judge.verdict(edge) is not False or typical in keys:

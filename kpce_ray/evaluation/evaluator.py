@@ -10,15 +10,15 @@ from kpce_ray.decisions.reviews import Reviews, check_edges
 from kpce_ray.evaluation import probes
 from kpce_ray.evaluation.ablations import FULL, NO_PROMPT
 from kpce_ray.evaluation.bias import bias_rates
-from kpce_ray.evaluation.judges import Judge
+from kpce_ray.evaluation.judges import EdgeJudge
 from kpce_ray.evaluation.report import Comparison, write_report
-from kpce_ray.evaluation.runs import Run, hearst_run, model_run, output_run, table_run
+from kpce_ray.evaluation.runs import SystemRun, hearst_run, model_run, output_run, table_run
 from kpce_ray.extraction.card import CARD, TOPICS, read_card
 from kpce_ray.extraction.loading import local_model, open_extractor
 from kpce_ray.extraction.runtimes import Runtime
 from kpce_ray.labelling.distant import label
 from kpce_ray.languages.text import is_chinese
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST
 from kpce_ray.records import Entity, OnProgress
 from kpce_ray.storage.files import Location
@@ -29,7 +29,7 @@ _SEVERAL_TOPICS = 3
 
 
 @dataclass(frozen=True)
-class Study:
+class Evaluator:
     """`domain` are the entities on which transfer is scored."""
 
     entities: Sequence[Entity]
@@ -38,16 +38,16 @@ class Study:
     settings: Settings
     on_progress: OnProgress
 
-    def given_run(self, name: str, path: Location) -> Run:
+    def given_run(self, name: str, path: Location) -> SystemRun:
         """An output, a model, or any table of edges."""
         if path.is_dir() and (path / MANIFEST).is_file():
-            return output_run(name, Finished.open(path), self.entities)
+            return output_run(name, FinishedOutput.open(path), self.entities)
         if path.is_dir() and (path / CARD).is_file():
             return self._run(name, local_model(path), self.entities)
         return table_run(name, path, self.settings.input.encoding, self.entities)
 
     def write(
-        self, out: Location, given: Sequence[Run], models: Mapping[str, Path], adapted: Mapping[str, Path]
+        self, out: Location, given: Sequence[SystemRun], models: Mapping[str, Path], adapted: Mapping[str, Path]
     ) -> dict[str, Any]:
         runs, model = [self._run(name, folder, self.entities) for name, folder in models.items()], models.get(FULL)
         if model and len(read_card(model).prompts) > 1:
@@ -62,12 +62,12 @@ class Study:
             for each, entities in ((runs, self.entities), (moved, self.domain))
         )
         check_edges(self.reviews, own | others, "any run")
-        main = Comparison(runs, Judge(self.entities, {k: it for k, it in self.reviews.items() if k in own}))
-        transfer = Comparison(moved, Judge(self.domain, {k: it for k, it in self.reviews.items() if k in others}))
+        main = Comparison(runs, EdgeJudge(self.entities, {k: it for k, it in self.reviews.items() if k in own}))
+        transfer = Comparison(moved, EdgeJudge(self.domain, {k: it for k, it in self.reviews.items() if k in others}))
 
         self.on_progress("Scoring", 0, 1)
         topics = self._topics(model)
-        judges = ({"reviews": main.judge} if main.judge.reviews else {}) | {"graph": Judge(self.entities, {})}
+        judges = ({"reviews": main.judge} if main.judge.reviews else {}) | {"graph": EdgeJudge(self.entities, {})}
         chinese = 2 * sum(is_chinese(entity.abstract or "") for entity in self.entities) > len(self.entities)
         report = {
             "scores": main.scores(),
@@ -82,7 +82,7 @@ class Study:
 
     def _run(
         self, name: str, model: Path, entities: Sequence[Entity], runtime: Runtime | None = None, **changes: Any
-    ) -> Run:
+    ) -> SystemRun:
         stage = f"Running {name}"
         self.on_progress(stage, 0, 1)
         extractor = open_extractor(model, replace(self.settings.complete, **changes), runtime)

@@ -13,7 +13,7 @@ from kpce_ray.config import InputSettings, Settings
 from kpce_ray.decisions.reviews import check_entities, read_reviews
 from kpce_ray.errors import KpceError
 from kpce_ray.evaluation.ablations import FULL, NO_PROMPT, folder_name, variants
-from kpce_ray.evaluation.evaluator import Study
+from kpce_ray.evaluation.evaluator import Evaluator
 from kpce_ray.evaluation.report import foreign_file
 from kpce_ray.evaluation.runs import sample_entities
 from kpce_ray.extraction.loading import local_model
@@ -49,8 +49,8 @@ class Evaluation:
         entities = sample_entities(self.entities, settings.input, size, reviewed)
         examples, domain = self._domain(self.transfer, reviewed) if self.transfer else ([], [])
         check_entities(reviews, {entity.id for entity in [*entities, *domain]}, str(self.entities))
-        study = Study(entities, domain, reviews, settings, self.on_progress)
-        given = [study.given_run(name, path) for name, path in self.runs.items()]
+        evaluator = Evaluator(entities, domain, reviews, settings, self.on_progress)
+        given = [evaluator.given_run(name, path) for name, path in self.runs.items()]
         with exclusive(self.out) as confirm:
             with ray_session(settings) if self.train or self.transfer else nullcontext():
                 places = {FULL: self.model} if self.model else {}
@@ -60,7 +60,7 @@ class Evaluation:
                     models[name] = self._train(name, self.train, places[name], changed)
                 adapted = self._adapt(examples, places) if self.transfer else {}
             confirm()
-            return study.write(self.out, given, models, adapted)
+            return evaluator.write(self.out, given, models, adapted)
 
     def _check(self) -> None:
         if self.model and self.train:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.decisions.reviews import Reviews
-from kpce_ray.evaluation.runs import Found
+from kpce_ray.evaluation.runs import FoundEdge
 from kpce_ray.labelling.distant import label
 from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Entity
@@ -14,7 +14,7 @@ from kpce_ray.topics.topics import generalisations
 
 
 @dataclass(frozen=True)
-class Judge:
+class EdgeJudge:
     """With no reviews, the graph judges."""
 
     entities: Sequence[Entity]
@@ -26,7 +26,7 @@ class Judge:
         labelled = (label(entity, LabelSettings(patterns=False)) for entity in self.entities)
         return [{concept_key(it.text[a:b]) for a, b in it.spans} for it in labelled]
 
-    def verdict(self, found: Found) -> bool | None:
+    def verdict(self, found: FoundEdge) -> bool | None:
         """None is no verdict. The graph accepts a concept that has the head of a known one.
 
         It rejects others only where the abstract states a known concept, and even so it rejects many that are right.

@@ -11,7 +11,7 @@ import torch
 from kpce_ray.extraction.card import TOPICS, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.networks import read_extractor
-from kpce_ray.extraction.reader import Prompted, Reader, likely_topics
+from kpce_ray.extraction.reader import AbstractReader, Prompted, likely_topics
 from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics
 from kpce_ray.extraction.windows import Framer
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
@@ -43,7 +43,7 @@ def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
     `confusion[i][j]` counts the entities of topic i that were given j. `unsure` is the share with several likely ones.
     """
     topics = read_topics(model / TOPICS)
-    reader = Reader(model, OnnxTopics(model).topics, DEFAULT_MAX_CHARS, max_topics=2)
+    reader = AbstractReader(model, OnnxTopics(model).topics, DEFAULT_MAX_CHARS, max_topics=2)
     confusion, unsure = np.zeros((len(topics.topics),) * 2, dtype=int), 0
     for entity in entities:
         [reading], truth = reader.read([entity]), topics.of(entity.concepts)
@@ -81,7 +81,7 @@ def _attention(model: Path, name: str, text: str, prompted: bool) -> dict[str, A
     extractor = Extractor(model, runtime, floor=1e-3)
     if not prompted:
         card = replace(card, prompts=[""] * len(card.prompts))
-    framer = extractor.reader.framer = Framer(extractor.reader.framer.pieces, card)
+    framer = extractor.reader.framer = Framer(extractor.reader.framer.tokenizer, card)
     passage = framer.passage(text, name)
     [topic] = likely_topics(runtime.topics([framer.topic_row(passage)])[0], 1)
     row, network = framer.row(passage, passage.windows[0], topic), read_extractor(model, card)

@@ -13,9 +13,9 @@ from jinja2 import Template
 
 from kpce_ray.decisions.reviews import review_sheet
 from kpce_ray.errors import DamagedError
-from kpce_ray.evaluation.judges import Judge
+from kpce_ray.evaluation.judges import EdgeJudge
 from kpce_ray.evaluation.plots import CAPTIONS, figures
-from kpce_ray.evaluation.runs import Run
+from kpce_ray.evaluation.runs import SystemRun
 from kpce_ray.evaluation.scores import score_runs
 from kpce_ray.evaluation.tables import tables
 from kpce_ray.outputs.tables import parquet_bytes
@@ -33,8 +33,8 @@ _SCHEMA = pa.schema(
 class Comparison:
     """Runs over the same entities."""
 
-    runs: Sequence[Run]
-    judge: Judge
+    runs: Sequence[SystemRun]
+    judge: EdgeJudge
 
     def scores(self) -> dict[str, Any]:
         judged_by = "reviews" if self.judge.reviews else "graph"

@@ -12,7 +12,7 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.labelling.distant import hearst_concepts
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import concept_key
-from kpce_ray.outputs.finished import Finished, rows_of
+from kpce_ray.outputs.finished import FinishedOutput, rows_of
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.chunks import read_whole
@@ -21,7 +21,7 @@ from kpce_ray.tables.shards import ShardSummary, Survey, id_hash, read_shards
 from kpce_ray.tables.sources import find_sources
 
 
-class Found(NamedTuple):
+class FoundEdge(NamedTuple):
     """`entity` is a place in the sample. A system with no scores gives 1."""
 
     entity: int
@@ -32,27 +32,27 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class SystemRun:
     name: str
-    candidates: list[Found]
+    candidates: list[FoundEdge]
     threshold: float = 1.0
 
     @classmethod
     def of(
         cls, name: str, entities: Sequence[Entity], found: Iterable[Iterable[tuple[str, float]]], threshold: float = 1
-    ) -> "Run":
+    ) -> "SystemRun":
         """`found` has each entity's concepts and scores, best first."""
-        candidates: list[Found] = []
+        candidates: list[FoundEdge] = []
         for place, (entity, pairs) in enumerate(zip(entities, found, strict=True)):
-            known, own = set(map(name_key, entity.concepts)), dict[str, Found]()
+            known, own = set(map(name_key, entity.concepts)), dict[str, FoundEdge]()
             for concept, score in pairs:
                 key = concept_key(concept)
-                own.setdefault(key, Found(place, concept, key, score, name_key(concept) in known))
+                own.setdefault(key, FoundEdge(place, concept, key, score, name_key(concept) in known))
             candidates += own.values()
         return cls(name, candidates, threshold)
 
     @property
-    def edges(self) -> list[Found]:
+    def edges(self) -> list[FoundEdge]:
         return [found for found in self.candidates if found.score >= self.threshold]
 
     def keys(self, entities: Sequence[Entity]) -> set[EdgeKey]:
@@ -75,24 +75,24 @@ def sample_entities(table: Location, settings: InputSettings, size: int, wanted:
     return sorted((sample | kept).values(), key=id_hash)
 
 
-def model_run(name: str, extractor: Extractor, entities: Sequence[Entity]) -> Run:
+def model_run(name: str, extractor: Extractor, entities: Sequence[Entity]) -> SystemRun:
     results = (extractor.extract_many([entity])[0] for entity in entities)
     found = ([(it.concept, it.score) for it in result.candidates] for result in results)
-    return Run.of(name, entities, found, extractor.threshold)
+    return SystemRun.of(name, entities, found, extractor.threshold)
 
 
-def hearst_run(entities: Sequence[Entity]) -> Run:
+def hearst_run(entities: Sequence[Entity]) -> SystemRun:
     texts = (((entity.abstract or "")[:DEFAULT_MAX_CHARS], entity.name) for entity in entities)
-    return Run.of("hearst", entities, ([(t[a:b], 1) for a, b in hearst_concepts(t, name)] for t, name in texts))
+    return SystemRun.of("hearst", entities, ([(t[a:b], 1) for a, b in hearst_concepts(t, name)] for t, name in texts))
 
 
-def output_run(name: str, output: Finished, entities: Sequence[Entity]) -> Run:
+def output_run(name: str, output: FinishedOutput, entities: Sequence[Entity]) -> SystemRun:
     ids = [entity.id for entity in entities]
     rows = {row["entity_id"]: row["candidates"] for table in output.table("entities") for row in rows_of(table, ids)}
     if missing := [it for it in ids if it not in rows]:
         raise KpceError(f"{output.folder} lacks {len(missing):,} of the entities, such as {missing[0]!r:.80}.")
     found = ([(it["concept"], it["score"]) for it in rows[entity]] for entity in ids)
-    return Run.of(name, entities, found, output.threshold)
+    return SystemRun.of(name, entities, found, output.threshold)
 
 
 def _edge(values: Mapping[str, Any], source: str, line: int) -> tuple[str, str]:
@@ -102,7 +102,7 @@ def _edge(values: Mapping[str, Any], source: str, line: int) -> tuple[str, str]:
 _EDGES = Layout({"concept": ("concept",), "entity_id": ("entity_id", "id")}, ("concept", "entity_id"), _edge)
 
 
-def table_run(name: str, table: Location, encoding: str, entities: Sequence[Entity]) -> Run:
+def table_run(name: str, table: Location, encoding: str, entities: Sequence[Entity]) -> SystemRun:
     """Another system's edges."""
     found: dict[str, list[tuple[str, float]]] = {entity.id: [] for entity in entities}
     for entity, concept in read_whole("edges", [table], _EDGES, encoding):
@@ -110,4 +110,4 @@ def table_run(name: str, table: Location, encoding: str, entities: Sequence[Enti
             found[entity].append((concept, 1))
     if not any(found.values()):
         raise KpceError(f"{table} has no edge for any of the entities. Do its ids match theirs?")
-    return Run.of(name, entities, found.values())
+    return SystemRun.of(name, entities, found.values())

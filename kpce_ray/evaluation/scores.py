@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kpce_ray.evaluation.judges import Judge
-from kpce_ray.evaluation.runs import Run
+from kpce_ray.evaluation.judges import EdgeJudge
+from kpce_ray.evaluation.runs import SystemRun
 from kpce_ray.languages.text import WORD
 
 _RESAMPLES = 1000
@@ -14,7 +14,7 @@ _CURVE_POINTS = 60
 _COUNTS = "known", "new", "wrong", "unjudged", "words", "recalled", "stated", "pool"
 
 
-def score_runs(runs: Sequence[Run], judge: Judge, seed: int = 0) -> list[dict[str, Any]]:
+def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> list[dict[str, Any]]:
     """Entities are resampled, the same ones for every run, so `gain` over the first run has a paired interval."""
     counts, size = _counts(runs, judge), len(judge.entities)
     generator = np.random.default_rng(seed)
@@ -32,7 +32,7 @@ def score_runs(runs: Sequence[Run], judge: Judge, seed: int = 0) -> list[dict[st
     ]
 
 
-def _counts(runs: Sequence[Run], judge: Judge) -> np.ndarray:
+def _counts(runs: Sequence[SystemRun], judge: EdgeJudge) -> np.ndarray:
     """[counts, runs, entities]"""
     counts = {name: np.zeros((len(runs), len(judge.entities))) for name in _COUNTS}
     pool = set()
@@ -74,7 +74,7 @@ def _interval(values: np.ndarray) -> list[float] | None:
     return np.percentile(values, [2.5, 97.5]).tolist() if len(values) else None
 
 
-def _curve(run: Run, judge: Judge) -> list[dict[str, float]]:
+def _curve(run: SystemRun, judge: EdgeJudge) -> list[dict[str, float]]:
     """At falling thresholds: the new edges, those judged right, and the latter's share of the judged."""
     ranked = sorted((found for found in run.candidates if not found.known), key=lambda found: -found.score)
     verdicts = [judge.verdict(found) for found in ranked]

@@ -28,14 +28,14 @@ class Spans(NamedTuple):
     scores: np.ndarray
 
 
-class Device(Protocol):
+class NetworkDevice(Protocol):
     def topics(self, batches: list[Padded]) -> list[np.ndarray]: ...
 
     def spans(self, batches: list[Padded], floor: float) -> list[Spans]: ...
 
 
 class BatchedRuntime:
-    def __init__(self, device: Device, batch_tokens: int) -> None:
+    def __init__(self, device: NetworkDevice, batch_tokens: int) -> None:
         self._device, self._batch_tokens = device, batch_tokens
 
     def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -11,14 +11,14 @@ import numpy as np
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
 from kpce_ray.extraction.decode import DEFINES, decode, defined_at
-from kpce_ray.extraction.reader import Prompted, Reader, Reading
+from kpce_ray.extraction.reader import AbstractReader, Prompted, Reading
 from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
 from kpce_ray.extraction.windows import Passage
 from kpce_ray.languages.text import concept_key, is_unicode
 from kpce_ray.nn.batching import within_memory
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
 
-Tables: TypeAlias = list[np.ndarray | None]
+WindowScores: TypeAlias = list[np.ndarray | None]
 """The span scores of each of a passage's windows that has been read."""
 
 
@@ -39,7 +39,7 @@ class Extractor:
         self.topics = read_topic_names(folder, self._card)
         self.threshold = self._card.threshold if threshold is None else threshold
         self._runtime = runtime or OnnxRuntime(folder)
-        self.reader = Reader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
+        self.reader = AbstractReader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
         self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None) -> Result:
@@ -56,7 +56,7 @@ class Extractor:
     def finish(self, readings: Sequence[Reading]) -> list[Result]:
         """The second half of extraction, for readings that may have been made in another process."""
         prompted = [reading for reading in readings if isinstance(reading, Prompted)]
-        tables: list[Tables] = [[None] * len(reading.passage.windows) for reading in prompted]
+        tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
         found: list[list[Concept]] = [[] for _ in prompted]
         wanted = [[n for n in range(len(it.passage.windows)) if n not in it.passage.doubted] for it in prompted]
         while any(wanted):
@@ -89,7 +89,7 @@ class Extractor:
         return Result(status, self.topics[next(iter(topics))], concepts, candidates, len(passage.text), truncated)
 
 
-def _overlooked(passage: Passage, tables: Tables, found: list[Concept]) -> list[int]:
+def _overlooked(passage: Passage, tables: WindowScores, found: list[Concept]) -> list[int]:
     """A gate may spare the encoder only what follows a definition. These windows it must read after all."""
     defined = defined_at(passage, found) if passage.doubted else 0
     unread = (number for number in passage.doubted if tables[number] is None)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.batched import BatchedRuntime, Device, Padded, Spans
+from kpce_ray.extraction.batched import BatchedRuntime, NetworkDevice, Padded, Spans
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import Runtime
 from kpce_ray.records import Entity, Result
@@ -26,7 +26,9 @@ _DONE, _FAILED = "done", "failed"
 class Feeders:
     """With a `count` of 0, all the work is done in this process."""
 
-    def __init__(self, device: Device, load: Callable[[Runtime], Extractor], batch_tokens: int, count: int) -> None:
+    def __init__(
+        self, device: NetworkDevice, load: Callable[[Runtime], Extractor], batch_tokens: int, count: int
+    ) -> None:
         self._device, self._setup, self._count = device, (load, batch_tokens), count
         self._own = None if count else load(BatchedRuntime(device, batch_tokens))
         self._processes: dict[Any, subprocess.Popen[bytes]] = {}

@@ -9,11 +9,11 @@ from typing import Any
 
 from kpce_ray.config import CompleteSettings, GpuSettings
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.batched import BatchedRuntime, Device
+from kpce_ray.extraction.batched import BatchedRuntime, NetworkDevice
 from kpce_ray.extraction.card import RETRAIN, model_files, read_card, read_topic_names
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.feeders import Feeders
-from kpce_ray.extraction.reader import Reader
+from kpce_ray.extraction.reader import AbstractReader
 from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics, Runtime
 from kpce_ray.records import ExtractBatches
 from kpce_ray.storage.files import Location, fingerprint_files, locate
@@ -51,9 +51,9 @@ class PinnedModel:
     def batch_entities(self) -> int:
         return _GPU_ENTITIES if self.on_gpu else _CPU_ENTITIES
 
-    def reader(self) -> Reader:
+    def reader(self) -> AbstractReader:
         folder = self.local()
-        return Reader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
+        return AbstractReader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
 
     def extractor(self) -> Extractor:
         folder, settings = self.local(), self.settings
@@ -69,7 +69,7 @@ class PinnedModel:
         device = self._gpu(folder)
         return Feeders(device, partial(Extractor, folder, **_options(settings)), settings.batch_tokens, feeders).extract
 
-    def _gpu(self, folder: Path) -> Device:
+    def _gpu(self, folder: Path) -> NetworkDevice:
         from kpce_ray.extraction.torch_runtime import TorchDevice
         from kpce_ray.nn.devices import gpu_device
 

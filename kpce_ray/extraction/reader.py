@@ -10,7 +10,7 @@ from kpce_ray.extraction.card import TOKENIZER, read_card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.windows import Framer, Passage
 from kpce_ray.languages.text import sentences, subject
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity, Result
 
 _LIKELY_MASS = 0.9
@@ -39,9 +39,9 @@ def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
     return dict(zip(order.tolist(), (odds / odds.sum()).tolist(), strict=False))
 
 
-class Reader:
+class AbstractReader:
     def __init__(self, folder: Path, topics: Classify, max_chars: int, max_topics: int) -> None:
-        self.framer = Framer(Pieces.read(folder / TOKENIZER), read_card(folder), Gate.read(folder))
+        self.framer = Framer(PlainTokenizer.read(folder / TOKENIZER), read_card(folder), Gate.read(folder))
         self._topics, self._max_chars, self._max_topics = topics, max_chars, max_topics
 
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
@@ -52,7 +52,7 @@ class Reader:
             if entity.abstract and entity.has_text:
                 text = self._readable_part(entity.abstract)
                 passage = self.framer.passage(text, subject(entity.name, text))
-                if self.framer.pieces.can_read(text, passage.ids):
+                if self.framer.tokenizer.can_read(text, passage.ids):
                     passages[index] = passage
                 else:
                     readings[index] = Result("unreadable_text")

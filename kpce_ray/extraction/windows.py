@@ -9,7 +9,7 @@ import numpy as np
 from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, Card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.languages.text import WORD, sentences
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 
 MAX_TOPIC_TOKENS = 12
 MAX_SUBJECT_TOKENS = 16
@@ -96,12 +96,12 @@ class Framer:
     With a gate, each sentence is a window of its own.
     """
 
-    def __init__(self, pieces: Pieces, card: Card, gate: Gate | None = None) -> None:
-        self.pieces, self._card, self._gate = pieces, card, gate
-        self._prompts = [pieces.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
+    def __init__(self, tokenizer: PlainTokenizer, card: Card, gate: Gate | None = None) -> None:
+        self.tokenizer, self._card, self._gate = tokenizer, card, gate
+        self._prompts = [tokenizer.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
     def passage(self, text: str, subject: str) -> Passage:
-        encoding = self.pieces.encode(text)
+        encoding = self.tokenizer.encode(text)
         ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
         # Some tokenizers count the space before a word.
         starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
@@ -116,7 +116,7 @@ class Framer:
             breaks = _breaks(text, ends) if len(ends) > size else [len(ends)]
             windows = split_windows(breaks, size, self._card.max_span_tokens)
         roles, opens, closes = _words(text, starts, ends)
-        about = self.pieces.ids(subject)[:MAX_SUBJECT_TOKENS]
+        about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
         return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted)
 
     def sentence_windows(self, text: str, ends: np.ndarray) -> list[Window]:
@@ -127,13 +127,13 @@ class Framer:
     def topic_row(self, passage: Passage) -> np.ndarray:
         """The classifier's input: the subject and the opening of the abstract."""
         limit = self._card.classifier.max_tokens
-        lead = np.array([*self.pieces.prefix, *passage.subject, *self.pieces.comma], dtype=np.int64)
+        lead = np.array([*self.tokenizer.prefix, *passage.subject, *self.tokenizer.comma], dtype=np.int64)
         return np.concatenate([lead, passage.ids[:limit]])[:limit]
 
     def row(self, passage: Passage, window: Window, topic: int) -> Row:
-        pieces = self.pieces
-        lead = [*pieces.prefix, *self._prompts[topic], *pieces.middle, *passage.subject, *pieces.comma]
-        ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *pieces.suffix], dtype=np.int64)
-        roles, stop = np.zeros_like(ids), len(ids) - len(pieces.suffix)
+        tokenizer = self.tokenizer
+        lead = [*tokenizer.prefix, *self._prompts[topic], *tokenizer.middle, *passage.subject, *tokenizer.comma]
+        ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *tokenizer.suffix], dtype=np.int64)
+        roles, stop = np.zeros_like(ids), len(ids) - len(tokenizer.suffix)
         roles[len(lead) : stop] = passage.roles[window.start : window.stop]
         return Row(ids, roles, len(lead), stop)

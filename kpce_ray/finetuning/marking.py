@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kpce_ray.nn.batching import attention_mask, pad
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Span
 
 _BATCH_TOKENS = 2048
@@ -26,15 +26,15 @@ class Marked(NamedTuple):
 class Marker:
     """`cropped` counts the texts that were too long."""
 
-    def __init__(self, pieces: Pieces, max_tokens: int) -> None:
-        self.pieces, self._max_tokens, self.cropped = pieces, max_tokens, 0
-        self._name = lru_cache(maxsize=2**16)(pieces.ids)
+    def __init__(self, tokenizer: PlainTokenizer, max_tokens: int) -> None:
+        self.tokenizer, self._max_tokens, self.cropped = tokenizer, max_tokens, 0
+        self._name = lru_cache(maxsize=2**16)(tokenizer.ids)
         # An encoder knows these already, which new tokens would take more examples to match.
-        self._marks = [(pieces.ids(f" {left}")[-1], pieces.ids(f" {right}")[-1]) for left, right in ("[]", "{}")]
+        self._marks = [(tokenizer.ids(f" {left}")[-1], tokenizer.ids(f" {right}")[-1]) for left, right in ("[]", "{}")]
 
     def mentions(self, text: str, spans: Sequence[Span], then: str | None = None) -> Marked:
         """`places` are the first token, then each mention's two markers. A long text keeps what is nearest to those."""
-        encoding, pieces = self.pieces.encode(text), self.pieces
+        encoding, tokenizer = self.tokenizer.encode(text), self.tokenizer
         tokens = [(start + 0.5, token, -1) for token, (start, _) in zip(encoding.ids, encoding.offsets, strict=True)]
         for number, (start, end) in enumerate(spans):
             # A token may start with the space before its word.
@@ -44,23 +44,23 @@ class Marker:
                 (end, self._marks[number][1], 2 * number + 1),
             ]
         tokens.sort(key=lambda token: token[0])
-        tail = [*([*pieces.middle, *self._name(f" {then}")[:_MAX_NAME_TOKENS]] if then else []), *pieces.suffix]
-        if len(tokens) > (room := self._max_tokens - len(pieces.prefix) - len(tail)):
+        tail = [*([*tokenizer.middle, *self._name(f" {then}")[:_MAX_NAME_TOKENS]] if then else []), *tokenizer.suffix]
+        if len(tokens) > (room := self._max_tokens - len(tokenizer.prefix) - len(tail)):
             marks = [place for place, token in enumerate(tokens) if token[2] >= 0]
             distances = np.abs(np.arange(len(tokens))[:, None] - marks).min(1)
             tokens = [tokens[place] for place in sorted(distances.argsort(kind="stable")[:room])]
             self.cropped += 1
-        places = {mark: place + len(pieces.prefix) for place, (*_, mark) in enumerate(tokens)}
-        ids = np.array([*pieces.prefix, *(token for _, token, _ in tokens), *tail], dtype=np.int64)
+        places = {mark: place + len(tokenizer.prefix) for place, (*_, mark) in enumerate(tokens)}
+        ids = np.array([*tokenizer.prefix, *(token for _, token, _ in tokens), *tail], dtype=np.int64)
         return Marked(ids, (0, *(places[mark] for mark in range(2 * len(spans)))))
 
     def names(self, *names: str) -> Marked:
         """The head reads the first token."""
-        ids, room = list(self.pieces.prefix), min(_MAX_NAME_TOKENS, self._max_tokens // len(names) - 3)
+        ids, room = list(self.tokenizer.prefix), min(_MAX_NAME_TOKENS, self._max_tokens // len(names) - 3)
         for number, name in enumerate(names):
-            ids += [*(self.pieces.middle if number else ()), *self._name(name)[:room]]
+            ids += [*(self.tokenizer.middle if number else ()), *self._name(name)[:room]]
         self.cropped += any(len(self._name(name)) > room for name in names)
-        return Marked(np.array([*ids, *self.pieces.suffix], dtype=np.int64), (0,))
+        return Marked(np.array([*ids, *self.tokenizer.suffix], dtype=np.int64), (0,))
 
 
 def tensors(rows: Sequence[Marked], device: torch.device) -> list[Tensor]:

@@ -17,9 +17,9 @@ from kpce_ray.extraction.card import ENCODER, TOKENIZER
 from kpce_ray.finetuning import marking
 from kpce_ray.finetuning.benchmarks.files import Splits, sample
 from kpce_ray.finetuning.network import MarkedNetwork
-from kpce_ray.finetuning.tasks.base import Downstream, DownstreamObjective, Prediction
+from kpce_ray.finetuning.tasks.base import Downstream, DownstreamObjective, PredictionLine
 from kpce_ray.finetuning.tasks.entity_typing import Typing
-from kpce_ray.finetuning.tasks.links import Links
+from kpce_ray.finetuning.tasks.links import LinkPrediction
 from kpce_ray.finetuning.tasks.probing import SUBMISSION, Probing
 from kpce_ray.finetuning.tasks.relation import Relation
 from kpce_ray.finetuning.tasks.similarity import similarity
@@ -28,8 +28,8 @@ from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
 from kpce_ray.nn import encoders, group
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.devices import own_device
-from kpce_ray.nn.loop import Fitter, Judge
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.loop import CheckpointChooser, Fitter
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_json
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.storage.results import ResultFolder, read_versioned
@@ -41,7 +41,7 @@ TASKS: dict[str, type[Downstream[Any]]] = {
     "probing": Probing,
     "relation": Relation,
     "triples": Triples,
-    "links": Links,
+    "links": LinkPrediction,
     "similarity": Typing,
 }
 MODEL, TASK_CARD, PREDICTIONS = "model", "task.json", "predictions.jsonl"
@@ -66,7 +66,7 @@ class Benchmark:
         if (zero_shot and name != "probing") or (settings.finetune.mentions_only and name != "relation"):
             raise KpceError("--zero-shot is for probing alone, and --mentions-only for relation.")
         splits = task.splits(folder, settings, not zero_shot)
-        facts = task.study(splits, folder, settings)
+        facts = task.read_facts(splits, folder, settings)
         content = fingerprint([splits.train, splits.dev, splits.test, facts])
         return cls(name, splits, facts, not zero_shot and name != "similarity", content)
 
@@ -117,7 +117,9 @@ class Finetuning:
             DownstreamObjective(task, self.base.local(), settings),
             task.examples(train[group.rank() :: group.size()]),
         )
-        fitted = fitter.fit("Fine-tuning", objective, examples, settings, Judge(on_dev, settings.evaluations))
+        fitted = fitter.fit(
+            "Fine-tuning", objective, examples, settings, CheckpointChooser(on_dev, settings.evaluations)
+        )
         if group.rank() == 0:
             fitter.on_progress("Testing", 0, 1)
             task.marker.cropped = 0
@@ -142,7 +144,7 @@ class Finetuning:
             scores, predictions = similarity(task, partial(marking.run, network, device), train, self._test)
             self._write(task, predictions, {"train": len(train)}, {"test": scores}, target, folder)
         elif isinstance(task, Probing):
-            prober = ZeroShot(encoder, self.base.encoder.name, task.marker.pieces, settings.max_tokens, device)
+            prober = ZeroShot(encoder, self.base.encoder.name, task.marker.tokenizer, settings.max_tokens, device)
             self._write(task, [*map(task.answer, self._test, prober.choose(self._test))], {}, {}, target, folder)
 
     @property
@@ -150,7 +152,7 @@ class Finetuning:
         return self.benchmark.splits.test[: self.settings.finetune.max_test_rows]
 
     def _task(self) -> Downstream[Any]:
-        marker = marking.Marker(Pieces(Tokenizer.from_str(self.tokenizer)), self.settings.finetune.max_tokens)
+        marker = marking.Marker(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.settings.finetune.max_tokens)
         return TASKS[self.benchmark.name](self.benchmark.facts, marker)
 
     def _used(self) -> dict[str, Any]:
@@ -159,7 +161,7 @@ class Finetuning:
     def _write(
         self,
         task: Downstream[Any],
-        predictions: list[Prediction],
+        predictions: list[PredictionLine],
         rows: dict[str, int],
         more: dict[str, Any],
         target: RunFolder,
@@ -187,16 +189,18 @@ class Finetuning:
             write_json(folder / name, content)
 
 
-def json_lines(predictions: Sequence[Prediction]) -> str:
+def json_lines(predictions: Sequence[PredictionLine]) -> str:
     return "".join(json.dumps(prediction) + "\n" for prediction in predictions)
 
 
-def predict(run: Location, file: Location, encoding: str) -> list[Prediction]:
+def predict(run: Location, file: Location, encoding: str) -> list[PredictionLine]:
     """What a run's model makes of a file in its benchmark's form, on this machine's CPU. Labels may be left out."""
     folder = run / MODEL if (run / MODEL / TASK_CARD).is_file() else run
     card = read_versioned(folder, TASK_CARD, "a fine-tuned model's", RunFolder.command, RunFolder.version)
     local = local_copy(folder)
-    task = TASKS[card["task"]](card["facts"], marking.Marker(Pieces.read(local / TOKENIZER), card["max_tokens"]))
+    task = TASKS[card["task"]](
+        card["facts"], marking.Marker(PlainTokenizer.read(local / TOKENIZER), card["max_tokens"])
+    )
     rows = task.read(Source(file, file.name), False, encoding)
     network = MarkedNetwork(encoders.load_encoder(encoders.Encoder(str(local / ENCODER))), task.places, task.outputs)
     network.load_head(local)

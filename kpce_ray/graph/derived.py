@@ -12,7 +12,7 @@ from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.linking.links import Links, link_output
 from kpce_ray.outputs.changes import Changes
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import Output, shard_of
 from kpce_ray.outputs.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, edges_of, read_parquet, status_of
 from kpce_ray.records import OnProgress
@@ -24,7 +24,7 @@ _SHARDS_AT_ONCE = 32
 
 
 def rethreshold(
-    source: Finished,
+    source: FinishedOutput,
     threshold: float,
     out: Location,
     overwrite: bool = False,
@@ -33,14 +33,19 @@ def rethreshold(
 ) -> dict[str, Any]:
     """Write what `kpce complete` would at a threshold, from the stored candidates. Return its manifest."""
     manifest, links = _write(source, threshold, out, overwrite, on_progress, decisions), Links.find(source)
-    derived = Finished(out, manifest)
+    derived = FinishedOutput(out, manifest)
     if links and not ((own := Links.find(derived)) and own.is_current):
         link_output(derived, links.classes(), on_progress, links.has_all_classes)
     return manifest
 
 
 def _write(
-    source: Finished, threshold: float, out: Location, overwrite: bool, on_progress: OnProgress, given: Location | None
+    source: FinishedOutput,
+    threshold: float,
+    out: Location,
+    overwrite: bool,
+    on_progress: OnProgress,
+    given: Location | None,
 ) -> dict[str, Any]:
     settings, counts = source.manifest["settings"], source.manifest["counts"]
     floor = min(settings["candidate_floor"], source.threshold)
@@ -77,7 +82,7 @@ def _write(
         return output.publish(counts["entities"], counts["rejects"], receipts.values(), fields, confirm)
 
 
-def _edges_before(db: Scratch, refresh: Finished) -> Iterator[pa.Table]:
+def _edges_before(db: Scratch, refresh: FinishedOutput) -> Iterator[pa.Table]:
     """The edges that stood before a refresh. Its changes at another threshold are counted from the same ones."""
     db.load("own", keyed(SCHEMAS["edges"]), map(with_keys, refresh.table("edges")))
     db.load("new", keyed(SCHEMAS["edges"]), map(with_keys, refresh.table(ADDED)))
@@ -85,7 +90,7 @@ def _edges_before(db: Scratch, refresh: Finished) -> Iterator[pa.Table]:
     return chain((it.cast(SCHEMAS["edges"]) for it in unchanged), refresh.table(REMOVED), refresh.table(KEPT))
 
 
-def _tables(source: Finished, files: list[str], threshold: float) -> Tables:
+def _tables(source: FinishedOutput, files: list[str], threshold: float) -> Tables:
     tables: Tables = {"edges": [], "entities": [], "rejects": []}
     for file in files:
         name = file.partition("/")[0]

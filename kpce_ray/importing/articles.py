@@ -10,7 +10,7 @@ from kpce_ray.importing.statements import Field, Statement, page_id, wiki_name
 from kpce_ray.languages.text import WORD, is_chinese
 from kpce_ray.tables.dumps import markup, pages
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import json_objects
 from kpce_ray.tables.lines import Line
 
@@ -53,7 +53,7 @@ def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
         elif page.target is not None or page.text.lstrip()[:9].upper() == "#REDIRECT":
             yield Statement(page_id(wiki, page.title), Field.ASIDE, "redirect", line=line.number)
         else:
-            is_wikitext = chunk.form == Form.MEDIAWIKI
+            is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
             lead = _wikitext_lead(page.text, namespaces) if is_wikitext else _extracted_lead(page.text)
             # Exports can have another wiki's head.
             home, spoken = ("zhwiki", "zh") if own in (None, "en") and is_chinese(lead) else (wiki, own)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.importing.joining import Joined
+from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.scanning import set_aside
 from kpce_ray.labelling.distant import label
 from kpce_ray.outputs.tables import parquet_bytes
@@ -43,7 +43,9 @@ class ImportFolder(ResultFolder):
     def notes(self) -> Location:
         return self.staged / IMPORT_NOTES
 
-    def write(self, joined: Joined, tally: Tally, labels: LabelSettings, on_progress: OnProgress) -> dict[str, Any]:
+    def write(
+        self, joined: JoinedStatements, tally: Tally, labels: LabelSettings, on_progress: OnProgress
+    ) -> dict[str, Any]:
         """Stage the entities and classes, and return the card's fields."""
         files, aside, profile = {}, list[Reject](), _Profile()
         on_progress(_JOINING, 0, None)

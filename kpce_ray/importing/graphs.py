@@ -97,8 +97,8 @@ def from_wikidata(chunk: Chunk, language: str) -> Iterator[Statement]:
 
 def from_sql(chunk: Chunk, language: str) -> Iterator[Statement]:
     wiki = SqlTable.of(chunk.source, chunk.head).wiki or wiki_name(language)
-    for clue in titles.clues(chunk, wiki).to_pylist():
-        if clue["title"]:
-            yield Statement(page_id(wiki, clue["title"]), Field.PAGE, f"{wiki}#{clue['page']}")
-        elif clue["entity"]:
-            yield Statement(f"{wiki}#{clue['page']}", Field.ITEM, clue["entity"])
+    for fact in titles.page_facts(chunk, wiki).to_pylist():
+        if fact["title"]:
+            yield Statement(page_id(wiki, fact["title"]), Field.PAGE, f"{wiki}#{fact['page']}")
+        elif fact["entity"]:
+            yield Statement(f"{wiki}#{fact['page']}", Field.ITEM, fact["entity"])

@@ -9,13 +9,13 @@ from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.importing.folder import ImportFolder
-from kpce_ray.importing.joining import Joined
+from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.scanning import find_dumps, scan, usual_language
 from kpce_ray.importing.statements import STATEMENTS
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, check_outside, fingerprint, in_parallel
 from kpce_ray.storage.locks import exclusive
-from kpce_ray.tables.dumps.chunks import Chunk, Input
+from kpce_ray.tables.dumps.chunks import Chunk, InputFile
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.scratch import scratch
 
@@ -33,7 +33,7 @@ def import_dumps(
     """Write the entity table, unless this very one is there, and return its card."""
     check_outside(out, *paths)
     dumps = find_dumps(paths, settings.input)
-    language, stamps = (language or usual_language(dumps)).lower(), in_parallel(Input.stamp, dumps)
+    language, stamps = (language or usual_language(dumps)).lower(), in_parallel(InputFile.stamp, dumps)
     used = settings.input.as_dict("columns", "encoding", "concept_separator")
     target = ImportFolder(out, {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)})
     with exclusive(out) as confirm, scratch() as db:
@@ -43,16 +43,16 @@ def import_dumps(
         tally = Tally()
         with ray_session(settings, on_progress):
             db.load("statements", STATEMENTS, _scanned(dumps, language, target, tally, on_progress))
-        if in_parallel(Input.stamp, dumps) != stamps:
+        if in_parallel(InputFile.stamp, dumps) != stamps:
             raise KpceError("The input changed while it was being read. Run again when nothing is writing to it.")
-        fields = target.write(Joined(db), tally, settings.labels, on_progress)
+        fields = target.write(JoinedStatements(db), tally, settings.labels, on_progress)
         if not fields["profile"]["rows"]:
             raise KpceError("\n  ".join(_why_empty(fields, language)))
         return target.publish({"chosen_language": language, **fields}, confirm)
 
 
 def _scanned(
-    dumps: list[Input], language: str, target: ImportFolder, tally: Tally, on_progress: OnProgress
+    dumps: list[InputFile], language: str, target: ImportFolder, tally: Tally, on_progress: OnProgress
 ) -> Iterator[pa.Table]:
     from kpce_ray.cluster.datasets import map_chunks
 

@@ -58,7 +58,7 @@ _PREPARATION = f"""
 """
 
 
-class Joined:
+class JoinedStatements:
     """The table `statements`, by subject. With no abstract in any file, descriptions stand in."""
 
     def __init__(self, db: Scratch) -> None:

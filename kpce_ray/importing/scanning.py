@@ -13,8 +13,8 @@ from kpce_ray.outputs.tables import write_table
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps import pages
-from kpce_ray.tables.dumps.chunks import Chunk, Input, find_inputs
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE
 from kpce_ray.tables.scratch import table_of
@@ -22,8 +22,8 @@ from kpce_ray.tables.scratch import table_of
 _PEEKED_FILES, _PEEKED_RECORDS = 20, 300
 
 
-def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[Input]:
-    return find_inputs("dump", paths, tuple(Form), tabular.table_layout(settings), settings.encoding)
+def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[InputFile]:
+    return find_inputs("dump", paths, tuple(DumpFormat), tabular.table_layout(settings), settings.encoding)
 
 
 def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
@@ -31,22 +31,22 @@ def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
     match chunk.form:
         case form if form in pages.FORMS:
             return articles.from_pages(chunk, language)
-        case Form.ENTERPRISE | Form.ENTERPRISE_INDENTED:
+        case DumpFormat.ENTERPRISE | DumpFormat.ENTERPRISE_INDENTED:
             return articles.from_enterprise(chunk)
-        case Form.TRIPLES | Form.TURTLE:
+        case DumpFormat.TRIPLES | DumpFormat.TURTLE:
             return graphs.from_rdf(chunk)
-        case Form.WIKIDATA:
+        case DumpFormat.WIKIDATA:
             return graphs.from_wikidata(chunk, language)
-        case Form.SQL:
+        case DumpFormat.SQL:
             return graphs.from_sql(chunk, language)
-        case Form.CN_DBPEDIA:
+        case DumpFormat.CN_DBPEDIA:
             return chunk.parse(tabular.from_cn_dbpedia)
-        case Form.KPCE:
+        case DumpFormat.KPCE:
             return chunk.parse(tabular.from_kpce)
     return (statement for row in chunk.records for statement in row)
 
 
-def usual_language(dumps: list[Input]) -> str:
+def usual_language(dumps: list[InputFile]) -> str:
     """That of most abstracts at the start of some files. English wins a tie, and stands in if there are none."""
     counts = Counter({"en": 0})
     for dump in dumps[:: len(dumps) // _PEEKED_FILES + 1]:

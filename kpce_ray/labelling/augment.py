@@ -21,7 +21,7 @@ _RARE_WORD_LETTERS = 8
 
 
 @dataclass(frozen=True)
-class Stock:
+class VariationPool:
     """What the variations of one abstract draw from all of them.
 
     `heads` are the long heads of English definitions, mostly rare words that tokenizers cut into pieces.
@@ -31,7 +31,7 @@ class Stock:
     definitions: Sequence[Definition] = ()
 
     @classmethod
-    def of(cls, entities: Sequence[Labelled]) -> "Stock":
+    def of(cls, entities: Sequence[Labelled]) -> "VariationPool":
         heads = {head for entity in entities for head in entity.heads}
         return cls(
             sorted(head for head in heads if head.isascii() and len(head) >= _RARE_WORD_LETTERS),
@@ -39,14 +39,14 @@ class Stock:
         )
 
 
-def variations(entity: Labelled, stock: Stock, seed: int) -> Iterator[Labelled]:
+def variations(entity: Labelled, pool: VariationPool, seed: int) -> Iterator[Labelled]:
     """An abstract, perhaps changed; then, at times, a part of it that defines nothing, and a template."""
     generator = random.Random(f"{seed}:{entity.id}")
     if generator.random() < _RENAMED_SHARE:
         entity = replace(entity, subject=short_name(entity.subject))
     chance = generator.random()
-    if stock.heads and chance < _SWAPPED_SHARE + _JOINED_SHARE:
-        entity = _with_head(entity, generator.choice(stock.heads), joined=chance < _JOINED_SHARE)
+    if pool.heads and chance < _SWAPPED_SHARE + _JOINED_SHARE:
+        entity = _with_head(entity, generator.choice(pool.heads), joined=chance < _JOINED_SHARE)
     marked = [*entity.spans, *entity.weak, *entity.unsure]
     plain = [(a, b) for a, b in sentences(entity.text) if not any(start < b and a < end for start, end in marked)]
 
@@ -61,7 +61,7 @@ def variations(entity: Labelled, stock: Stock, seed: int) -> Iterator[Labelled]:
         text = "".join(entity.text[a:b] for a, b in plain[generator.randrange(len(plain)) :][:2])
         about = generator.choice([entity.subject, subject(None, text)])
         yield replace(entity, text=text, subject=about, spans=[], weak=[], unsure=[])
-    if generator.random() < _CONTRASTED_SHARE and (made := contrast(entity, stock.definitions, generator)):
+    if generator.random() < _CONTRASTED_SHARE and (made := contrast(entity, pool.definitions, generator)):
         yield made
 
 

@@ -19,7 +19,7 @@ _WORK_PER_SAVE = 9  # However large the network, saving takes at most a tenth of
 
 
 @dataclass(frozen=True)
-class Mark:
+class StageProgress:
     """How far a stage has come: the workers' mean loss at each step so far, and the steps judged, with their scores."""
 
     losses: list[float]
@@ -44,30 +44,32 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def latest(self, stage: str) -> Mark:
+    def latest(self, stage: str) -> StageProgress:
         fields = group.gather(read_json(self._stage(stage) / _LATEST) if group.rank() == 0 else None)[0]
         if fields and fields["format_version"] > FORMAT_VERSION:
             raise KpceError(f"{self._folder} has checkpoint format {fields['format_version']}. Upgrade kpce-ray.")
-        return Mark(**fields) if fields else Mark([])
+        return StageProgress(**fields) if fields else StageProgress([])
 
-    def save(self, stage: str, mark: Mark, write: Callable[[Path], None]) -> None:
+    def save(self, stage: str, progress: StageProgress, write: Callable[[Path], None]) -> None:
         """Store what each worker writes to a scratch folder. It counts only once all of it has arrived."""
         folder, started = self._stage(stage), time.monotonic()
         with TemporaryDirectory() as scratch:
             write(Path(scratch))
-            copy_tree(Path(scratch), folder / mark.name)
+            copy_tree(Path(scratch), folder / progress.name)
         group.gather(None)
         if group.rank() == 0:
-            write_json(folder / _LATEST, asdict(mark))
-            remove_all(folder, [file for file in list_files(folder) if file.split("/")[0] not in (_LATEST, mark.name)])
+            write_json(folder / _LATEST, asdict(progress))
+            remove_all(
+                folder, [file for file in list_files(folder) if file.split("/")[0] not in (_LATEST, progress.name)]
+            )
         now = time.monotonic()
         self._next = now + (self._save_seconds and max(self._save_seconds, _WORK_PER_SAVE * (now - started)))
 
     @contextmanager
-    def fetch(self, stage: str, mark: Mark) -> Iterator[Path]:
+    def fetch(self, stage: str, progress: StageProgress) -> Iterator[Path]:
         """A local folder with what all the workers saved."""
         with TemporaryDirectory() as scratch:
-            copy_tree(self._stage(stage) / mark.name, Path(scratch))
+            copy_tree(self._stage(stage) / progress.name, Path(scratch))
             yield Path(scratch)
 
     def discard(self) -> None:

@@ -15,7 +15,7 @@ from transformers.utils import logging
 from kpce_ray.errors import DamagedError, KpceError, damage_in
 from kpce_ray.extraction.card import RETRAIN
 from kpce_ray.languages.text import WORD, is_chinese
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
@@ -51,9 +51,11 @@ def default_encoder(texts: Sequence[str]) -> Encoder:
     return ENGLISH if foreign <= (1 - _ONE_LANGUAGE) * len(texts) else MULTILINGUAL
 
 
-def check_readable(name: str, pieces: Pieces, texts: Sequence[str], setting: str = "extractor.encoder") -> None:
+def check_readable(
+    name: str, tokenizer: PlainTokenizer, texts: Sequence[str], setting: str = "extractor.encoder"
+) -> None:
     """Refuse an encoder whose vocabulary cannot read a sample of abstracts."""
-    unreadable = [text for text in texts if not pieces.can_read(text, pieces.ids(text))]
+    unreadable = [text for text in texts if not tokenizer.can_read(text, tokenizer.ids(text))]
     if len(unreadable) > (1 - _MIN_READABLE) * len(texts):
         raise KpceError(
             f"The vocabulary of {name} cannot read {len(unreadable)} of {len(texts)} sampled abstracts, such as "

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from kpce_ray.config import Schedule, TrainSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
-from kpce_ray.nn.checkpoints import Checkpoints, Mark
+from kpce_ray.nn.checkpoints import Checkpoints, StageProgress
 from kpce_ray.nn.engines import Engine, has_fast_bf16, start_engine
 from kpce_ray.records import OnProgress
 
@@ -74,7 +74,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Judge:
+class CheckpointChooser:
     """Scores a network's forward pass some `times`, at even steps and the last. The best one's weights are kept."""
 
     score: Callable[[Callable[..., Any]], float]
@@ -115,7 +115,7 @@ class Fitter:
         task: Task[Network, Example],
         examples: list[Example],
         schedule: Schedule,
-        judge: Judge | None = None,
+        chooser: CheckpointChooser | None = None,
     ) -> Fitted[Network]:
         """Train on examples that are in memory."""
         # A worker that took fewer steps would leave the others waiting for ever, so all take the
@@ -129,7 +129,7 @@ class Fitter:
             return ([[examples[index] for index in indices]] for indices in islice(order, done, None))
 
         feed = Feed(count_steps(most, schedule), schedule.batch_size, 1, after)
-        return self.fit_feed(stage, task, feed, schedule, judge=judge)
+        return self.fit_feed(stage, task, feed, schedule, chooser=chooser)
 
     def fit_feed(
         self,
@@ -138,26 +138,28 @@ class Fitter:
         feed: Feed[Batch],
         schedule: Schedule,
         watch: Callable[[Step], None] = lambda _: None,
-        judge: Judge | None = None,
+        chooser: CheckpointChooser | None = None,
     ) -> Fitted[Network]:
         """Train a network, going on from the stage's checkpoint if it has one."""
-        mark = self.checkpoints.latest(stage)
-        if mark.finished:
-            with self.checkpoints.fetch(stage, mark) as folder:
+        progress = self.checkpoints.latest(stage)
+        if progress.finished:
+            with self.checkpoints.fetch(stage, progress) as folder:
                 weights = load_file(folder / _WEIGHTS)
         else:
             try:
-                weights, mark = self._train(stage, task, feed, schedule, watch, judge, mark)
+                weights, progress = self._train(stage, task, feed, schedule, watch, chooser, progress)
             except torch.OutOfMemoryError:
                 raise KpceError(f"{stage}: a batch does not fit in memory. Lower the batch size.") from None
             if not all(weight.isfinite().all() for weight in weights.values()):
                 self.checkpoints.discard()
                 raise KpceError(f"{stage}: the weights overflowed. Lower the learning rate.")
-            self.checkpoints.save(stage, mark, partial(_save_weights, weights))
+            self.checkpoints.save(stage, progress, partial(_save_weights, weights))
         torch.manual_seed(self.settings.seed)
         trained = task.network()
         trained.load_state_dict(weights, strict=False)
-        return Fitted(trained.to(self.device).eval(), group.gather(len(mark.losses)), mark.losses, mark.scores)
+        return Fitted(
+            trained.to(self.device).eval(), group.gather(len(progress.losses)), progress.losses, progress.scores
+        )
 
     def _train(
         self,
@@ -166,9 +168,9 @@ class Fitter:
         feed: Feed[Batch],
         schedule: Schedule,
         watch: Callable[[Step], None],
-        judge: Judge | None,
-        mark: Mark,
-    ) -> tuple[dict[str, Tensor], Mark]:
+        chooser: CheckpointChooser | None,
+        progress: StageProgress,
+    ) -> tuple[dict[str, Tensor], StageProgress]:
         torch.manual_seed(self.settings.seed)
         network = task.network().to(self.device).train()
         optimizer = torch.optim.AdamW(
@@ -178,12 +180,12 @@ class Fitter:
             fused=True,
         )
         rates = [parameters["lr"] for parameters in optimizer.param_groups]
-        bf16 = self._uses_bf16(mark)
+        bf16 = self._uses_bf16(progress)
         engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings, bf16)
         torch.manual_seed(self.settings.seed + group.rank())
-        losses, scores, best, total = list(mark.losses), list(mark.scores), dict[str, Tensor](), feed.steps
+        losses, scores, best, total = list(progress.losses), list(progress.scores), dict[str, Tensor](), feed.steps
         if losses:
-            with self.checkpoints.fetch(stage, mark) as folder:
+            with self.checkpoints.fetch(stage, progress) as folder:
                 _load_state(engine, self.device, folder)
                 best = load((folder / _WEIGHTS).read_bytes()) if scores else best
         for step, passes in zip(range(len(losses), total), feed.after(len(losses)), strict=False):
@@ -204,26 +206,28 @@ class Fitter:
                 raise KpceError(f"{stage}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
             saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
             watch(Step(step + 1, means, rates[0] * factor, saving, network, engine))
-            if judge and judge.is_due(step + 1, total):
+            if chooser and chooser.is_due(step + 1, total):
                 network.eval()
-                scores.append((step + 1, group.gather(judge.score(engine))[0]))
+                scores.append((step + 1, group.gather(chooser.score(engine))[0]))
                 network.train()
                 best = engine.weights() if all(scores[-1][1] > score for _, score in scores[:-1]) else best
             if saving:
                 self.checkpoints.save(
-                    stage, Mark(losses, scores=scores, bf16=bf16), partial(_save_state, engine, self.device, best)
+                    stage,
+                    StageProgress(losses, scores=scores, bf16=bf16),
+                    partial(_save_state, engine, self.device, best),
                 )
             self.on_progress(stage, step + 1, total)
         weights = best or engine.weights()
         engine.close()
-        return weights, Mark(losses, finished=True, scores=scores)
+        return weights, StageProgress(losses, finished=True, scores=scores)
 
-    def _uses_bf16(self, mark: Mark) -> bool:
+    def _uses_bf16(self, progress: StageProgress) -> bool:
         """All workers agree. DeepSpeed loads a checkpoint only in its own precision, whatever the hardware is now."""
         if self.settings.precision != "auto":
             return self.settings.precision == "bf16"
-        if self.settings.engine == "deepspeed" and mark.bf16 is not None:
-            return mark.bf16
+        if self.settings.engine == "deepspeed" and progress.bf16 is not None:
+            return progress.bf16
         return all(group.gather(has_fast_bf16(self.device, self.on_gpu)))
 
     @torch.inference_mode()

@@ -16,11 +16,11 @@ _MIN_LETTERS = 20
 _OPENING_TOKENS = 48
 
 
-class Pieces:
+class PlainTokenizer:
     """Encodes text without special tokens, and knows where those go around a pair of texts."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
+        self.backend = tokenizer
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[SEP]" in an abstract is text.
@@ -34,12 +34,12 @@ class Pieces:
         self._unknown = [i for token in ("[UNK]", "<unk>") if (i := tokenizer.token_to_id(token)) is not None]
 
     @classmethod
-    def read(cls, file: Path) -> "Pieces":
+    def read(cls, file: Path) -> "PlainTokenizer":
         with damage_in(file, RETRAIN):
             return cls(Tokenizer.from_file(str(file)))
 
     def encode(self, text: str) -> Encoding:
-        return self.tokenizer.encode(text, add_special_tokens=False)
+        return self.backend.encode(text, add_special_tokens=False)
 
     def ids(self, text: str) -> list[int]:
         return self.encode(text).ids

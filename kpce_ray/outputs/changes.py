@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import Output
 from kpce_ray.outputs.tables import (
     ABSENT,
@@ -58,7 +58,7 @@ class Changes:
         db.load("entities", select("entities", columns), output.written(files, "entities", columns))
         db.run("CREATE VIEW read AS FROM entities WHERE status NOT IN ('no_text', 'unreadable_text')")
 
-    def follow_ids(self, previous: Finished) -> None:
+    def follow_ids(self, previous: FinishedOutput) -> None:
         """Give the earlier edges the ids that their entities have now."""
         db = self._db
         db.load("earlier", CHANGES[ABSENT], previous.standing_entities(GRAPH_COLUMNS))
@@ -93,7 +93,7 @@ class Changes:
                 AND former_id NOT IN (SELECT entity_id FROM entities UNION ALL SELECT former_id FROM renamed)
         """)
 
-    def keep_ids(self, source: Finished) -> None:
+    def keep_ids(self, source: FinishedOutput) -> None:
         """For an output that has the same entities as `source`."""
         self._db.load("earlier", CHANGES[ABSENT], source.table(ABSENT))
         self._db.load("renamed", CHANGES[RENAMED], source.table(RENAMED))

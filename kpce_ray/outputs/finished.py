@@ -18,12 +18,12 @@ CALIBRATION = "calibration.json"
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedOutput:
     folder: Location
     manifest: dict[str, Any]
 
     @classmethod
-    def open(cls, folder: Location) -> "Finished":
+    def open(cls, folder: Location) -> "FinishedOutput":
         if (manifest := read_manifest(folder)) is None and is_half_published(folder):
             with exclusive(folder):
                 finish_publishing(folder)

@@ -11,13 +11,13 @@ from kpce_ray.config import PretrainSettings
 from kpce_ray.nn import group
 from kpce_ray.pretraining.corpus.packing import Segment, pack
 from kpce_ray.pretraining.masking import Masker, collate
-from kpce_ray.pretraining.taxonomy.folder import Members
+from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.tables.lookup import Lookup, column_hashes
 
 _MAX_MENTIONS = 20  # Of one held-out entity, so that none sways the figures.
 
 
-def choose(members: Members, segments: int, settings: PretrainSettings, seed: int) -> np.ndarray:
+def choose(members: EntityConcepts, segments: int, settings: PretrainSettings, seed: int) -> np.ndarray:
     """The numbers of random entities. Each of their mentions costs training a segment at most."""
     budget = min(settings.validation_mentions, int(settings.validation_share * segments))
     order = column_hashes(members.entities, f"{seed}:").argsort()
@@ -25,7 +25,7 @@ def choose(members: Members, segments: int, settings: PretrainSettings, seed: in
     return order[members.mentions[order].cumsum() <= budget][: len(members.entities) // 2]
 
 
-def frequencies(members: Members, concepts: int, held_out: np.ndarray, by_mention: bool) -> np.ndarray:
+def frequencies(members: EntityConcepts, concepts: int, held_out: np.ndarray, by_mention: bool) -> np.ndarray:
     """The share of the training entities, or of their mentions, that have each concept. None is 0 or 1."""
     weights = members.mentions.astype(float) if by_mention else np.ones(len(members.mentions))
     weights[held_out] = 0
@@ -41,12 +41,12 @@ def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Examiner:
+class HeldOutScorer:
     """Scores a network on the held-out segments. All workers must call it together."""
 
     segments: list[Segment]
     held_out: np.ndarray
-    members: Members
+    members: EntityConcepts
     lookup: Lookup
     labels: list[str]
     masker: Masker

@@ -9,7 +9,7 @@ import numpy as np
 from kpce_ray.cluster.datasets import map_each
 from kpce_ray.cluster.workers import run_workers
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.pretraining.corpus.folder import Part
+from kpce_ray.pretraining.corpus.folder import CorpusFile
 from kpce_ray.pretraining.corpus.packing import Segment
 from kpce_ray.pretraining.folder import EncoderFolder
 from kpce_ray.pretraining.held_out import choose
@@ -25,7 +25,7 @@ def run_pretraining(plan: Pretraining, target: EncoderFolder, on_progress: OnPro
     held_out = choose(members, plan.corpus.counts["segments"], settings.pretrain, settings.train.seed)
     validation: list[Segment] = []
     if entities := frozenset(members.entities.take(held_out).to_pylist()):
-        for done, segments in enumerate(map_each(parts, partial(Part.segments_with, entities=entities)), 1):
+        for done, segments in enumerate(map_each(parts, partial(CorpusFile.segments_with, entities=entities)), 1):
             validation += segments
             on_progress("Holding out entities", done, len(parts))
     validation.sort(key=lambda segment: (segment.ids.tolist(), segment.mentions))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kpce_ray.nn.batching import padded_length
-from kpce_ray.pretraining.corpus.folder import Row
+from kpce_ray.pretraining.corpus.folder import PackedRow
 from kpce_ray.pretraining.corpus.packing import Segment
 
 # Of the words to be guessed, BERT hides this share, swaps the next for random ones, and shows the rest.
@@ -104,6 +104,6 @@ def collate(rows: Sequence[Sequence[Masked]], find: Callable[[list[str]], np.nda
     return PackedBatch(*grids, masked, known, words[masked], entities[entities >= 0])
 
 
-def without(row: Row, entities: frozenset[str]) -> Row:
+def without(row: PackedRow, entities: frozenset[str]) -> PackedRow:
     """The segments that mention none of some entities."""
     return [segment for segment in row if entities.isdisjoint(mention.entity for mention in segment.mentions)]

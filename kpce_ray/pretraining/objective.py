@@ -19,14 +19,14 @@ from kpce_ray.nn.loop import Feed
 from kpce_ray.nn.masked_language_model import ConceptNetwork, load_language_model
 from kpce_ray.pretraining.corpus.folder import Corpus, to_segment
 from kpce_ray.pretraining.masking import Masker, PackedBatch, collate, without
-from kpce_ray.pretraining.taxonomy.folder import Members
+from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.tables.lookup import Lookup
 
 T = TypeVar("T")
 _STEPS_AHEAD = 4
 
 
-class Pass(NamedTuple):
+class MicroBatch(NamedTuple):
     """A batch, and the mean counts over its step's passes, so that how a step is split changes no gradient."""
 
     batch: PackedBatch
@@ -42,7 +42,7 @@ class ConceptObjective:
     """
 
     start: Encoder
-    members: Members
+    members: EntityConcepts
     prior: np.ndarray
     settings: PretrainSettings
     word_counts: np.ndarray | None = None
@@ -75,7 +75,7 @@ class ConceptObjective:
             if module and (chosen := [p for p in module.parameters() if p.requires_grad and (p.dim() > 1) == decays])
         ]
 
-    def loss(self, forward: Callable[..., Any], given: Pass, device: torch.device) -> dict[str, Tensor]:
+    def loss(self, forward: Callable[..., Any], given: MicroBatch, device: torch.device) -> dict[str, Tensor]:
         """A mention's loss is the sum over the concepts. Their mean would be too small to move the encoder."""
         batch, weight = given.batch, self.settings.concept_weight
         words, concepts = forward(*batch.inputs(device))
@@ -96,13 +96,13 @@ def stream_feed(
     settings: PretrainSettings,
     steps: int,
     seed: int,
-) -> Feed[Pass]:
+) -> Feed[MicroBatch]:
     """All workers walk one order of the rows, and each takes its own. A row's masks follow from its place in it."""
     size, workers, rank = settings.batch_size, group.size(), group.rank()
     share = size // workers
     passes = -(-share // settings.micro_batch_size)
 
-    def batches(done: int) -> Iterator[list[Pass]]:
+    def batches(done: int) -> Iterator[list[MicroBatch]]:
         rows = zip(count(done * size), corpus.stream(seed, done * size))
         while True:
             masked = []
@@ -112,7 +112,7 @@ def stream_feed(
                 masked.append([masker.at_random(segment, generator) for segment in segments])
             parts = [collate(masked[first::passes], lookup.find) for first in range(passes)]
             words, mentions = sum(len(part.words) for part in parts), sum(len(part.entities) for part in parts)
-            yield [Pass(part, max(words, 1) / passes, max(mentions, 1) / passes) for part in parts]
+            yield [MicroBatch(part, max(words, 1) / passes, max(mentions, 1) / passes) for part in parts]
 
     return Feed(steps, -(-share // passes), passes, lambda done: _ahead(batches(done)))
 

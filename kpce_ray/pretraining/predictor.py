@@ -10,7 +10,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import is_unicode
 from kpce_ray.nn.encoders import Encoder, load_encoder, load_tokenizer, load_weights
 from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS, ConceptHead
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import DEFAULT_MAX_CHARS, Prediction, Span
 
 
@@ -19,8 +19,8 @@ class ConceptPredictor:
         if not card["concepts"]:
             raise KpceError("This encoder has no concept head: it was pre-trained with pretrain.concept_weight=0.")
         self._concepts: list[dict[str, str]] = card["concepts"]
-        self._pieces = Pieces(load_tokenizer(str(folder)))
-        self._room = card["max_tokens"] - len(self._pieces.prefix) - len(self._pieces.suffix)
+        self._tokenizer = PlainTokenizer(load_tokenizer(str(folder)))
+        self._room = card["max_tokens"] - len(self._tokenizer.prefix) - len(self._tokenizer.suffix)
         self._encoder = load_encoder(Encoder(str(folder))).eval()
         self._head = ConceptHead(self._encoder.config.hidden_size, len(self._concepts))
         load_weights(self._head, folder / CONCEPT_WEIGHTS)
@@ -31,13 +31,13 @@ class ConceptPredictor:
         if len(text) > DEFAULT_MAX_CHARS or not is_unicode(text):
             raise KpceError(f"The text must be valid Unicode of at most {DEFAULT_MAX_CHARS:,} characters.")
         start, end = _find(text, mention) if isinstance(mention, str) else mention
-        encoding, prefix = self._pieces.encode(text), self._pieces.prefix
+        encoding, prefix = self._tokenizer.encode(text), self._tokenizer.prefix
         tokens = [n for n, (first, last) in enumerate(encoding.offsets) if first < end and last > start]
         if not 0 <= start < end <= len(text) or not 0 < len(tokens) <= self._room:
             raise KpceError(f"The mention must lie within the text, and have from 1 to {self._room} tokens.")
         # A text that is too long is read around the mention.
         left = max(min(tokens[0] - (self._room - len(tokens)) // 2, len(encoding) - self._room), 0)
-        ids = [*prefix, *encoding.ids[left : left + self._room], *self._pieces.suffix]
+        ids = [*prefix, *encoding.ids[left : left + self._room], *self._tokenizer.suffix]
         hidden = self._encoder(torch.tensor([ids])).last_hidden_state[0, len(prefix) :]
         scores = self._head(hidden[tokens[0] - left], hidden[tokens[-1] - left]).sigmoid()
         best = scores.argsort(descending=True, stable=True)[:top].tolist()

@@ -17,11 +17,11 @@ from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.encoders import Encoder, load_tokenizer, pretrained
 from kpce_ray.nn.loop import Fitter, Step, count_steps
 from kpce_ray.nn.masked_language_model import check_pretrainable, load_language_model, save_network
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.corpus.packing import Segment
 from kpce_ray.pretraining.folder import EncoderFolder, model_card
-from kpce_ray.pretraining.held_out import Examiner, frequencies
+from kpce_ray.pretraining.held_out import HeldOutScorer, frequencies
 from kpce_ray.pretraining.logs import Log
 from kpce_ray.pretraining.masking import Masker
 from kpce_ray.pretraining.objective import ConceptObjective, stream_feed
@@ -71,16 +71,16 @@ class Pretraining:
 class _Watcher:
     """Logs each step, and now and then the scores on held-out entities."""
 
-    def __init__(self, fitter: Fitter, examiner: Examiner | None, log: Log, every: int, steps: int) -> None:
-        self._device, self._examiner, self._log, self._every, self._steps = fitter.device, examiner, log, every, steps
+    def __init__(self, fitter: Fitter, scorer: HeldOutScorer | None, log: Log, every: int, steps: int) -> None:
+        self._device, self._scorer, self._log, self._every, self._steps = fitter.device, scorer, log, every, steps
         self.final: dict[str, Any] | None = None
 
     def __call__(self, step: Step) -> None:
         scalars = {f"loss/{name}": value for name, value in step.losses.items()} | {"learning_rate": step.learning_rate}
         is_due = step.number % self._every == 0 or step.number == self._steps
-        if is_due and self._examiner:
+        if is_due and self._scorer:
             step.network.eval()
-            report = self._examiner(step.forward, self._device)
+            report = self._scorer(step.forward, self._device)
             step.network.train()
             self.final = report if step.number == self._steps else None
             shares = {key: value for key, value in flatten(report) if isinstance(value, float)}
@@ -113,12 +113,12 @@ def pretrain(
 
     feed = stream_feed(corpus, masker, lookup, unseen, settings, count_steps(corpus.counts["rows"], settings), seed)
     labels, max_tokens = [concept["label"] for concept in concepts], corpus.manifest["max_tokens"]
-    examiner = None
+    scorer = None
     if validation and settings.concept_weight:
-        examiner = Examiner(validation, held_out, members, lookup, labels, masker, max_tokens, feed.batch_size)
-    watcher = _Watcher(fitter, examiner, Log(target.logs), settings.evaluate_steps, feed.steps)
+        scorer = HeldOutScorer(validation, held_out, members, lookup, labels, masker, max_tokens, feed.batch_size)
+    watcher = _Watcher(fitter, scorer, Log(target.logs), settings.evaluate_steps, feed.steps)
     fitted = fitter.fit_feed(STAGE, objective, feed, settings, watcher)
-    scores = watcher.final or (examiner(fitted.network, fitter.device) if examiner else None)
+    scores = watcher.final or (scorer(fitted.network, fitter.device) if scorer else None)
     if group.rank() > 0:
         return
     card = {
@@ -140,10 +140,13 @@ def pretrain(
 
 
 def _masker(plan: Pretraining, start: Encoder) -> Masker:
-    tokenizer, pieces = pretrained(AutoTokenizer, start.name), Pieces(Tokenizer.from_str(plan.corpus.tokenizer()))
-    words = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
-    frame, settings = (len(pieces.prefix), len(pieces.suffix)), plan.settings.pretrain
-    return Masker(tokenizer.mask_token_id, words, frame, settings.mask_rate, settings.mention_mask_rate)
+    hub_tokenizer, tokenizer = (
+        pretrained(AutoTokenizer, start.name),
+        PlainTokenizer(Tokenizer.from_str(plan.corpus.tokenizer())),
+    )
+    words = np.setdiff1d(np.arange(len(hub_tokenizer)), hub_tokenizer.all_special_ids)
+    frame, settings = (len(tokenizer.prefix), len(tokenizer.suffix)), plan.settings.pretrain
+    return Masker(hub_tokenizer.mask_token_id, words, frame, settings.mask_rate, settings.mention_mask_rate)
 
 
 def _word_counts(corpus: Corpus) -> np.ndarray:

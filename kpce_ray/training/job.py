@@ -25,7 +25,7 @@ from kpce_ray.tables.shards import Shard, Survey, sample_rank
 from kpce_ray.training.compounds import find_compounds
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.networks import train_networks
-from kpce_ray.training.plan import Plan, is_validation, make_plan
+from kpce_ray.training.plan import TrainingPlan, is_validation, make_plan
 from kpce_ray.training.tuning import finish_model
 
 
@@ -106,7 +106,7 @@ def _label(
     return labelled, [entity for number, entity in enumerate(stream(labelled)) if number % step == 0]
 
 
-def _work(plan: Plan, shares: list[list[Slice]], target: ModelFolder, fitter: Fitter) -> None:
+def _work(plan: TrainingPlan, shares: list[list[Slice]], target: ModelFolder, fitter: Fitter) -> None:
     entities = [entity for part in shares[group.rank()] for entity in part.values()]
     with TemporaryDirectory() as scratch:
         train_networks(plan, entities, fitter, Path(scratch))

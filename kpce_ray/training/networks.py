@@ -12,14 +12,14 @@ from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import TOKENIZER, TOPICS
 from kpce_ray.extraction.networks import TopicClassifier, read_classifier, save_networks
 from kpce_ray.extraction.torch_runtime import predict_topics
-from kpce_ray.labelling.augment import Stock, variations
+from kpce_ray.labelling.augment import VariationPool, variations
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import group
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.training.classifier import ClassificationTask, TopicExample
 from kpce_ray.training.examples import SpanExample, span_examples
 from kpce_ray.training.extractor import ExtractionTask
-from kpce_ray.training.plan import Plan, draw, is_validation
+from kpce_ray.training.plan import TrainingPlan, draw, is_validation
 
 _FOLDS = 3
 
@@ -32,7 +32,7 @@ class _Item(NamedTuple):
     topic: int | None
 
 
-def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder: Path) -> None:
+def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter, folder: Path) -> None:
     """Train together with the other workers. The first of them writes the networks to `folder`."""
     settings, framer = plan.settings, plan.framer
     counts: Counter[str] = Counter(dict.fromkeys(["training", "validation", "unlabelled", "unreadable"], 0))
@@ -41,7 +41,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
     for entity, topic in zip(entities, plan.topics_of(entities), strict=True):
         passage = framer.passage(entity.text, entity.subject)
         counts.update(entity.counts)
-        if not framer.pieces.can_read(entity.text, passage.ids):
+        if not framer.tokenizer.can_read(entity.text, passage.ids):
             counts["unreadable"] += 1
             continue
         held_out = is_validation(entity, settings)
@@ -75,7 +75,7 @@ def train_networks(plan: Plan, entities: list[Labelled], fitter: Fitter, folder:
         replace(plan.card, training=report).save(folder)
 
 
-def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassifier, list[int]]:
+def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassifier, list[int]]:
     """The classifier, and the topic that prompts each entity while the extractor trains."""
     rows = [item.ids for item in items]
     if isinstance(plan.start, Path):
@@ -109,14 +109,14 @@ def _topics(plan: Plan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassi
     return classifier, topics
 
 
-def _examples(plan: Plan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
+def _examples(plan: TrainingPlan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
     """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
     framer, card = plan.framer, plan.card
-    stock = Stock.of([item.entity for item in items] if augment else [])
+    pool = VariationPool.of([item.entity for item in items] if augment else [])
 
     def shown(entity: Labelled) -> Iterable[Labelled]:
         """Variations drop sentences with no label, such as the one whose concept a person rejected."""
-        return variations(entity, stock, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
+        return variations(entity, pool, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
 
     return [
         example

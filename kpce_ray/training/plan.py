@@ -16,7 +16,7 @@ from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.batching import BUCKET
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.topics.induction import induce_topics
@@ -28,7 +28,7 @@ _MAX_CLASSIFIER_VOCABULARY = 32_768
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """Training starts from `origin`: an encoder, or the folder of a model to adapt. `tokenizer` is its JSON."""
 
     settings: Settings
@@ -55,30 +55,30 @@ class Plan:
 
     @cached_property
     def framer(self) -> Framer:
-        return Framer(Pieces(Tokenizer.from_str(self.tokenizer)), self.card)
+        return Framer(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.card)
 
 
-def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> Plan:
+def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> TrainingPlan:
     """Choose the encoder and the topics from a sample of labelled entities."""
     texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
     if init:
         local = local_copy(init)
-        card, pieces = read_card(local), Pieces.read(local / TOKENIZER)
-        encoders.check_readable(str(init), pieces, texts)
-        return Plan(settings, card, read_topics(local / TOPICS), init, pieces.tokenizer.to_str())
+        card, tokenizer = read_card(local), PlainTokenizer.read(local / TOKENIZER)
+        encoders.check_readable(str(init), tokenizer, texts)
+        return TrainingPlan(settings, card, read_topics(local / TOPICS), init, tokenizer.backend.to_str())
 
     extractor, classifier = settings.extractor, settings.classifier
     encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
     base = BaseEncoder.of(encoder, extractor.layers)
     encoder, source = base.encoder, base.local().name
-    pieces = Pieces(encoders.load_tokenizer(source))
-    encoders.check_readable(encoder.name, pieces, texts)
+    tokenizer = PlainTokenizer(encoders.load_tokenizer(source))
+    encoders.check_readable(encoder.name, tokenizer, texts)
     room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
     if extractor.window_tokens > room:
         raise KpceError(f"Invalid setting extractor.window_tokens: {encoder.name} has room for {room}.")
 
     topics, keywords = _topics([entity for entity in sample if not is_validation(entity, settings)], settings)
-    vocabulary = min(pieces.tokenizer.get_vocab_size(), _MAX_CLASSIFIER_VOCABULARY)
+    vocabulary = min(tokenizer.backend.get_vocab_size(), _MAX_CLASSIFIER_VOCABULARY)
     card = Card(
         encoder=encoder.name,
         head=extractor.head,
@@ -91,7 +91,7 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return Plan(settings, card, topics, base, pieces.tokenizer.to_str(), keywords)
+    return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords)
 
 
 def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:

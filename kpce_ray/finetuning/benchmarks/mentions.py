@@ -14,7 +14,7 @@ _EXPECTED = "the fields sent, start, end and labels, or tokens and mentions (eac
 _TAGGED = regex.compile(r"(\S+)\t(O|[BI]-\S+)\s*")
 
 
-class Mention(NamedTuple):
+class TypedMention(NamedTuple):
     text: str
     span: Span
     labels: list[str] | None
@@ -35,15 +35,17 @@ class _Tokens(files.Fields):
     mentions: list[_Typed]
 
 
-def read_mentions(source: Source, labelled: bool, encoding: str) -> list[Mention]:
-    def convert(row: Any) -> Iterator[Mention]:
+def read_mentions(source: Source, labelled: bool, encoding: str) -> list[TypedMention]:
+    def convert(row: Any) -> Iterator[TypedMention]:
         if files.has(row, "tokens"):
             found = _Tokens.of(row)
             text = " ".join(found.tokens)
-            mentions = [Mention(text, files.char_span(found.tokens, m.start, m.end), m.labels) for m in found.mentions]
+            mentions = [
+                TypedMention(text, files.char_span(found.tokens, m.start, m.end), m.labels) for m in found.mentions
+            ]
         else:
             one = _Sentence.of(row)
-            mentions = [Mention(one.sent, files.checked_span(one.start, one.end, len(one.sent)), one.labels)]
+            mentions = [TypedMention(one.sent, files.checked_span(one.start, one.end, len(one.sent)), one.labels)]
         if labelled and any(mention.labels is None for mention in mentions):
             raise ValueError("labels is missing")
         return iter(mentions)

@@ -19,9 +19,9 @@ from kpce_ray.storage.files import Location
 from kpce_ray.tables.sources import Source
 
 Row = TypeVar("Row")
-Run: TypeAlias = Callable[[Sequence[Marked]], Tensor]
+Forward: TypeAlias = Callable[[Sequence[Marked]], Tensor]
 """The network's output for each of some inputs."""
-Prediction: TypeAlias = dict[str, Any]
+PredictionLine: TypeAlias = dict[str, Any]
 """A line of predictions.jsonl."""
 
 
@@ -50,7 +50,7 @@ class Downstream(ABC, Generic[Row]):
 
     @classmethod
     @abstractmethod
-    def study(cls, splits: Splits[Row], folder: Location, settings: Settings) -> dict[str, Any]:
+    def read_facts(cls, splits: Splits[Row], folder: Location, settings: Settings) -> dict[str, Any]:
         """The facts."""
 
     def know(self, splits: Splits[Row]) -> None:
@@ -71,20 +71,20 @@ class Downstream(ABC, Generic[Row]):
     def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor: ...
 
     @abstractmethod
-    def predict(self, run: Run, rows: Sequence[Row]) -> list[Prediction]: ...
+    def predict(self, run: Forward, rows: Sequence[Row]) -> list[PredictionLine]: ...
 
     @abstractmethod
-    def baseline(self, train: Sequence[Row], rows: Sequence[Row]) -> list[Prediction]:
+    def baseline(self, train: Sequence[Row], rows: Sequence[Row]) -> list[PredictionLine]:
         """The commonest answer, with no encoder."""
 
     def is_labelled(self, row: Any) -> bool:
         return row.label is not None
 
     @abstractmethod
-    def score(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         """The official measures. The first chooses the checkpoint."""
 
-    def extra_files(self, rows: Sequence[Row], predictions: Sequence[Prediction]) -> dict[str, Any]:
+    def extra_files(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, Any]:
         """JSON files beside predictions.jsonl."""
         return {}
 

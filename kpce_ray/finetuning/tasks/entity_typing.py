@@ -11,29 +11,29 @@ from torch.nn import functional
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.finetuning.benchmarks.files import Splits
-from kpce_ray.finetuning.benchmarks.mentions import Mention, read_mentions
+from kpce_ray.finetuning.benchmarks.mentions import TypedMention, read_mentions
 from kpce_ray.finetuning.marking import Marked, tensors
 from kpce_ray.finetuning.measures import typing_scores
-from kpce_ray.finetuning.tasks.base import Downstream, Example, Prediction, Run
+from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
 
 
-class Typing(Downstream[Mention]):
+class Typing(Downstream[TypedMention]):
     places = 2
     read = staticmethod(read_mentions)
 
     @classmethod
-    def study(cls, splits: Splits[Mention], folder: Location, settings: Settings) -> dict[str, Any]:
+    def read_facts(cls, splits: Splits[TypedMention], folder: Location, settings: Settings) -> dict[str, Any]:
         if not (labels := sorted({label for row in splits.train for label in row.labels or ()})):
             raise KpceError(f"No training mention in {folder} has a type.")
         # Where every mention has a type, as in FIGER, the likeliest is always predicted.
         return {"labels": labels, "always_one": all(row.labels for row in splits.train)}
 
-    def marked(self, row: Mention) -> Marked:
+    def marked(self, row: TypedMention) -> Marked:
         ids, (_, left, right) = self.marker.mentions(row.text, [row.span])
         return Marked(ids, (left + 1, right - 1))
 
-    def examples(self, rows: Sequence[Mention]) -> list[Example]:
+    def examples(self, rows: Sequence[TypedMention]) -> list[Example]:
         numbers = {label: number for number, label in enumerate(self.facts["labels"])}
         return [Example([self.marked(row)], [numbers[label] for label in row.labels or ()]) for row in rows]
 
@@ -44,18 +44,18 @@ class Typing(Downstream[Mention]):
             target[example.target] = 1
         return functional.binary_cross_entropy_with_logits(logits, targets.to(device), reduction="sum") / len(batch)
 
-    def predict(self, run: Run, rows: Sequence[Mention]) -> list[Prediction]:
+    def predict(self, run: Forward, rows: Sequence[TypedMention]) -> list[PredictionLine]:
         logits = run([*map(self.marked, rows)])
         chosen = logits > 0
         chosen[torch.arange(len(rows)), logits.argmax(1)] |= self.facts["always_one"]
         return [{"prediction": [self.facts["labels"][n] for n in row.nonzero()[:, 0].tolist()]} for row in chosen]
 
-    def baseline(self, train: Sequence[Mention], rows: Sequence[Mention]) -> list[Prediction]:
+    def baseline(self, train: Sequence[TypedMention], rows: Sequence[TypedMention]) -> list[PredictionLine]:
         [(commonest, _)] = Counter(label for row in train for label in row.labels or ()).most_common(1)
         return [{"prediction": [commonest]}] * len(rows)
 
-    def is_labelled(self, row: Mention) -> bool:
+    def is_labelled(self, row: TypedMention) -> bool:
         return row.labels is not None
 
-    def score(self, rows: Sequence[Mention], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[TypedMention], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         return typing_scores([row.labels or () for row in rows], [found["prediction"] for found in predictions])

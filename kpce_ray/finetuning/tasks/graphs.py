@@ -23,7 +23,7 @@ class GraphTask(Downstream[Triple]):
     read = staticmethod(triples.read_triples)
 
     @classmethod
-    def study(cls, splits: Splits[Triple], folder: Location, settings: Settings) -> dict[str, Any]:
+    def read_facts(cls, splits: Splits[Triple], folder: Location, settings: Settings) -> dict[str, Any]:
         encoding = settings.input.encoding
         return {
             "entities": entity_names(splits, folder, encoding),

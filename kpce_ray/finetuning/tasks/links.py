@@ -15,7 +15,7 @@ from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.triples import SIDES, Triple
 from kpce_ray.finetuning.marking import Marked, Marker, tensors
 from kpce_ray.finetuning.measures import rank_scores
-from kpce_ray.finetuning.tasks.base import Example, Prediction, Run
+from kpce_ray.finetuning.tasks.base import Example, Forward, PredictionLine
 from kpce_ray.finetuning.tasks.graphs import GraphTask
 
 Query: TypeAlias = tuple[str, str, str]
@@ -44,7 +44,7 @@ def filtered_rank(scores: Tensor, answer: int, right: list[int]) -> float:
     return 1 + int((rivals > scores[answer]).sum()) + int((rivals == scores[answer]).sum()) / 2
 
 
-class Links(GraphTask):
+class LinkPrediction(GraphTask):
     places = 0
 
     def __init__(self, facts: dict[str, Any], marker: Marker) -> None:
@@ -78,7 +78,7 @@ class Links(GraphTask):
         logits = (queries @ keys.T / _TEMPERATURE).masked_fill(torch.tensor(right, device=device) & ~own, -torch.inf)
         return functional.cross_entropy(logits, torch.arange(len(batch), device=device))
 
-    def predict(self, run: Run, rows: Sequence[Triple]) -> list[Prediction]:
+    def predict(self, run: Forward, rows: Sequence[Triple]) -> list[PredictionLine]:
         """Each entity is encoded once, and so is each query."""
         keys = functional.normalize(run([self._key(entity) for entity in self._ids]))
 
@@ -89,18 +89,20 @@ class Links(GraphTask):
 
         return self._ranked(rows, scores)
 
-    def baseline(self, train: Sequence[Triple], rows: Sequence[Triple]) -> list[Prediction]:
+    def baseline(self, train: Sequence[Triple], rows: Sequence[Triple]) -> list[PredictionLine]:
         return self._ranked(rows, lambda queries: [self._prior] * len(queries))
 
     def is_labelled(self, row: Triple) -> bool:
         return row.true is not False
 
-    def score(self, rows: Sequence[Triple], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[Triple], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         return rank_scores([rank for found in predictions for rank in found["ranks"].values()])
 
-    def _ranked(self, rows: Sequence[Triple], scores: Callable[[list[Query]], Iterable[Tensor]]) -> list[Prediction]:
+    def _ranked(
+        self, rows: Sequence[Triple], scores: Callable[[list[Query]], Iterable[Tensor]]
+    ) -> list[PredictionLine]:
         """For each side, the best entity that is not known from training, and the rank of the row's own."""
-        predictions: list[Prediction] = [{"prediction": dict.fromkeys(SIDES), "ranks": {}} for _ in rows]
+        predictions: list[PredictionLine] = [{"prediction": dict.fromkeys(SIDES), "ranks": {}} for _ in rows]
         waiting = defaultdict(list)
         for row, found in zip(rows, predictions, strict=True):
             for query, answer in _asked(row):

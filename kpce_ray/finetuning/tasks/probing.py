@@ -14,7 +14,7 @@ from kpce_ray.finetuning.benchmarks.copen import Choice, read_choices
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.marking import Marked, tensors
 from kpce_ray.finetuning.measures import accuracy
-from kpce_ray.finetuning.tasks.base import Downstream, Example, Prediction, Run
+from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
 
 SUBMISSION = "submission.json"
@@ -26,7 +26,7 @@ class Probing(Downstream[Choice]):
     read = staticmethod(read_choices)
 
     @classmethod
-    def study(cls, splits: Splits[Choice], folder: Location, settings: Settings) -> dict[str, Any]:
+    def read_facts(cls, splits: Splits[Choice], folder: Location, settings: Settings) -> dict[str, Any]:
         """A prediction names its option as the labels do."""
         rows = [*splits.train, *splits.dev, *splits.test]
         if len({row.kind for row in rows}) > 1:
@@ -53,24 +53,24 @@ class Probing(Downstream[Choice]):
         each = self._options(logits, [example.inputs for example in batch])
         return -torch.stack([it.log_softmax(0)[example.target] for it, example in zip(each, batch, strict=True)]).mean()
 
-    def predict(self, run: Run, rows: Sequence[Choice]) -> list[Prediction]:
+    def predict(self, run: Forward, rows: Sequence[Choice]) -> list[PredictionLine]:
         inputs = [*map(self._inputs, rows)]
         each = self._options(run([row for options in inputs for row in options]), inputs)
         return [self.answer(row, int(scores.argmax())) for row, scores in zip(rows, each, strict=True)]
 
-    def answer(self, row: Choice, option: int) -> Prediction:
+    def answer(self, row: Choice, option: int) -> PredictionLine:
         return {"id": row.id, "prediction": row.values[self.facts["form"]][option], "option": option}
 
-    def baseline(self, train: Sequence[Choice], rows: Sequence[Choice]) -> list[Prediction]:
+    def baseline(self, train: Sequence[Choice], rows: Sequence[Choice]) -> list[PredictionLine]:
         """The option that was most often right, and of equals any."""
         counts, generator = Counter(row.options[row.label or 0] for row in train), random.Random(0)
         keys = ([(counts[option], generator.random()) for option in row.options] for row in rows)
         return [self.answer(row, key.index(max(key))) for row, key in zip(rows, keys, strict=True)]
 
-    def score(self, rows: Sequence[Choice], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[Choice], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         return accuracy([row.label for row in rows], [found["option"] for found in predictions])
 
-    def extra_files(self, rows: Sequence[Choice], predictions: Sequence[Prediction]) -> dict[str, Any]:
+    def extra_files(self, rows: Sequence[Choice], predictions: Sequence[PredictionLine]) -> dict[str, Any]:
         return {SUBMISSION: [{"id": found["id"], "prediction": found["prediction"]} for found in predictions]}
 
     def _inputs(self, row: Choice) -> list[Marked]:

@@ -13,7 +13,7 @@ from kpce_ray.finetuning import measures
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.relations import Pair, read_pairs
 from kpce_ray.finetuning.marking import Marked, tensors
-from kpce_ray.finetuning.tasks.base import Downstream, Example, Prediction, Run
+from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
 
 
@@ -22,7 +22,7 @@ class Relation(Downstream[Pair]):
     read = staticmethod(read_pairs)
 
     @classmethod
-    def study(cls, splits: Splits[Pair], folder: Location, settings: Settings) -> dict[str, Any]:
+    def read_facts(cls, splits: Splits[Pair], folder: Location, settings: Settings) -> dict[str, Any]:
         labels = sorted({row.label or "" for row in splits.train})
         return {"labels": labels, "mentions_only": settings.finetune.mentions_only}
 
@@ -34,15 +34,15 @@ class Relation(Downstream[Pair]):
         [logits] = forward(*tensors([example.inputs[0] for example in batch], device))
         return functional.cross_entropy(logits, torch.tensor([example.target for example in batch], device=device))
 
-    def predict(self, run: Run, rows: Sequence[Pair]) -> list[Prediction]:
+    def predict(self, run: Forward, rows: Sequence[Pair]) -> list[PredictionLine]:
         return [{"prediction": self.facts["labels"][n]} for n in run([*map(self._marked, rows)]).argmax(1).tolist()]
 
-    def baseline(self, train: Sequence[Pair], rows: Sequence[Pair]) -> list[Prediction]:
+    def baseline(self, train: Sequence[Pair], rows: Sequence[Pair]) -> list[PredictionLine]:
         """The commonest relation that counts in the measure."""
         counts = Counter(row.label for row in train if row.label not in ("Other", *measures.NO_RELATION))
         return [{"prediction": max(counts, key=counts.__getitem__, default=train[0].label)}] * len(rows)
 
-    def score(self, rows: Sequence[Pair], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[Pair], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         """The relations' names tell the benchmark."""
         gold, found, labels = (
             [row.label or "" for row in rows],

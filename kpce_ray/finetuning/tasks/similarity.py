@@ -6,14 +6,14 @@ import torch
 from torch.nn import functional
 
 from kpce_ray.errors import KpceError
-from kpce_ray.finetuning.benchmarks.mentions import Mention
-from kpce_ray.finetuning.tasks.base import Prediction, Run
+from kpce_ray.finetuning.benchmarks.mentions import TypedMention
+from kpce_ray.finetuning.tasks.base import Forward, PredictionLine
 from kpce_ray.finetuning.tasks.entity_typing import Typing
 
 
 def similarity(
-    task: Typing, run: Run, train: Sequence[Mention], test: Sequence[Mention]
-) -> tuple[dict[str, float], list[Prediction]]:
+    task: Typing, run: Forward, train: Sequence[TypedMention], test: Sequence[TypedMention]
+) -> tuple[dict[str, float], list[PredictionLine]]:
     """For each test mention and type, its mean cosine with the training mentions that have the type.
 
     `within` is the mean for its own types, and `between` for the others. An encoder that draws all mentions together

@@ -14,7 +14,7 @@ from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.triples import SIDES, Triple
 from kpce_ray.finetuning.marking import Marked, tensors
 from kpce_ray.finetuning.measures import accuracy
-from kpce_ray.finetuning.tasks.base import Example, Prediction, Run
+from kpce_ray.finetuning.tasks.base import Example, Forward, PredictionLine
 from kpce_ray.finetuning.tasks.graphs import GraphTask, entity_names
 from kpce_ray.storage.files import Location
 
@@ -60,18 +60,18 @@ class Triples(GraphTask):
         truths = torch.tensor([truth for example in batch for truth in example.target], device=device)
         return functional.binary_cross_entropy_with_logits(logits[:, 0], truths.float())
 
-    def predict(self, run: Run, rows: Sequence[Triple]) -> list[Prediction]:
+    def predict(self, run: Forward, rows: Sequence[Triple]) -> list[PredictionLine]:
         answers = iter((run([marked for row in rows for marked in self._inputs(row)])[:, 0] > 0).tolist())
         return [self._prediction(row, answers.__next__) for row in rows]
 
-    def baseline(self, train: Sequence[Triple], rows: Sequence[Triple]) -> list[Prediction]:
+    def baseline(self, train: Sequence[Triple], rows: Sequence[Triple]) -> list[PredictionLine]:
         return [self._prediction(row, lambda: True) for row in rows]
 
-    def score(self, rows: Sequence[Triple], predictions: Sequence[Prediction]) -> dict[str, float]:
+    def score(self, rows: Sequence[Triple], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         found = [it["prediction"] for each in predictions for it in (each, each.get("corrupted")) if it]
         return accuracy([truth for row in rows for truth in self._truths(row)], found)
 
-    def _prediction(self, row: Triple, answer: Callable[[], bool]) -> Prediction:
+    def _prediction(self, row: Triple, answer: Callable[[], bool]) -> PredictionLine:
         own = {"prediction": answer()}
         return own | {"corrupted": {"triple": row.corrupted, "prediction": answer()}} if row.corrupted else own
 

@@ -10,7 +10,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.finetuning.benchmarks.copen import Choice
 from kpce_ray.nn.encoders import Encoder, pretrained
 from kpce_ray.nn.masked_language_model import ConceptNetwork, check_pretrainable, load_language_model
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 
 _BATCH_TOKENS = 4096
 
@@ -25,16 +25,18 @@ def templates(row: Choice) -> list[str]:
 
 
 class ZeroShot:
-    def __init__(self, encoder: Encoder, name: str, pieces: Pieces, max_tokens: int, device: torch.device) -> None:
+    def __init__(
+        self, encoder: Encoder, name: str, tokenizer: PlainTokenizer, max_tokens: int, device: torch.device
+    ) -> None:
         check_pretrainable(encoder, name, 0)
         model, has_head = load_language_model(encoder)
         if not has_head:
             raise KpceError(
                 f"{name} has no masked language model's head. Use BERT, or an encoder from `kpce pretrain`."
             )
-        self._network, self._pieces, self._device = ConceptNetwork(model, 0).to(device).eval(), pieces, device
+        self._network, self._tokenizer, self._device = ConceptNetwork(model, 0).to(device).eval(), tokenizer, device
         self._mask = pretrained(AutoTokenizer, encoder.name).mask_token_id
-        self._room = max_tokens - len(pieces.prefix) - len(pieces.suffix)
+        self._room = max_tokens - len(tokenizer.prefix) - len(tokenizer.suffix)
 
     def choose(self, rows: Sequence[Choice]) -> Iterator[int]:
         for row in rows:
@@ -44,8 +46,8 @@ class ZeroShot:
     @torch.inference_mode()
     def mean_loss(self, text: str) -> float:
         """Each token is masked in turn. A text that is too long keeps its end, where the option is."""
-        prefix, words = self._pieces.prefix, self._pieces.ids(text)[-self._room :]
-        ids = torch.tensor([*prefix, *words, *self._pieces.suffix], device=self._device)
+        prefix, words = self._tokenizer.prefix, self._tokenizer.ids(text)[-self._room :]
+        ids = torch.tensor([*prefix, *words, *self._tokenizer.suffix], device=self._device)
         positions, total = torch.arange(len(ids), device=self._device), 0.0
         for places in positions[len(prefix) : len(prefix) + len(words)].split(max(_BATCH_TOKENS // len(ids), 1)):
             rows = torch.where(positions == places[:, None], self._mask, ids)

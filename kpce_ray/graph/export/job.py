@@ -15,7 +15,7 @@ from kpce_ray.graph.export.quickstatements import write_quickstatements
 from kpce_ray.graph.export.relations import load_relations
 from kpce_ray.graph.hierarchy import PLACED, uphold_rejections
 from kpce_ray.graph.linking.links import Links, load_linked
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import ADDED, REMOVED, SCHEMAS, select
 from kpce_ray.storage.files import Location, copy_together, is_stream, is_within
 from kpce_ray.tables.scratch import Scratch, keyed, scratch, with_keys
@@ -37,7 +37,7 @@ _NODES = """
 
 
 def export(
-    output: Finished,
+    output: FinishedOutput,
     form: str,
     out: Location,
     only: Collection[str],
@@ -60,7 +60,7 @@ def export(
     return counts
 
 
-def _check(output: Finished, form: str, out: Location, only: Collection[str]) -> None:
+def _check(output: FinishedOutput, form: str, out: Location, only: Collection[str]) -> None:
     if {"added", "removed"}.intersection(only) and "added" not in output.manifest["counts"]:
         raise KpceError(f"{output.folder} has no added or removed edges. `kpce complete --previous` writes them.")
     if "removed" in only and (form != "csv" or len(set(only)) > 1):
@@ -73,7 +73,7 @@ def _check(output: Finished, form: str, out: Location, only: Collection[str]) ->
         raise KpceError(f"{out} is not a folder. For neo4j, --out names one.")
 
 
-def _choose(db: Scratch, output: Finished, only: Collection[str]) -> dict[str, Any]:
+def _choose(db: Scratch, output: FinishedOutput, only: Collection[str]) -> dict[str, Any]:
     """Make the tables `chosen`, `subclasses` and `nodes`, and count what is left out."""
     load_names(db)
     load_relations(db, output)
@@ -102,7 +102,7 @@ def _choose(db: Scratch, output: Finished, only: Collection[str]) -> dict[str, A
     return {**counts, "edges": sum(relations.values()), "relations": relations}
 
 
-def _write(db: Scratch, form: str, file: Path, output: Finished, settings: ExportSettings) -> dict[str, Any]:
+def _write(db: Scratch, form: str, file: Path, output: FinishedOutput, settings: ExportSettings) -> dict[str, Any]:
     if form == "quickstatements":
         return write_quickstatements(db, file, settings)
     if form == "csv":

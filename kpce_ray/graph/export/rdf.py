@@ -11,7 +11,7 @@ import smart_open
 from pyoxigraph import Literal, NamedNode
 
 from kpce_ray.config import ExportSettings
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.tables.dumps.rdf import RDF_TYPE, RDFS
 from kpce_ray.tables.dumps.wikidata import is_item
 from kpce_ray.tables.scratch import Scratch
@@ -22,12 +22,12 @@ _GENERATED_BY = "<http://www.w3.org/ns/prov#wasGeneratedBy>"
 _PROVENANCE = "concept", "score", "start", "end", "sentence", "known", "verdict"
 
 
-def write_rdf(db: Scratch, file: Path, settings: ExportSettings, provenance: Finished | None) -> None:
+def write_rdf(db: Scratch, file: Path, settings: ExportSettings, provenance: FinishedOutput | None) -> None:
     with smart_open.open(file, "w", encoding="utf-8", newline="\n") as stream:
         stream.writelines(f"{' '.join(terms)} .\n" for terms in _statements(db, settings, provenance))
 
 
-def _statements(db: Scratch, settings: ExportSettings, provenance: Finished | None) -> Iterator[tuple[str, ...]]:
+def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutput | None) -> Iterator[tuple[str, ...]]:
     """With provenance, each edge is in a graph of its own, and what a run says of those graphs is in the run's."""
 
     def made(kind: str, name: str) -> str:

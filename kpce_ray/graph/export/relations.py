@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from kpce_ray.languages.nouns import lemma_key
 from kpce_ray.languages.wording import wording_of
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import GRAPH_COLUMNS, select
 from kpce_ray.tables.scratch import Scratch
 
@@ -18,7 +18,7 @@ _GROUPINGS = (
 ).split()
 
 
-def load_relations(db: Scratch, output: Finished) -> None:
+def load_relations(db: Scratch, output: FinishedOutput) -> None:
     """Make the tables `entities` and `relations`, from `stored` and `classes`.
 
     The graph's word counts first, then the sentence's wording, and then how the output's other entities use the same

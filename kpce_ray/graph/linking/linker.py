@@ -17,7 +17,7 @@ _CLEAR_LEAD = 2
 _CACHED = 2**16
 
 
-class Link(NamedTuple):
+class ClassLink(NamedTuple):
     """`status` is that of the concept. `class_status` differs where the class is only the concept's head.
 
     `occupation` is about the class, and `human` about the entity. A link is `sure` if the concept is the class's own
@@ -70,7 +70,7 @@ class Linker:
             if len(found := named.get(key, {})) == 1:
                 self._topics[topic].update(dict.fromkeys([None, *self._lineage(next(iter(found)))], count))
 
-    def link(self, concept: str, topic: str | None, known: bool, concepts: Sequence[str], cancelled: bool) -> Link:
+    def link(self, concept: str, topic: str | None, known: bool, concepts: Sequence[str], cancelled: bool) -> ClassLink:
         """`concepts` are those that the graph holds for the entity. An edge that is `cancelled` gets no class."""
         own, lineage, broader = self._held(tuple(concepts), topic)
         keys = keys_of(concept)
@@ -83,10 +83,10 @@ class Linker:
         status = "known" if known else "implied" if status == "new" and keys[0] in broader else status
         is_human = _HUMAN in own or not _HUMAN_KEYS.isdisjoint(map(concept_key, concepts))
         if not key or not found:
-            return Link(None, None, "ambiguous" if key else "none", False, is_human, status, None, False)
+            return ClassLink(None, None, "ambiguous" if key else "none", False, is_human, status, None, False)
         match = "head" if not is_exact else "alias" if self._named[key][found] else "label"
         its, sure = self._classes[found], match == "label" and len(self._named[key]) == 1
-        return Link(found, its.label, match, its.occupation, is_human, status, in_class, sure)
+        return ClassLink(found, its.label, match, its.occupation, is_human, status, in_class, sure)
 
     def _holdings(self, concepts: tuple[str, ...], topic: str | None) -> tuple[set[str], set[str], set[str]]:
         """An entity's classes, those with their ancestors, and the keys of its concepts' heads."""

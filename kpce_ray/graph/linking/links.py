@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import load_cancelled, load_names, load_nesting, load_stored
-from kpce_ray.graph.linking.linker import Link, Linker, keys_of, names
+from kpce_ray.graph.linking.linker import ClassLink, Linker, keys_of, names
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import RUN, concept_key
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import SCHEMAS, conformed, files_of, parquet_bytes, read_parquet, select
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, write_bytes
@@ -27,7 +27,7 @@ from kpce_ray.tables.spreadsheets import to_csv
 
 FOLDER, CANDIDATES = "links", "candidates.csv"
 LINK = pa.schema(
-    {name: pa.bool_() if name in ("occupation", "human", "sure") else pa.string() for name in Link._fields}
+    {name: pa.bool_() if name in ("occupation", "human", "sure") else pa.string() for name in ClassLink._fields}
 )
 LINKED = pa.schema([*SCHEMAS["edges"], *LINK])
 
@@ -49,7 +49,7 @@ class Links:
     is_current: bool
 
     @classmethod
-    def find(cls, output: Finished) -> "Links | None":
+    def find(cls, output: FinishedOutput) -> "Links | None":
         folder = output.folder / FOLDER
         if not (folder / LinkFolder.card).is_file():
             return None
@@ -115,7 +115,7 @@ def _rechecked(edges: pa.Table) -> pa.Table:
 
 
 def link_output(
-    output: Finished, classes: Iterable[Class], on_progress: OnProgress, has_all_classes: bool = True
+    output: FinishedOutput, classes: Iterable[Class], on_progress: OnProgress, has_all_classes: bool = True
 ) -> dict[str, Any]:
     """Write the output's links, in place of any earlier ones, and return their card."""
     with scratch() as db, exclusive(output.folder / FOLDER) as confirm:

@@ -17,7 +17,7 @@ from kpce_ray.graph.hierarchy import PLACED, suggest_subclasses
 from kpce_ray.graph.linking.links import Links, load_linked
 from kpce_ray.graph.review.calibration import interval
 from kpce_ray.languages.nouns import lemma_key
-from kpce_ray.outputs.finished import Finished
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import KEPT, select
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.scratch import Scratch, scratch
@@ -147,7 +147,7 @@ class Audit:
 
 
 @contextmanager
-def audit(output: Finished, decisions: Decisions) -> Iterator[Audit]:
+def audit(output: FinishedOutput, decisions: Decisions) -> Iterator[Audit]:
     """Edges that a refresh only keeps can be decided too, but are not drawn."""
     links = found if (found := Links.find(output)) and found.is_current else None
     with scratch() as db:
@@ -161,7 +161,7 @@ def audit(output: Finished, decisions: Decisions) -> Iterator[Audit]:
         yield Audit(db, output.run, sizes, links is not None)
 
 
-def audited(output: Finished, given: Location | None) -> Reviews:
+def audited(output: FinishedOutput, given: Location | None) -> Reviews:
     """The verdicts on the output's sample, from a given folder of decisions or the usual one."""
     decisions = (found := GraphDecisions(output, given)).read()
     with audit(output, decisions) as drawn:

@@ -11,7 +11,7 @@ from scipy.stats import beta
 
 from kpce_ray.decisions.reviews import Reviews, check_edges, check_entities, edge_key
 from kpce_ray.errors import KpceError
-from kpce_ray.outputs.finished import Finished, rows_of
+from kpce_ray.outputs.finished import FinishedOutput, rows_of
 
 GRID = np.arange(20_001) / 10_000
 """The thresholds that can be chosen."""
@@ -21,7 +21,7 @@ _REVIEWS_PER_BAND = 25
 _MAX_GROWTH = 1000
 
 
-class Mark(NamedTuple):
+class ReviewedEdge(NamedTuple):
     """A reviewed new edge."""
 
     entity: str
@@ -58,7 +58,7 @@ def cells(scores: Sequence[float] | np.ndarray) -> np.ndarray:
     return GRID.searchsorted(np.asarray(scores, dtype=np.float64), side="right") - 1
 
 
-def calibrate_output(output: Finished, reviews: Reviews, target: float, confidence: float) -> Calibration:
+def calibrate_output(output: FinishedOutput, reviews: Reviews, target: float, confidence: float) -> Calibration:
     """Stream an output once, for the scores of all its new candidates and of the reviewed ones."""
     population, wanted = np.zeros(len(GRID), dtype=np.int64), {entity for entity, _ in reviews}
     rows = []
@@ -70,13 +70,15 @@ def calibrate_output(output: Finished, reviews: Reviews, target: float, confiden
     found = {edge_key(row["entity_id"], it["concept"]): it for row in rows for it in row["candidates"]}
     check_entities(reviews, {row["entity_id"] for row in rows}, str(output.folder))
     check_edges(reviews, found, str(output.folder))
-    marks = [Mark(it.entity, found[k]["score"], bool(it.right)) for k, it in reviews.items() if not found[k]["known"]]
+    marks = [
+        ReviewedEdge(it.entity, found[k]["score"], bool(it.right)) for k, it in reviews.items() if not found[k]["known"]
+    ]
     if not marks:
         raise KpceError("Every reviewed edge is in the graph already. Review edges that are not `known`.")
     return calibrate(population, marks, target, confidence)
 
 
-def calibrate(population: np.ndarray, marks: Sequence[Mark], target: float, confidence: float) -> Calibration:
+def calibrate(population: np.ndarray, marks: Sequence[ReviewedEdge], target: float, confidence: float) -> Calibration:
     """`population` counts all new candidates in each cell of the grid.
 
     Scores are cut into bands of about equal size, and a review stands for its share of its band. So it does no harm

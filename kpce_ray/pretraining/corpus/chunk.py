@@ -6,10 +6,10 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import write_rows
 from kpce_ray.pretraining.corpus.mentions import LinkedText, linked_texts
-from kpce_ray.pretraining.corpus.packing import Mention, Segment, cut, pack, token_spans
+from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment, cut, pack, token_spans
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps import titles
 from kpce_ray.tables.dumps.chunks import Chunk
@@ -17,12 +17,12 @@ from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.fields import reject
 
 
-def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer: str, settings: Settings, folder: Location) -> Tally:
+def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer_json: str, settings: Settings, folder: Location) -> Tally:
     """Link, tokenise and pack one chunk into a file of rows."""
-    pieces, size = Pieces(Tokenizer.from_str(tokenizer)), settings.corpus.max_tokens
+    tokenizer, size = PlainTokenizer(Tokenizer.from_str(tokenizer_json)), settings.corpus.max_tokens
     segments, rejects, counts = [], [], Counter[str]()
     for linked in linked_texts(chunk, known, settings.corpus):
-        found = to_segments(linked, pieces, size)
+        found = to_segments(linked, tokenizer, size)
         segments += found
         rejects += linked.rejects
         counts.update(linked.counts, texts=int(bool(found)))
@@ -42,20 +42,20 @@ def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer: str, settings: Se
     return tally
 
 
-def to_segments(linked: LinkedText, pieces: Pieces, size: int) -> list[Segment]:
+def to_segments(linked: LinkedText, tokenizer: PlainTokenizer, size: int) -> list[Segment]:
     """All of a text's tokens, in segments of at most `size`. A mention that none can hold joins the text's rejects."""
-    encoding, prefix, suffix = pieces.encode(linked.text), pieces.prefix, pieces.suffix
+    encoding, prefix, suffix = tokenizer.encode(linked.text), tokenizer.prefix, tokenizer.suffix
     ids, offsets = encoding.ids, np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2)
     room = size - len(prefix) - len(suffix)
     spans = token_spans(offsets, [(mention.start, mention.end) for mention in linked.mentions])
-    mentions = [Mention(*span, given.entity) for span, given in zip(spans, linked.mentions, strict=True)]
+    mentions = [LinkedMention(*span, given.entity) for span, given in zip(spans, linked.mentions, strict=True)]
     runs = list(cut(linked.text, offsets, [it for it in mentions if it.end - it.start <= room], room))
     segments = [Segment(np.array([*prefix, *ids[start:end], *suffix], np.int32), []) for start, end in runs]
     homes = np.searchsorted([end for _, end in runs], [mention.start for mention in mentions], "right").tolist()
     for mention, given, home in zip(mentions, linked.mentions, homes, strict=True):
         if mention.start < mention.end and mention.end <= runs[home][1]:
             shift = len(prefix) - runs[home][0]
-            segments[home].mentions.append(Mention(mention.start + shift, mention.end + shift, mention.entity))
+            segments[home].mentions.append(LinkedMention(mention.start + shift, mention.end + shift, mention.entity))
         else:
             fault = "has no token" if mention.start >= mention.end else "does not fit in a row (corpus.max_tokens)"
             linked.rejects.append(reject(linked.source, linked.line, f"a mention {fault}", repr(given._asdict())))

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from kpce_ray.errors import KpceError
 from kpce_ray.outputs.tables import parquet_bytes
-from kpce_ray.pretraining.corpus.packing import Mention, Segment
+from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment
 from kpce_ray.storage.files import Location, fingerprint, in_parallel, write_bytes
 from kpce_ray.storage.results import ResultFolder
 
-Row: TypeAlias = list[Segment]
+PackedRow: TypeAlias = list[Segment]
 
 TOKENIZER = "tokenizer.json"
 _MENTION = pa.struct([("start", pa.int32()), ("end", pa.int32()), ("entity", pa.string())])
@@ -31,7 +31,7 @@ class CorpusFolder(ResultFolder):
     owned = r"(rows|rejects)/part-\w+-\d+-\d+(-mentions)?\.parquet|tokenizer\.json"
 
 
-def write_rows(folder: Location, part: str, rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
+def write_rows(folder: Location, part: str, rows: Sequence[PackedRow]) -> dict[str, dict[str, Any]]:
     """Write one file, and return its entry in the manifest."""
     content = parquet_bytes(pa.table([pa.array(rows, _SCHEMA[0].type)], schema=_SCHEMA))
     write_bytes(folder / (file := f"rows/part-{part}.parquet"), content)
@@ -39,7 +39,7 @@ def write_rows(folder: Location, part: str, rows: Sequence[Row]) -> dict[str, di
 
 
 @dataclass(frozen=True)
-class Part:
+class CorpusFile:
     """One file of a corpus."""
 
     file: Location
@@ -69,7 +69,9 @@ class Part:
 
 
 def to_segment(scalar: pa.Scalar) -> Segment:
-    return Segment(scalar["ids"].values.to_numpy(), [Mention(**mention) for mention in scalar["mentions"].as_py()])
+    return Segment(
+        scalar["ids"].values.to_numpy(), [LinkedMention(**mention) for mention in scalar["mentions"].as_py()]
+    )
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,9 @@ class Corpus:
         return cls(folder, CorpusFolder.read(folder))
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[CorpusFile]:
         files = self.manifest["files"].items()
-        return [Part(self.folder / name, **entry) for name, entry in files if name.startswith("rows/")]
+        return [CorpusFile(self.folder / name, **entry) for name, entry in files if name.startswith("rows/")]
 
     @property
     def fingerprint(self) -> str:
@@ -112,7 +114,7 @@ class Corpus:
                 window = [parts[place] for place in places]
                 size = sum(part.rows for part in window)
                 if skip < size:
-                    rows = pa.chunked_array(in_parallel(Part.read, window))
+                    rows = pa.chunked_array(in_parallel(CorpusFile.read, window))
                     for index in np.random.default_rng([seed, epoch, number]).permutation(size)[skip:].tolist():
                         yield rows[index]
                 skip = max(skip - size, 0)

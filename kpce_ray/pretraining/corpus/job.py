@@ -17,8 +17,8 @@ from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import in_parallel, list_files, read_json, write_bytes, write_json
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.dumps import titles
-from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, Input
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.pages import wiki_of
 from kpce_ray.tables.dumps.tally import Tally
 
@@ -61,27 +61,27 @@ def _titles(plan: CorpusPlan, target: CorpusFolder, on_progress: OnProgress) -> 
     table, receipt, tally = target.work / "titles.parquet", target.work / "titles.json", Tally()
     wiki, is_guessed = plan.wiki, plan.settings.corpus.wiki is None
 
-    def cut(file: Input) -> Iterable[Chunk]:
-        return takewhile(lambda chunk: chunk.role == TITLES or chunk.form != Form.TABLE, file.chunks())
+    def cut(file: InputFile) -> Iterable[Chunk]:
+        return takewhile(lambda chunk: chunk.role == TITLES or chunk.form != DumpFormat.TABLE, file.chunks())
 
     def work(chunk: Chunk) -> tuple[str, pa.Table, int, Tally]:
         target.check_visible()
         if is_guessed:
             titles.check_wiki(chunk.source, wiki_of(chunk), wiki)
-        clues = titles.clues(chunk, wiki)
+        page_facts = titles.page_facts(chunk, wiki)
         # The text's own rejects come up again when it is linked.
-        return chunk.name, clues, chunk.count, Tally.of(chunk, target.staged) if chunk.role == TITLES else Tally()
+        return chunk.name, page_facts, chunk.count, Tally.of(chunk, target.staged) if chunk.role == TITLES else Tally()
 
     if not receipt.is_file():
-        found, read, done = {"": titles.CLUES.empty_table()}, Tally(), 0
+        found, read, done = {"": titles.PAGE_FACTS.empty_table()}, Tally(), 0
         on_progress(_READING, done, None)
-        for name, clues, count, own in map_chunks([*plan.texts, *plan.titles], work, cut):
-            found[name], done = clues, done + count
+        for name, page_facts, count, own in map_chunks([*plan.texts, *plan.titles], work, cut):
+            found[name], done = page_facts, done + count
             read.add(vars(own))
             on_progress(_READING, done, None)
         on_progress(_READING, done, done)
-        clues = pa.concat_tables(found[name] for name in sorted(found))
-        write_bytes(table, parquet_bytes(titles.resolve(clues, bool(plan.titles))))
+        page_facts = pa.concat_tables(found[name] for name in sorted(found))
+        write_bytes(table, parquet_bytes(titles.resolve(page_facts, bool(plan.titles))))
         write_json(receipt, vars(read))
     tally.add(read_json(receipt))
     tally.check(plan.settings.input.max_reject_rate, target.staged)

@@ -11,11 +11,11 @@ import regex
 
 from kpce_ray.config import CorpusSettings
 from kpce_ray.languages.text import RUN
-from kpce_ray.pretraining.corpus.packing import Mention
+from kpce_ray.pretraining.corpus.packing import LinkedMention
 from kpce_ray.records import Reject
 from kpce_ray.tables.dumps import markup
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.pages import pages, title_key
 from kpce_ray.tables.dumps.titles import Titles
 from kpce_ray.tables.dumps.wikidata import is_item, json_of, short_id
@@ -28,7 +28,7 @@ _MAX_REPEAT_CHARS = 100
 @dataclass
 class LinkedText:
     text: str
-    mentions: list[Mention]
+    mentions: list[LinkedMention]
     source: str
     line: int
     rejects: list[Reject] = field(default_factory=list)
@@ -42,17 +42,19 @@ def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iter
         for page in pages(chunk, line):
             if page.target is not None:
                 continue
-            is_wikitext = chunk.form == Form.MEDIAWIKI
+            is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
             text, links = markup.from_wikitext(page.text, namespaces) if is_wikitext else markup.from_html(page.text)
             subject, *entities = titles.entities([page.title, *(link.title for link in links)])
-            mentions = [Mention(link.start, link.end, entity) for link, entity in zip(links, entities, strict=True)]
+            mentions = [
+                LinkedMention(link.start, link.end, entity) for link, entity in zip(links, entities, strict=True)
+            ]
             own = {regex.sub(r" \([^()]*\)$", "", page.title): subject}  # A page never links to itself.
             more = repeats(text, mentions, own) if settings.link_repeats else []
             counts = Counter(links=len(mentions), repeats=len(more))
             yield LinkedText(text, sorted(mentions + more, key=_span), chunk.source, page.line, counts=counts)
 
     for linked in chunk.parse(articles):
-        if chunk.form == Form.TABLE and titles.with_ids:  # Many linkers answer with a title.
+        if chunk.form == DumpFormat.TABLE and titles.with_ids:  # Many linkers answer with a title.
             found = titles.entities([title_key(mention.entity or "") for mention in linked.mentions])
             linked.mentions = [
                 mention if is_item(mention.entity or "") else mention._replace(entity=entity)
@@ -61,7 +63,7 @@ def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iter
         yield linked
 
 
-def repeats(text: str, links: list[Mention], known: Mapping[str, str | None]) -> list[Mention]:
+def repeats(text: str, links: list[LinkedMention], known: Mapping[str, str | None]) -> list[LinkedMention]:
     """Wikis link a name once. Find where its exact words come again, and give them the latest such link's entity."""
     entities: dict[str, str | None] = {}
     lengths: dict[str, set[int]] = defaultdict(set)
@@ -86,7 +88,7 @@ def repeats(text: str, links: list[Mention], known: Mapping[str, str | None]) ->
             limit = waiting[-1].start if waiting else len(text)
             for end in sorted((start + length for length in lengths[run[0]]), reverse=True):
                 if end <= limit and end not in inner and text[start:end] in entities:
-                    found.append(Mention(start, end, entities[text[start:end]]))
+                    found.append(LinkedMention(start, end, entities[text[start:end]]))
                     taken = end
                     break
     return found
@@ -103,7 +105,7 @@ def _annotated(min_score: float, values: Mapping[str, Any], source: str, line: i
         given = json_of(as_text("mentions", given) or "")
     if not isinstance(given, list):
         raise ValueError("mentions is not a list")
-    best: dict[tuple[int, int], tuple[float, Mention]] = {}
+    best: dict[tuple[int, int], tuple[float, LinkedMention]] = {}
     for fields in given:
         try:
             score, mention = _annotation(fields, linked.text)
@@ -119,7 +121,7 @@ def _annotated(min_score: float, values: Mapping[str, Any], source: str, line: i
     return linked
 
 
-def _annotation(fields: Any, text: str) -> tuple[float, Mention]:
+def _annotation(fields: Any, text: str) -> tuple[float, LinkedMention]:
     try:
         start, end = (int(str(fields[key]).removesuffix(".0")) for key in ("start", "end"))
         score = math.inf if fields.get("score") is None else float(fields["score"])
@@ -130,8 +132,8 @@ def _annotation(fields: Any, text: str) -> tuple[float, Mention]:
     if fields.get("text") not in (None, text[start:end]):
         raise ValueError("a mention's offsets do not give its text; they must count code points")
     entity = str(fields["entity"]) if isinstance(fields.get("entity"), int) else fields.get("entity")
-    return score, Mention(start, end, short_id(filled("entity", {"entity": entity})))
+    return score, LinkedMention(start, end, short_id(filled("entity", {"entity": entity})))
 
 
-def _span(mention: Mention) -> tuple[int, int]:
+def _span(mention: LinkedMention) -> tuple[int, int]:
     return mention.start, mention.end

@@ -12,7 +12,7 @@ from kpce_ray.records import Span
 _NEVER, _IN_WORD, _AT_WORD, _AT_SENTENCE = range(4)
 
 
-class Mention(NamedTuple):
+class LinkedMention(NamedTuple):
     """Offsets into a text or, once that is tokenised, into its tokens. A link may lead to no known entity."""
 
     start: int
@@ -24,7 +24,7 @@ class Segment(NamedTuple):
     """What the encoder reads as one input, special tokens included. Its mentions count tokens."""
 
     ids: np.ndarray
-    mentions: list[Mention]
+    mentions: list[LinkedMention]
 
 
 def token_spans(offsets: np.ndarray, spans: Sequence[Span]) -> list[Span]:
@@ -34,7 +34,7 @@ def token_spans(offsets: np.ndarray, spans: Sequence[Span]) -> list[Span]:
     return list(zip(first.tolist(), last.tolist(), strict=True))
 
 
-def cut(text: str, offsets: np.ndarray, mentions: Sequence[Mention], room: int) -> Iterator[Span]:
+def cut(text: str, offsets: np.ndarray, mentions: Sequence[LinkedMention], room: int) -> Iterator[Span]:
     """Runs of at most `room` tokens that cover the text, ending with a sentence where that fills half the room.
 
     Only mentions that overlap for more than the room are cut.

@@ -12,11 +12,11 @@ from kpce_ray.languages.text import is_chinese
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.masked_language_model import check_pretrainable
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps import pages, titles
-from kpce_ray.tables.dumps.chunks import Chunk, Input, find_inputs
+from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
 from kpce_ray.tables.dumps.tally import Tally
 
 TEXT, TITLES = "text", "titles"
@@ -28,8 +28,8 @@ _PASSAGE_CHARS = 400
 
 @dataclass(frozen=True)
 class CorpusPlan:
-    texts: list[Input]
-    titles: list[Input]
+    texts: list[InputFile]
+    titles: list[InputFile]
     wiki: str
     language: str
     encoder: encoders.Encoder
@@ -47,23 +47,23 @@ class CorpusPlan:
         sample = [text for chunk in chunks for text in _opening(chunk, settings)]
         maps = find_inputs(TITLES, title_files, titles.FORMS, titles.title_layout(wiki), encoding)
         for chunk in (chunk for file in maps[:_SAMPLED_FILES] for chunk in islice(file.chunks(), 1)):
-            titles.clues(chunk, wiki)
+            titles.page_facts(chunk, wiki)
 
         chosen = encoders.Encoder(name) if name != "auto" else encoders.default_encoder(sample or ["the"])
         base = BaseEncoder.of(chosen, None)
         check_pretrainable(base.local(), chosen.name, corpus.max_tokens)
-        pieces = Pieces(encoders.load_tokenizer(base.local().name))
-        encoders.check_readable(chosen.name, pieces, sample, "pretrain.encoder")
+        tokenizer = PlainTokenizer(encoders.load_tokenizer(base.local().name))
+        encoders.check_readable(chosen.name, tokenizer, sample, "pretrain.encoder")
         named = regex.fullmatch(r"([a-z]{2,3})wiki", wiki)
         language = "zh" if 2 * sum(map(is_chinese, sample)) > len(sample) else named[1] if named else "en"
-        return cls(inputs, maps, wiki, language, base.encoder, pieces.tokenizer.to_str(), settings)
+        return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), settings)
 
     def fingerprints(self) -> dict[str, str]:
         linking = self.settings.corpus.as_dict("link_repeats", "min_score", "wiki") | {
             "encoding": self.settings.input.encoding
         }
         return {
-            "input": fingerprint(in_parallel(Input.stamp, [*self.texts, *self.titles])),
+            "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
             "linking settings": fingerprint(linking),
             "encoder or row length": fingerprint(
                 [asdict(self.encoder), self.tokenizer, self.settings.corpus.max_tokens]
@@ -89,7 +89,7 @@ class CorpusPlan:
 
 def _opening(chunk: Chunk, settings: Settings) -> list[str]:
     """A chunk's first texts. Short ones are joined, since a caption full of names does not show its language."""
-    no_titles = titles.Titles.of(titles.resolve(titles.CLUES.empty_table(), False), False)
+    no_titles = titles.Titles.of(titles.resolve(titles.PAGE_FACTS.empty_table(), False), False)
     passages, chars = [""], 0
     for linked in linked_texts(chunk, no_titles, settings.corpus):
         if len(passages[-1]) >= _PASSAGE_CHARS:

@@ -16,28 +16,28 @@ FILE = "decisions.csv"
 EMPTY = b"concept,decision,into\n"
 
 
-class Decision(NamedTuple):
+class TaxonomyDecision(NamedTuple):
     place: str
     concept: str
     verdict: str
     into: str
 
 
-def _decision(values: Mapping[str, Any], source: str, line: int) -> Decision:
+def _decision(values: Mapping[str, Any], source: str, line: int) -> TaxonomyDecision:
     verdict, into = ((as_text(key, values.get(key)) or "").strip() for key in ("decision", "into"))
     verdict = verdict.casefold()
     if verdict not in ("keep", "drop", "merge", ""):
         raise ValueError(f"the decision is {verdict!r}, not keep, drop or merge")
     if bool(into) != (verdict == "merge"):
         raise ValueError("a merge, and no other decision, names a concept under 'into'")
-    return Decision(f"{source} line {line}", from_cell(filled("concept", values)), verdict, from_cell(into))
+    return TaxonomyDecision(f"{source} line {line}", from_cell(filled("concept", values)), verdict, from_cell(into))
 
 
 _COLUMNS = "decision", "concept", "into"
 _LAYOUT = Layout({name: (name,) for name in _COLUMNS}, _COLUMNS[:2], _decision, ragged=True)
 
 
-def read_decisions(file: Location, encoding: str) -> list[Decision]:
+def read_decisions(file: Location, encoding: str) -> list[TaxonomyDecision]:
     return [decision for decision in read_whole("decisions", [file], _LAYOUT, encoding) if decision.verdict]
 
 
@@ -46,7 +46,7 @@ def _key(name: str) -> str:
 
 
 @dataclass
-class Verdicts:
+class ConceptChoices:
     """Decisions by concept id. `merged` leads to the end of each chain. `unmatched` names are not in this build."""
 
     kept: set[str] = field(default_factory=set)
@@ -55,7 +55,7 @@ class Verdicts:
     unmatched: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, decisions: list[Decision], labels: Mapping[str, str]) -> "Verdicts":
+    def of(cls, decisions: list[TaxonomyDecision], labels: Mapping[str, str]) -> "ConceptChoices":
         """A decision names a concept by its id, or by a label that no other has."""
         verdicts, named = cls(), defaultdict(set)
         for concept, label in labels.items():
@@ -70,7 +70,7 @@ class Verdicts:
                 verdicts.unmatched.append(name)
             return next(iter(found), name)
 
-        made: dict[str, Decision] = {}
+        made: dict[str, TaxonomyDecision] = {}
         for given in decisions:
             concept, into = (name and identify(name, given.place) for name in (given.concept, given.into))
             earlier = made.setdefault(concept, given._replace(into=into))

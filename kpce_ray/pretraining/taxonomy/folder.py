@@ -61,7 +61,7 @@ def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any
 
 
 @dataclass(frozen=True)
-class Members:
+class EntityConcepts:
     """The entities that have concepts. Entity n has the concepts numbered `concepts[starts[n] : starts[n + 1]]`."""
 
     entities: pa.Array
@@ -94,9 +94,9 @@ class Taxonomy:
     def fingerprint(self) -> str:
         return fingerprint([self.card["entities"]["file"], self.concepts])
 
-    def members(self) -> Members:
+    def members(self) -> EntityConcepts:
         table = read_parquet(self.folder / self.card["entities"]["file"])
         lists = table["concepts"].combine_chunks()
         numbers = pc.index_in(lists.flatten(), pa.array([it["id"] for it in self.concepts], pa.large_string()))
         entities = table["entity"].combine_chunks()
-        return Members(entities, table["mentions"].to_numpy(), lists.offsets.to_numpy(), numbers.to_numpy())
+        return EntityConcepts(entities, table["mentions"].to_numpy(), lists.offsets.to_numpy(), numbers.to_numpy())

@@ -9,12 +9,12 @@ import regex
 
 from kpce_ray.tables.dumps import wikidata
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE, Fact, is_item, label_key, short_id
 from kpce_ray.tables.fields import Layout, as_text, filled
 from kpce_ray.tables.lookup import Lookup
 
-FORMS = Form.WIKIDATA, Form.TRIPLES
+FORMS = DumpFormat.WIKIDATA, DumpFormat.TRIPLES
 FACTS = pa.schema([(name, pa.large_string()) for name in Fact._fields])
 
 _QRANK, _GIVEN_LABEL = "qrank", label_key("")
@@ -53,7 +53,9 @@ def scan(
     A table's row with no relation is an edge. One with several, between bars, is one if any of them counts.
     """
     labels = [label_key(language), label_key(ANY_LANGUAGE)]
-    facts: list[Fact] = chunk.records if chunk.form == Form.TABLE else wikidata.facts(chunk, {*relations, *labels})
+    facts: list[Fact] = (
+        chunk.records if chunk.form == DumpFormat.TABLE else wikidata.facts(chunk, {*relations, *labels})
+    )
     wanted = {"", *relations}
     edges, notes, others = [], [], 0
     for fact in facts:

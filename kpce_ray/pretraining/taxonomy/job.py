@@ -10,7 +10,7 @@ import ray
 from kpce_ray.cluster.datasets import map_chunks, map_each
 from kpce_ray.errors import KpceError
 from kpce_ray.outputs.tables import parquet_bytes
-from kpce_ray.pretraining.corpus.folder import Corpus, Part
+from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder
 from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
@@ -71,7 +71,7 @@ def _count_mentions(corpus: Corpus, on_progress: OnProgress) -> pa.Table:
     """Each `entity` and its `mentions`. Counts are merged whenever they have doubled, which keeps the work linear."""
     parts, tables, rows, merged = corpus.parts, [], 0, _LEAST_MERGED_ROWS
     on_progress("Counting mentions", 0, len(parts))
-    for done, table in enumerate(map_each(parts, Part.count_mentions), 1):
+    for done, table in enumerate(map_each(parts, CorpusFile.count_mentions), 1):
         tables.append(table)
         if (rows := rows + len(table)) > 2 * merged or done == len(parts):
             summed = pa.concat_tables(tables).group_by("entity").aggregate([("mentions", "sum")])

@@ -9,20 +9,20 @@ from tokenizers import Tokenizer
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import is_chinese
-from kpce_ray.nn.tokenizer import Pieces
+from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.outputs.tables import read_parquet
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy import isa
-from kpce_ray.pretraining.taxonomy.decisions import Decision
+from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
 from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, write_taxonomy
 from kpce_ray.pretraining.taxonomy.selection import select
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
-from kpce_ray.tables.dumps.chunks import Input, find_inputs
+from kpce_ray.tables.dumps.chunks import InputFile, find_inputs
 
 
 @dataclass(frozen=True)
 class TaxonomyPlan:
-    inputs: list[Input]
+    inputs: list[InputFile]
     corpus: Corpus
     settings: Settings
 
@@ -51,20 +51,20 @@ class TaxonomyPlan:
     def fingerprints(self) -> dict[str, str]:
         """Of the scan. Thresholds and decisions come after it."""
         return {
-            "input": fingerprint([in_parallel(Input.stamp, self.inputs), self.settings.input.encoding]),
+            "input": fingerprint([in_parallel(InputFile.stamp, self.inputs), self.settings.input.encoding]),
             "corpus": self.corpus.text_fingerprint,
             "relations or language": fingerprint([self.relations, self.language]),
         }
 
-    def choose(self, folder: Location, decisions: list[Decision]) -> dict[str, Any]:
+    def choose(self, folder: Location, decisions: list[TaxonomyDecision]) -> dict[str, Any]:
         """Write the taxonomy from the folder's scan, and return its card."""
-        pieces, scan = Pieces(Tokenizer.from_str(self.corpus.tokenizer())), ScanFolder.read(folder)
+        tokenizer, scan = PlainTokenizer(Tokenizer.from_str(self.corpus.tokenizer())), ScanFolder.read(folder)
 
         def is_word(label: str) -> bool:
             if is_chinese(label):  # BERT's vocabularies have only its characters.
                 return len(rjieba.cut(label, False)) == 1
-            ids = pieces.ids(f" {label}")  # For RoBERTa, a word begins with its space.
-            return len(ids) == 1 and pieces.can_read(label, ids)
+            ids = tokenizer.ids(f" {label}")  # For RoBERTa, a word begins with its space.
+            return len(ids) == 1 and tokenizer.can_read(label, ids)
 
         edges, concepts = read_parquet(folder / SCANNED_EDGES), read_parquet(folder / SCANNED_CONCEPTS)
         mentions, settings = self.corpus.counts["identified"], self.settings.taxonomy

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from kpce_ray.config import TaxonomySettings
 from kpce_ray.errors import KpceError
-from kpce_ray.pretraining.taxonomy.decisions import Decision, Verdicts
+from kpce_ray.pretraining.taxonomy.decisions import ConceptChoices, TaxonomyDecision
 
 # The paper's 100,000 is for all of Wikipedia. A smaller corpus gets a threshold in proportion.
 _PAPERS_THRESHOLD = 100_000
@@ -51,7 +51,7 @@ def select(
     edges: pa.Table,
     concepts: pa.Table,
     corpus_mentions: int,
-    decisions: list[Decision],
+    decisions: list[TaxonomyDecision],
     is_word: Callable[[str], bool],
     settings: TaxonomySettings,
 ) -> Selection:
@@ -59,7 +59,7 @@ def select(
     labels, ranks = (
         dict(zip(concepts["concept"].to_pylist(), concepts[key].to_pylist(), strict=True)) for key in ("label", "qrank")
     )
-    verdicts = Verdicts.of(decisions, labels)
+    verdicts = ConceptChoices.of(decisions, labels)
     counts = _counts(edges)
     old, new = (pa.array(list(names), pa.large_string()) for names in (verdicts.merged, verdicts.merged.values()))
     merged = pc.coalesce(new.take(pc.index_in(edges["concept"], old)), edges["concept"])

@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
-from kpce_ray.tables.dumps.forms import Form, raw_records, recognise
+from kpce_ray.tables.dumps.forms import DumpFormat, raw_records, recognise
 from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
 from kpce_ray.tables.readers import read_table, read_text_table, reading
@@ -34,7 +34,7 @@ class Chunk:
     name: str
     role: str
     source: str
-    form: Form
+    form: DumpFormat
     head: str
     records: list[Any] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Chunk:
 
     def parse(self, parser: Callable[[Line], Iterable[Parsed]]) -> Iterator[Parsed]:
         """What the records hold. One that raises a ValueError becomes a reject, and gives nothing."""
-        if self.form == Form.TABLE:
+        if self.form == DumpFormat.TABLE:
             yield from self.records
             return
         for line in self.records:
@@ -56,13 +56,13 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Input:
+class InputFile:
     """A file that a command takes in some role, such as "text". A table there has the given layout."""
 
     role: str
     number: int
     source: Source
-    forms: tuple[Form, ...]
+    forms: tuple[DumpFormat, ...]
     layout: Layout[Any]
     encoding: str
 
@@ -96,27 +96,29 @@ class Input:
             return [self.role, self.source.name, status.st_size, status.st_mtime_ns]
         return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
-    def _records(self, name: str, stream: IO[bytes]) -> tuple[Form, Iterator[tuple[str, Any]]]:
+    def _records(self, name: str, stream: IO[bytes]) -> tuple[DumpFormat, Iterator[tuple[str, Any]]]:
         if named_format(name) == "parquet":
-            return Form.TABLE, (("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding))
+            return DumpFormat.TABLE, (
+                ("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding)
+            )
         rest = read_lines(stream, self.encoding)
         opening = list(islice(rest, _OPENING_LINES))
         form, lines = recognise(opening, self.forms), chain(opening, rest)
-        if form == Form.TABLE:
+        if form == DumpFormat.TABLE:
             is_json = any(line.text.lstrip().startswith("{") for line in opening)
             table = named_format(name) or ("jsonl" if is_json else "tsv")
             return form, (("", row) for row in read_text_table(name, table, lines, self.layout, self.encoding))
         if form not in self.forms:
-            wanted = " or ".join([*self.forms, Form.TABLE])
+            wanted = " or ".join([*self.forms, DumpFormat.TABLE])
             raise KpceError(f"{name} is {form}. For the {self.role}, give {wanted}.")
         return form, raw_records(form, lines)
 
 
 def find_inputs(
-    role: str, paths: Iterable[Location], forms: tuple[Form, ...], layout: Layout[Any], encoding: str
-) -> list[Input]:
+    role: str, paths: Iterable[Location], forms: tuple[DumpFormat, ...], layout: Layout[Any], encoding: str
+) -> list[InputFile]:
     sources = dict.fromkeys(source for path in paths for source in list_sources(path))
-    return [Input(role, number, source, forms, layout, encoding) for number, source in enumerate(sources)]
+    return [InputFile(role, number, source, forms, layout, encoding) for number, source in enumerate(sources)]
 
 
 def read_whole(role: str, paths: Iterable[Location], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:

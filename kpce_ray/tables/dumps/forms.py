@@ -9,7 +9,7 @@ import regex
 from kpce_ray.tables.lines import MAX_RECORD_CHARS, Line
 
 
-class Form(StrEnum):
+class DumpFormat(StrEnum):
     MEDIAWIKI = "MediaWiki XML"
     WIKIEXTRACTOR = "WikiExtractor output"
     WIKIEXTRACTOR_JSON = "WikiExtractor JSON"
@@ -26,26 +26,26 @@ class Form(StrEnum):
 
 _DIRECTIVE = r"(?i:@prefix|@base|prefix\s+[\w-]*:|base(?=\s+<))\s"
 _SIGNS = {
-    Form.TURTLE: _DIRECTIVE,
-    Form.ENTERPRISE: r'\[?\{.*"in_language"\s*:',
-    Form.ENTERPRISE_INDENTED: r'"(identifier|in_language|date_modified)"\s*:',
-    Form.CN_DBPEDIA: r"[^\t]+\t(?i:BaiduCARD|BaiduTAG|CATEGORY_ZH|中文名)\t[^\t]*\s*$",
-    Form.KPCE: r'[^\t]+\t(("?\d+"?\t){2}[^\t]+\t[^\t]*\s*$|("?\[?[01](,\s?[01])++\]?"?\t){2})',
-    Form.MEDIAWIKI: r"(<\?xml[^>]*>\s*)?<mediawiki\b",
-    Form.WIKIEXTRACTOR: r"<doc id=",
-    Form.WIKIEXTRACTOR_JSON: r'\{(?=.*"url":)(?=.*"title":)(?=.*"text":)(?!.*"mentions":)',
-    Form.WIKIDATA: r'\[?\{.*"(claims|sitelinks)"\s*:',
-    Form.TRIPLES: r"(<[^>\s]+>|_:\S+)\s+<[^>\s]+>\s",
-    Form.SQL: r"-- (MySQL|MariaDB) dump|CREATE TABLE |INSERT INTO ",
+    DumpFormat.TURTLE: _DIRECTIVE,
+    DumpFormat.ENTERPRISE: r'\[?\{.*"in_language"\s*:',
+    DumpFormat.ENTERPRISE_INDENTED: r'"(identifier|in_language|date_modified)"\s*:',
+    DumpFormat.CN_DBPEDIA: r"[^\t]+\t(?i:BaiduCARD|BaiduTAG|CATEGORY_ZH|中文名)\t[^\t]*\s*$",
+    DumpFormat.KPCE: r'[^\t]+\t(("?\d+"?\t){2}[^\t]+\t[^\t]*\s*$|("?\[?[01](,\s?[01])++\]?"?\t){2})',
+    DumpFormat.MEDIAWIKI: r"(<\?xml[^>]*>\s*)?<mediawiki\b",
+    DumpFormat.WIKIEXTRACTOR: r"<doc id=",
+    DumpFormat.WIKIEXTRACTOR_JSON: r'\{(?=.*"url":)(?=.*"title":)(?=.*"text":)(?!.*"mentions":)',
+    DumpFormat.WIKIDATA: r'\[?\{.*"(claims|sitelinks)"\s*:',
+    DumpFormat.TRIPLES: r"(<[^>\s]+>|_:\S+)\s+<[^>\s]+>\s",
+    DumpFormat.SQL: r"-- (MySQL|MariaDB) dump|CREATE TABLE |INSERT INTO ",
 }
 _LONG_QUOTE = regex.compile(r'(?<!\\)"""')
 _STATEMENT_END = regex.compile(r'(?r)\.\s*(#[^"<>]*)?$')
 # Rows of other tables can look like these, so they are recognised only where they are wanted.
-_HEADERLESS = Form.CN_DBPEDIA, Form.KPCE
+_HEADERLESS = DumpFormat.CN_DBPEDIA, DumpFormat.KPCE
 _SQL_CHORES = ("--", "/*", "LOCK ", "UNLOCK ", "DROP ", "SET ", "COMMIT")
 
 
-def recognise(opening: Sequence[Line], wanted: Collection[Form]) -> Form:
+def recognise(opening: Sequence[Line], wanted: Collection[DumpFormat]) -> DumpFormat:
     """Any of the first lines will do, so a broken one is only a reject."""
     has_header = any(
         regex.search(r"(?i)(^|\t)\W*(id|entity|entity_id|abstract)\W*(\t|$)", it.text[:500]) for it in opening
@@ -54,20 +54,20 @@ def recognise(opening: Sequence[Line], wanted: Collection[Form]) -> Form:
         form: sign for form, sign in _SIGNS.items() if form not in _HEADERLESS or (form in wanted and not has_header)
     }
     found = (form for line in opening for form, sign in signs.items() if regex.match(rf"\s*(?:{sign})", line.text))
-    return next(found, Form.TABLE)
+    return next(found, DumpFormat.TABLE)
 
 
-def raw_records(form: Form, lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
+def raw_records(form: DumpFormat, lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
     """Each record's text and first line, after the part of the file's head that it needs."""
-    if form == Form.MEDIAWIKI:
+    if form == DumpFormat.MEDIAWIKI:
         return _pages(lines)
-    if form == Form.SQL:
+    if form == DumpFormat.SQL:
         return _inserts(lines)
-    if form == Form.TURTLE:
+    if form == DumpFormat.TURTLE:
         return _statements(lines)
-    if form == Form.ENTERPRISE_INDENTED:
+    if form == DumpFormat.ENTERPRISE_INDENTED:
         return (("", block) for block in _objects(lines))
-    if form == Form.WIKIEXTRACTOR:
+    if form == DumpFormat.WIKIEXTRACTOR:
         return (("", block) for block in _blocks(lines, "<doc ", "</doc>"))
     return (("", line) for line in lines if line.text[:100].strip() not in ("", "[", "]") or len(line.text) > 100)
 

@@ -31,7 +31,7 @@ _TIDYING = [
 ]
 
 
-class Link(NamedTuple):
+class WikiLink(NamedTuple):
     start: int
     end: int
     title: str
@@ -50,14 +50,14 @@ class Namespaces(NamedTuple):
         return cls(frozenset(hidden), frozenset({*hidden, *names.values(), "wp", "wiktionary"}))
 
 
-def from_wikitext(wikitext: str, namespaces: Namespaces) -> tuple[str, list[Link]]:
+def from_wikitext(wikitext: str, namespaces: Namespaces) -> tuple[str, list[WikiLink]]:
     """Templates, tables, footnotes, headings and pictures are left out."""
     titles: list[str] = []
     code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
     return _unmarked("".join(_prose(code, namespaces, titles)), titles)
 
 
-def from_html(text: str) -> tuple[str, list[Link]]:
+def from_html(text: str) -> tuple[str, list[WikiLink]]:
     """WikiExtractor's text, whose anchors may be escaped or not."""
     titles: list[str] = []
     text = html.unescape(text).translate(_NO_MARKS)
@@ -97,7 +97,7 @@ def _marked(target: str, words: str, titles: list[str]) -> str:
     return f"{_OPEN}{len(titles) - 1}{_BAR}{words}{_CLOSE}"
 
 
-def _unmarked(marked: str, titles: list[str]) -> tuple[str, list[Link]]:
+def _unmarked(marked: str, titles: list[str]) -> tuple[str, list[WikiLink]]:
     for pattern, replacement in _TIDYING:
         marked = pattern.sub(replacement, marked)
     marked = marked.strip()
@@ -107,7 +107,7 @@ def _unmarked(marked: str, titles: list[str]) -> tuple[str, list[Link]]:
         before, words = marked[position : link.start()] + link[2], link[3] + link[4]
         start = length + len(before)
         if words.strip() and titles[int(link[1])]:
-            links.append(Link(start, start + len(words.rstrip()), titles[int(link[1])]))
+            links.append(WikiLink(start, start + len(words.rstrip()), titles[int(link[1])]))
         parts += [before, words]
         length, position = start + len(words), link.end()
     return "".join(parts) + marked[position:], links

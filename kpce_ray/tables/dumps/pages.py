@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import regex
 
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import json_of
 from kpce_ray.tables.lines import Line
 
-FORMS = Form.MEDIAWIKI, Form.WIKIEXTRACTOR, Form.WIKIEXTRACTOR_JSON
+FORMS = DumpFormat.MEDIAWIKI, DumpFormat.WIKIEXTRACTOR, DumpFormat.WIKIEXTRACTOR_JSON
 
 _DOC = regex.compile(r'<doc id="(\w*)"[^\n]*? title="([^\n]*)">\r?\n[^\n]*\n(.*)</doc>', regex.DOTALL)
 
@@ -35,7 +35,7 @@ def title_key(title: str) -> str:
 
 def wiki_of(chunk: Chunk) -> str:
     """The name that Wikidata has for the chunk's wiki, such as `enwiki`. It is empty where the file does not say."""
-    if chunk.form == Form.MEDIAWIKI:
+    if chunk.form == DumpFormat.MEDIAWIKI:
         return found[1] if (found := regex.search(r"<dbname>(\w+)<", chunk.head)) else ""
     opening = chunk.records[0].text[:500] if chunk.form in FORMS and chunk.records else ""
     found = regex.search(r'url"?[=:] ?"https?://([\w-]+)\.wikipedia\.org', opening)
@@ -44,9 +44,9 @@ def wiki_of(chunk: Chunk) -> str:
 
 def pages(chunk: Chunk, line: Line) -> Iterator[Page]:
     """The page in one record, if it is in the main namespace."""
-    if chunk.form == Form.MEDIAWIKI:
+    if chunk.form == DumpFormat.MEDIAWIKI:
         yield from _from_xml(line)
-    elif chunk.form == Form.WIKIEXTRACTOR:
+    elif chunk.form == DumpFormat.WIKIEXTRACTOR:
         if not (doc := _DOC.fullmatch(line.text.encode().decode())):
             raise ValueError("not a whole <doc> element")
         yield Page(line.number, doc[1], title_key(html.unescape(doc[2])), doc[3])

@@ -7,7 +7,7 @@ from typing import TypeVar
 from pyoxigraph import Quad, RdfFormat, parse
 
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 
 Parsed = TypeVar("Parsed")
 
@@ -23,7 +23,7 @@ def from_triples(chunk: Chunk, convert: Callable[[Iterator[Quad]], Iterable[Pars
 
 
 def _parsed(chunk: Chunk, text: str) -> Iterator[Quad]:
-    form = RdfFormat.TURTLE if chunk.form == Form.TURTLE else RdfFormat.N_QUADS
+    form = RdfFormat.TURTLE if chunk.form == DumpFormat.TURTLE else RdfFormat.N_QUADS
     try:
         # Wikidata's and DBpedia's own dumps have addresses that a strict parser refuses.
         yield from parse((chunk.head + text).encode(), form, lenient=True)

@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from kpce_ray.errors import KpceError
 from kpce_ray.tables.dumps import pages, wikidata
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.pages import title_key
 from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.fields import Layout, as_text, filled
 from kpce_ray.tables.lookup import Lookup
 
-FORMS = Form.WIKIDATA, Form.SQL, Form.MEDIAWIKI
+FORMS = DumpFormat.WIKIDATA, DumpFormat.SQL, DumpFormat.MEDIAWIKI
 
 _REDIRECT_HOPS = 3
 
 
-class Clue(NamedTuple):
+class PageFact(NamedTuple):
     """What one record says of a page, which it names by its number, its title or both."""
 
     page: str | None = None
@@ -30,34 +30,34 @@ class Clue(NamedTuple):
     target: str | None = None
 
 
-CLUES = pa.schema([(name, pa.large_string()) for name in Clue._fields])
+PAGE_FACTS = pa.schema([(name, pa.large_string()) for name in PageFact._fields])
 
 
-def title_layout(wiki: str) -> Layout[Clue]:
+def title_layout(wiki: str) -> Layout[PageFact]:
     return Layout({"id": ("id", "entity"), "title": (*filter(None, [wiki]), "title")}, ("id", "title"), _from_table)
 
 
-def _from_table(values: Mapping[str, Any], _source: str, _line: int) -> Clue:
+def _from_table(values: Mapping[str, Any], _source: str, _line: int) -> PageFact:
     title = title_key(as_text("title", values.get("title")) or "")
-    return Clue(title=title or None, entity=wikidata.short_id(filled("id", values)))
+    return PageFact(title=title or None, entity=wikidata.short_id(filled("id", values)))
 
 
-def clues(chunk: Chunk, wiki: str) -> pa.Table:
-    found: list[Clue]
-    if chunk.form == Form.WIKIDATA:
+def page_facts(chunk: Chunk, wiki: str) -> pa.Table:
+    found: list[PageFact]
+    if chunk.form == DumpFormat.WIKIDATA:
         if not wiki:
             raise KpceError(f"The text does not name its wiki, which {chunk.source} needs. Set corpus.wiki.")
-        found = [Clue(title=title_key(fact.value), entity=fact.entity) for fact in wikidata.facts(chunk, [wiki])]
-    elif chunk.form == Form.SQL:
+        found = [PageFact(title=title_key(fact.value), entity=fact.entity) for fact in wikidata.facts(chunk, [wiki])]
+    elif chunk.form == DumpFormat.SQL:
         table = SqlTable.of(chunk.source, chunk.head)
         check_wiki(chunk.source, table.wiki, wiki)
         found = list(chunk.parse(lambda line: _from_sql(chunk.source, table, line.text)))
-    elif chunk.form == Form.TABLE:
+    elif chunk.form == DumpFormat.TABLE:
         found = chunk.records
     else:
         read = chunk.parse(lambda line: pages.pages(chunk, line))
-        found = [Clue(page.id, page.title, target=page.target) for page in read]
-    return pa.Table.from_pylist([clue._asdict() for clue in found], CLUES)
+        found = [PageFact(page.id, page.title, target=page.target) for page in read]
+    return pa.Table.from_pylist([fact._asdict() for fact in found], PAGE_FACTS)
 
 
 def check_wiki(source: str, found: str, wiki: str) -> None:
@@ -66,16 +66,16 @@ def check_wiki(source: str, found: str, wiki: str) -> None:
         raise KpceError(f"{source} is from {found}, and the text is from {wiki} (corpus.wiki). Give one wiki's files.")
 
 
-def _from_sql(source: str, table: SqlTable, text: str) -> Iterator[Clue]:
+def _from_sql(source: str, table: SqlTable, text: str) -> Iterator[PageFact]:
     if table.name not in ("page", "page_props", "redirect"):
         raise KpceError(f"{source} holds the table {table.name}. Titles come from page, page_props and redirect.")
     for row in table.rows(text):
         if row.get("page_namespace") == "0":
-            yield Clue(row["page_id"], title_key(row["page_title"].encode().decode()))
+            yield PageFact(row["page_id"], title_key(row["page_title"].encode().decode()))
         elif row.get("pp_propname") == "wikibase_item":
-            yield Clue(row["pp_page"], entity=row["pp_value"].encode().decode())
+            yield PageFact(row["pp_page"], entity=row["pp_value"].encode().decode())
         elif row.get("rd_namespace") == "0" and {row.get("rd_fragment"), row.get("rd_interwiki")} <= {"", "NULL", None}:
-            yield Clue(row["rd_from"], target=title_key(row["rd_title"].encode().decode()))
+            yield PageFact(row["rd_from"], target=title_key(row["rd_title"].encode().decode()))
 
 
 def resolve(found: pa.Table, with_ids: bool) -> pa.Table:

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from pyoxigraph import Literal, Quad
 
 from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.forms import Form
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.rdf import RDFS, from_triples
 
 LABEL = "label"
@@ -43,7 +43,7 @@ def short_id(entity: str) -> str:
 
 def facts(chunk: Chunk, keys: Collection[str]) -> list[Fact]:
     """The chunk's facts under some keys. Deprecated statements, and those with no item as their value, are none."""
-    if chunk.form == Form.WIKIDATA:
+    if chunk.form == DumpFormat.WIKIDATA:
         return list(chunk.parse(lambda line: _from_json(line.text, keys)))
     return from_triples(chunk, lambda triples: _from_triples(triples, keys))
 

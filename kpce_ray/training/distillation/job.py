@@ -18,7 +18,7 @@ from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.shards import Survey
 from kpce_ray.training.distillation.gating import fit_gate
 from kpce_ray.training.distillation.plan import Distillation
-from kpce_ray.training.distillation.teacher import Lesson, as_labels, teach_part
+from kpce_ray.training.distillation.teacher import TeacherScores, as_labels, score_part
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.job import sample_entities
 from kpce_ray.training.plan import draw
@@ -40,14 +40,14 @@ def distill(survey: Survey, plan: Distillation, target: ModelFolder, on_progress
         is_held_out = draw(entity.abstract, "validation", settings.train.seed) < share
         (held_out if is_held_out else training).append(entity)
 
-    parts: dict[int, list[Lesson]] = {}
-    work = partial(teach_part, teacher, settings.train.seed)
+    parts: dict[int, list[TeacherScores]] = {}
+    work = partial(score_part, teacher, settings.train.seed)
     on_progress(_TEACHING, 0, len(training))
     for start, taught in map_each(((n, training[n : n + _PART]) for n in range(0, len(training), _PART)), work):
         parts[start] = taught
         on_progress(_TEACHING, min(len(parts) * _PART, len(training)), len(training))
-    lessons = [lesson for start in sorted(parts) for lesson in parts[start]]
-    examples = [example for lesson in lessons for example in lesson.examples]
+    scored = [abstract for start in sorted(parts) for abstract in parts[start]]
+    examples = [example for abstract in scored for example in abstract.examples]
     if not any(len(example.scores) for example in examples):
         raise KpceError(f"The teacher finds no concept in {len(training):,} abstracts. Give ones in its language.")
 
@@ -56,7 +56,7 @@ def distill(survey: Survey, plan: Distillation, target: ModelFolder, on_progress
     shares = [ray.put(examples[rank :: settings.train.workers]) for rank in range(settings.train.workers)]
     run_workers(partial(_work, plan, shares, target), target, fingerprint(target.fingerprints), settings, on_progress)
     on_progress("Exporting and tuning", 0, 1)
-    gate, report = fit_gate([sentence for lesson in lessons for sentence in lesson.later], plan.gate_recall)
+    gate, report = fit_gate([sentence for abstract in scored for sentence in abstract.later], plan.gate_recall)
     validation = map(as_labels, held_out, teacher.extractor().extract_many(held_out))
     record: dict[str, Any] = {"fingerprints": target.fingerprints, "settings": plan.used_settings(), "gate": report}
     record |= {"layers": plan.layers, "teacher_layers": plan.teacher_layers}

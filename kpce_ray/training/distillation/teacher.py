@@ -12,7 +12,7 @@ from kpce_ray.extraction.decode import DEFINES
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.reader import Prompted
-from kpce_ray.labelling.augment import Stock, variations
+from kpce_ray.labelling.augment import VariationPool, variations
 from kpce_ray.labelling.distant import label
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.records import Entity, Result
@@ -24,51 +24,51 @@ _PLAIN_SHARE = 0.1
 _VARIED_STEP = 3
 
 
-class Lesson(NamedTuple):
+class TeacherScores(NamedTuple):
     """One abstract. `later` has the tokens of each sentence but the first, and whether it holds a concept."""
 
     examples: list[SoftExample]
     later: list[tuple[np.ndarray, bool]]
 
 
-def teach_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) -> tuple[int, list[Lesson]]:
+def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) -> tuple[int, list[TeacherScores]]:
     """The lessons of some numbered abstracts, and of their variations, from which the gate does not learn."""
     (number, entities), extractor = part, _loaded(teacher)
     made = _varied([label(entity, LabelSettings()) for entity in entities[::_VARIED_STEP]], seed)
-    extra = [lesson._replace(later=[]) for lesson in teach(extractor, list(made), seed)]
-    return number, teach(extractor, entities, seed) + extra
+    extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, list(made), seed)]
+    return number, score_sentences(extractor, entities, seed) + extra
 
 
 _loaded = lru_cache(maxsize=1)(PinnedModel.extractor)
 
 
-def teach(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[Lesson]:
+def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[TeacherScores]:
     """Most sentences hold no concept, so only some of those become examples."""
     readings = [reading for reading in teacher.reader.read(entities) if isinstance(reading, Prompted)]
     scores = teacher.score(readings, [range(len(reading.passage.windows)) for reading in readings])
-    lessons = []
+    scored = []
     for reading in readings:
         passage, topic, framer = reading.passage, next(iter(reading.topics)), teacher.reader.framer
         owned = [next(scores)[it.own_start - it.start : it.own_stop - it.start] for it in passage.windows]
-        lesson, generator = Lesson([], []), random.Random(f"{seed}:{passage.text}")
+        abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
         for number, window in enumerate(framer.sentence_windows(passage.text, passage.ends)):
             table = np.tril(whole[window.start : window.stop])  # No span starts before its window.
             if number:
                 best = whole[window.own_start : window.own_stop].max()
-                lesson.later.append((passage.ids[window.own_start : window.own_stop], bool(best >= DEFINES)))
+                abstract.later.append((passage.ids[window.own_start : window.own_stop], bool(best >= DEFINES)))
             if not number or table.max() >= _TELLING_SCORE or generator.random() < _PLAIN_SHARE:
                 row, (lasts, widths) = framer.row(passage, window, topic), np.nonzero(table >= _LEAST_SCORE)
-                lesson.examples.append(SoftExample(row, lasts + row.text_start, widths, table[lasts, widths]))
-        lessons.append(lesson)
-    return lessons
+                abstract.examples.append(SoftExample(row, lasts + row.text_start, widths, table[lasts, widths]))
+        scored.append(abstract)
+    return scored
 
 
 def _varied(entities: Sequence[Labelled], seed: int) -> Iterator[Entity]:
     """Texts with rare heads, denials and unusual wordings, of which the teacher knows more than abstracts show."""
-    stock = Stock.of(entities)
+    pool = VariationPool.of(entities)
     for entity in entities:
-        for changed in variations(entity, stock, seed) if entity.spans else ():
+        for changed in variations(entity, pool, seed) if entity.spans else ():
             if not entity.text.startswith(changed.text[:80]):
                 yield Entity(changed.id, changed.subject, changed.text)
 
