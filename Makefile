@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo tools test lint
+.PHONY: install demo tools check test lint
 
 install: $(INSTALLED)
 
@@ -21,6 +21,10 @@ tools:
 	@if ! command -v weed >/dev/null && [ ! -x .tools/bin/weed ] && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge seaweedfs; \
 	fi
+
+# Lint, and the tests that neither start Ray nor train a network.
+check: lint
+	$(BIN)/pytest --numprocesses 2 -m "not ray and not training and not s3"
 
 test: install tools
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 10

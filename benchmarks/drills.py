@@ -12,10 +12,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 from common import KPCE, machine
-from helpers import SAMPLE, edges, ids, items, write_jsonl
+from helpers import SAMPLE, edges, ids, items, read_manifest, write_jsonl
 from servers import S3Server, descendants, kill_family, wait_for
 
-from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy_tree, list_files, read_json
 
 ROWS = 6000

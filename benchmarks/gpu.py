@@ -13,11 +13,17 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
+
+from kpce_ray.execution.models import in_batches_of
+from kpce_ray.nn.checkpoints import Stage
+from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.outputs.writer import OutputWriter
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # The package need not be installed.
 
@@ -34,12 +40,11 @@ from kpce_ray.extraction.torch_runtime import TorchDevice, TorchRuntime
 from kpce_ray.nn.checkpoints import Checkpoints
 from kpce_ray.nn.devices import gpu_device
 from kpce_ray.nn.loop import Feed, Fitter
-from kpce_ray.outputs.folder import Output
 from kpce_ray.tables.shards import read_shards
 from kpce_ray.tables.sources import Source
 
 TARGETS = {"default": 30_000, "bert-base": 10_000}  # Entities a second, on one H100.
-BATCHES_PER_SHARD, LEAST_FALL, LEAST_AGREEMENT = 16, 0.1, 0.95
+BATCHES_PER_SHARD, POINTER_STEPS, LEAST_FALL, LEAST_AGREEMENT = 16, 400, 0.1, 0.95
 
 
 def check_losses(folder: Path, options: argparse.Namespace) -> tuple[bool, Path]:
@@ -49,7 +54,10 @@ def check_losses(folder: Path, options: argparse.Namespace) -> tuple[bool, Path]
     schedule = Schedule(min_steps=options.steps, max_steps=options.steps, learning_rate=options.learning_rate)
     encoder = random_encoder(folder / "encoder", *SHAPES["tiny" if options.rehearse else "default"])
     for name, objective, examples in objectives(encoder, folder, options.steps, networks):
-        fitted = (fitter.fit_feed if isinstance(examples, Feed) else fitter.fit)(name, objective, examples, schedule)
+        fit = fitter.fit_feed if isinstance(examples, Feed) else fitter.fit
+        # The pointer starts from random weights, and must learn enough to give edges that can be compared.
+        steps = POINTER_STEPS if name == "pointer" else options.steps
+        fitted = fit(Stage(name, name), objective, examples, replace(schedule, min_steps=steps, max_steps=steps))
         networks[name] = fitted.network.cpu()
         first, last = fmean(fitted.losses[:3]), fmean(fitted.losses[-len(fitted.losses) // 5 :])
         fallen.append(last < (1 - LEAST_FALL) * first)
@@ -88,13 +96,14 @@ def work(model: Path, entities: Path, options: argparse.Namespace, start) -> tup
     compiler = "inductor" if options.compile else None
     device = TorchDevice(model, gpu_device(options.rehearse), options.precision, compiler)
     feeders = Feeders(device, partial(Extractor, model), options.batch_tokens, options.feeders)
-    output = Output(entities.with_name(f"out-{os.getpid()}"), {})
-    completer = ShardCompleter(output, -(-options.shard_rows // BATCHES_PER_SHARD), 0.5, 3600, on_gpu=True)
+    output = OutputWriter(OutputFolder(entities.with_name(f"out-{os.getpid()}"), {}))
+    completer = ShardCompleter(output, 0.5, 3600, on_gpu=True)
+    extract = in_batches_of(-(-options.shard_rows // BATCHES_PER_SHARD), feeders.extract)
     settings = InputSettings(shard_rows=options.shard_rows)
 
     def complete(number: int) -> dict[str, int]:
         [shard] = read_shards(number, Source(entities, entities.name), settings)
-        return completer.complete(shard, feeders.extract).counts
+        return completer(shard, extract)[1].counts
 
     complete(0)
     start.wait(timeout=300)

@@ -10,7 +10,7 @@ import torch
 from common import cores, machine
 from transformers import AutoModelForMaskedLM, AutoTokenizer, DataCollatorForLanguageModeling
 
-from kpce_ray.cluster.concept_jobs import PRETRAINING_DEFAULTS, ConceptJob
+import kpce_ray
 from kpce_ray.config import Settings, load_settings
 from kpce_ray.pretraining.corpus.folder import Corpus, to_segment
 from kpce_ray.pretraining.training import STAGE
@@ -21,7 +21,7 @@ WARM_STEPS = 5
 
 def plain_rate(corpus: Corpus, batch_size: int, seconds: float, settings: Settings) -> float:
     """Shuffled texts, tokenised beforehand and padded to each batch's longest. Dropout and the optimiser are ours."""
-    name = corpus.manifest["encoder"]["name"]
+    name = corpus.manifest.encoder["name"]
     texts = [to_segment(it).ids.tolist() for row in islice(corpus.stream(0), 2000) for it in row.values]
     random.Random(0).shuffle(texts)
     model = AutoModelForMaskedLM.from_pretrained(name, attention_probs_dropout_prob=settings.pretrain.attention_dropout)
@@ -48,7 +48,7 @@ def our_rate(corpus: Corpus, taxonomy: str, settings: Settings) -> float:
             marks.append((time.monotonic(), done))
 
     with TemporaryDirectory() as out:
-        ConceptJob(locate(out), settings, on_progress=on_progress).pretrain(corpus.folder, locate(taxonomy))
+        kpce_ray.pretrain(corpus, taxonomy, out, settings=settings, on_progress=on_progress)
     step_tokens = settings.pretrain.batch_size * corpus.counts["tokens"] / corpus.counts["rows"]
     return (marks[-1][1] - marks[0][1]) * step_tokens / (marks[-1][0] - marks[0][0])
 
@@ -61,7 +61,7 @@ def main() -> None:
     corpus = Corpus.open(locate(arguments.corpus))
     # Holding nothing out makes every token of a row count.
     changes = ["pretrain.max_steps=45", "pretrain.head_steps=1", "pretrain.validation_share=0", "train.precision=fp32"]
-    settings = load_settings(None, changes, PRETRAINING_DEFAULTS)
+    settings = load_settings(None, [*changes, "train.engine=deepspeed"])
     torch.set_num_threads(cores())
     plain = {size: plain_rate(corpus, size, 20, settings) for size in (16, 32, 80)}
     ours = our_rate(corpus, arguments.taxonomy, settings)

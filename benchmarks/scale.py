@@ -14,10 +14,10 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 from common import KPCE, machine, memory, write_rows
+from helpers import read_manifest
 from servers import S3Server
 
 from kpce_ray.nn.encoders import ENGLISH
-from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.storage.files import copy, list_files
 
 SYLLABLES = "ba de fi go ku la me ni po ru sa te vi wo zu an".split()

@@ -19,7 +19,9 @@ from kpce_ray.config import InputSettings
 from kpce_ray.extraction.card import ENCODER, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
-from kpce_ray.outputs.tables import shard_tables, write_shard
+from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.outputs.tables import shard_tables
+from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Entity
 from kpce_ray.tables.readers import read_records
 from kpce_ray.tables.scratch import in_batches
@@ -67,8 +69,10 @@ def profile(folder: Path, seconds: float) -> Counter:
                     results += runtime.time(
                         "decode", extractor.finish, runtime.time("tokenise", extractor.reader.read, batch)
                     )
-            tables = runtime.time("write", shard_tables, Shard("", entities[: len(results)]), results)
-            runtime.time("write", write_shard, Path(scratch), "0", tables)
+            tables = runtime.time(
+                "write", shard_tables, Shard("", entities[: len(results)]), results, extractor.threshold
+            )
+            runtime.time("write", OutputWriter(OutputFolder(Path(scratch), {})).save, "0", tables)
             runtime.spent["entities"] += len(results)
     return runtime.spent
 

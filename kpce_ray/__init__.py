@@ -1,34 +1,49 @@
-"""Completes a knowledge graph with the concepts that its entities' abstracts state."""
+"""Completes a knowledge graph with the concepts that its entities' abstracts state. docs/python.md is the reference."""
 
-import os
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Concept, Prediction, Result
 
 if TYPE_CHECKING:
-    from kpce_ray.extraction.extractor import Extractor
-    from kpce_ray.pretraining.predictor import ConceptPredictor
+    from kpce_ray.api.completion import complete, estimate, extract, load, serve
+    from kpce_ray.api.edges import Linked
+    from kpce_ray.api.evaluation import evaluate
+    from kpce_ray.api.finetuning import build_figer_finer, build_probing, build_wiki_ckt, finetune, predict
+    from kpce_ray.api.graph import calibrate, export, link, rethreshold, review, review_page
+    from kpce_ray.api.importing import import_dumps
+    from kpce_ray.api.pretraining import build_corpus, build_taxonomy, load_concepts, pretrain, pretrain_sample
+    from kpce_ray.api.training import RunResult, TrainedModel, demo, distill, run, train
+    from kpce_ray.completion.model import Completed, Completer, Model
+    from kpce_ray.config import Settings
+    from kpce_ray.outputs.finished import FinishedOutput
 
-__all__ = ["Concept", "KpceError", "Prediction", "Result", "load", "load_concepts"]
+# Each name's module is imported on first use, so that importing the package takes no time.
+_NAMES = {
+    "api.completion": "complete estimate extract load serve",
+    "api.edges": "Linked",
+    "api.evaluation": "evaluate",
+    "api.finetuning": "build_figer_finer build_probing build_wiki_ckt finetune predict",
+    "api.graph": "calibrate export link rethreshold review review_page",
+    "api.importing": "import_dumps",
+    "api.pretraining": "build_corpus build_taxonomy load_concepts pretrain pretrain_sample",
+    "api.training": "RunResult TrainedModel demo distill run train",
+    "completion.model": "Completed Completer Model",
+    "config": "Settings",
+    "outputs.finished": "FinishedOutput",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+__all__ = ["Concept", "KpceError", "Prediction", "Result"]
+__all__ += _MODULES
 
 
-def load(model: str | os.PathLike[str]) -> "Extractor":
-    """Open a model folder, local or on S3, for extraction on this machine's CPU, without Ray."""
-    from kpce_ray.extraction.extractor import Extractor
-    from kpce_ray.extraction.loading import local_model
-    from kpce_ray.storage.files import locate
-
-    return Extractor(local_model(locate(model)))
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
-def load_concepts(encoder: str | os.PathLike[str]) -> "ConceptPredictor":
-    """Open the concept head of a folder that `kpce pretrain` wrote, local or on S3, on this machine's CPU."""
-    from kpce_ray.pretraining.folder import EncoderFolder
-    from kpce_ray.pretraining.predictor import ConceptPredictor
-    from kpce_ray.storage.files import locate
-    from kpce_ray.storage.mirror import local_copy
-
-    folder = locate(encoder)
-    card = EncoderFolder.read(folder)
-    return ConceptPredictor(local_copy(folder), card)
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,7 @@
 """Settings: defaults, then a YAML file, then `key=value` overrides."""
 
 import difflib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -148,10 +148,6 @@ class TrainSettings(Section):
     zero_stage: Annotated[int, Limits(ge=0, le=3)] = 2
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
-    def of_fitting(self) -> dict[str, Any]:
-        """Those that the weights of any network depend on."""
-        return self.as_dict("seed", "workers", "engine", "zero_stage", "precision")
-
 
 @dataclass(frozen=True, kw_only=True)
 class CompleteSettings(Section):
@@ -253,6 +249,11 @@ class FinetuneSettings(Schedule):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExecutionSettings(Section):
+    executor: Literal["auto", "ray", "process"] = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
 class GpuSettings(Section):
     rehearse: bool = False
 
@@ -303,24 +304,24 @@ class Settings(Section):
     taxonomy: TaxonomySettings = TaxonomySettings()
     pretrain: PretrainSettings = PretrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
+    execution: ExecutionSettings = ExecutionSettings()
     gpu: GpuSettings = GpuSettings()
     recovery: RecoverySettings = RecoverySettings()
     serve: ServeSettings = ServeSettings()
 
-    def of_training(self) -> dict[str, Any]:
-        """The settings that a trained model depends on."""
-        return self.as_dict("labels", "topics", "classifier", "extractor", "train")
-
-    def of_pretraining(self) -> dict[str, Any]:
-        """The settings that a pre-trained encoder depends on."""
-        return {"pretrain": self.pretrain.as_dict(), "train": self.train.of_fitting()}
-
 
 def load_settings(
-    file: str | Path | None = None, overrides: Sequence[str] = (), defaults: dict[str, Any] | None = None
+    file: str | Path | None = None,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    defaults: dict[str, Any] | None = None,
 ) -> Settings:
-    """Read and check the settings, over any `defaults` of one command. An error names its key."""
+    """Read and check the settings, over any `defaults` of one command. An error names its key.
+
+    `overrides` are either `key=value` texts, or values under dotted keys or in nested sections.
+    """
     values = (defaults or {}) | (dict(flatten(_read_file(file))) if file else {})
+    if isinstance(overrides, Mapping):
+        return check_settings(values | dict(flatten(dict(overrides))))
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:
@@ -341,7 +342,7 @@ def check_settings(values: dict[str, Any]) -> Settings:
             node = tree
             for section in sections:
                 node = node.setdefault(section, {})
-            node[leaf] = setting
+            node[leaf] = str(setting) if isinstance(setting, Path) else setting
         elif setting is not None or not any(name.startswith(f"{key}.") for name in known):
             close = difflib.get_close_matches(key, known, n=1)
             raise KpceError(f"Unknown setting {key}." + (f" Did you mean {close[0]}?" if close else ""))

@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+RETRAIN = "Undo any edit, restore the model from a copy, or train it again with --overwrite."
+REBUILD = "Restore it, or run the command that wrote it again with --overwrite."
 _FULL_DISK = ["No space left on device", "Disk quota exceeded", "File too large", "Local disk is full"]
 _FULL_DISK += ["PytorchStreamWriter failed writing"]
 

@@ -10,6 +10,9 @@ from typing import Literal, TypeAlias
 Span: TypeAlias = tuple[int, int]
 Status: TypeAlias = Literal["ok", "no_concepts", "no_text", "truncated", "unreadable_text"]
 
+ExportFormat: TypeAlias = Literal["ntriples", "nquads", "neo4j", "quickstatements", "csv"]
+ExportFilter: TypeAlias = Literal["new", "accepted", "added", "removed"]
+TaskName: TypeAlias = Literal["typing", "probing", "relation", "triples", "links", "similarity"]
 OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 

@@ -1,12 +1,14 @@
 import random
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import pyarrow as pa
 import torch
 from helpers import write_jsonl
 from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
 
-from kpce_ray.cluster.concept_jobs import ConceptJob
-from kpce_ray.config import CorpusSettings, load_settings
+import kpce_ray
+from kpce_ray.config import CorpusSettings
 from kpce_ray.nn.encoders import ENGLISH
 from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
 from kpce_ray.storage.files import write_bytes
@@ -28,7 +30,13 @@ def tiny_encoder(folder, family="bert", loader=AutoModelForMaskedLM):
 
 
 def concept_job(out, *overrides, **options):
-    return ConceptJob(out, load_settings(None, overrides), **options)
+    """ConcEPT's three functions on one folder. Each gives its manifest's fields."""
+    options["settings"] = overrides
+    return SimpleNamespace(
+        corpus=lambda texts, **more: asdict(kpce_ray.build_corpus(texts, out, **more, **options).manifest),
+        taxonomy=lambda *inputs, **more: asdict(kpce_ray.build_taxonomy(*inputs, out, **more, **options).manifest),
+        pretrain=lambda *inputs: asdict(kpce_ray.pretrain(*inputs, out, **options).manifest),
+    )
 
 
 def chunks_of(file, role="text", forms=pages.FORMS, layout=None):

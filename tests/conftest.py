@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from concept_helpers import tiny_encoder
-from helpers import PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
+from helpers import IN_PROCESS, PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 from servers import INSTALL_WEED, WEED, RayCluster, S3Server
@@ -22,10 +22,19 @@ os.environ.setdefault("RAY_worker_niceness", "0")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
+NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese_model": "training"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two processes use the time that each spends waiting for servers. Only one of them has to train the demo."""
+    """Mark each test by what its fixtures need.
+
+    Two processes use the time that each spends waiting for servers. Only one of them has to train the demo.
+    """
     for item in items:
+        on_s3 = getattr(item, "callspec", None) and item.callspec.params.get("store") == "s3"
+        for mark in {NEEDS[name] for name in item.fixturenames if name in NEEDS} | ({"s3"} if on_s3 else set()):
+            item.add_marker(mark)
         item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else "rest"))
 
 
@@ -100,6 +109,12 @@ def head(s3):
 @pytest.fixture
 def job(shared_ray):
     return make_job
+
+
+@pytest.fixture
+def local_job():
+    """The same without Ray, for tests of what a job does and not of where it runs."""
+    return lambda entities, out, *overrides, **options: make_job(entities, out, IN_PROCESS, *overrides, **options)
 
 
 @pytest.fixture(scope="session")

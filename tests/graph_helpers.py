@@ -7,8 +7,9 @@ from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
 from kpce_ray.completion.refresh import Refresh
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.folder import Output
+from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.tables import shard_tables
+from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import write_bytes
 from kpce_ray.tables.shards import Shard
@@ -45,13 +46,15 @@ def write_output(out, pairs, model="a", rejects=(), previous=None):
     entities, results = zip(*pairs, strict=True)
     shard = Shard("", [*entities], [*rejects])
     refresh = previous and Refresh.of(FinishedOutput.open(previous), out, 1)
-    output = Output(out, {"input": shard.digest(), "model": model, "settings": "a"})
-    if not output.begin(overwrite=True):
-        receipts = [output.save("0-0", shard_tables(shard, results))]
-        fields = {"settings": {"threshold": 0.5, "candidate_floor": 0.05}}
-        if refresh:
-            receipts, fields["origin"] = [*receipts, refresh.changes(output, receipts)], refresh.origin
-        output.publish(len(entities), len(rejects), receipts, fields, lambda: None)
+    output = OutputWriter(OutputFolder(out, {"input": shard.digest(), "model": model, "settings": "a"}))
+
+    def build(_):
+        receipts = [output.save("0-0", shard_tables(shard, results, 0.5))]
+        receipts += [refresh.changes(output, receipts)] if refresh else []
+        settings, origin = {"threshold": 0.5, "candidate_floor": 0.05}, refresh.origin if refresh else {}
+        return output.manifest(len(entities), len(rejects), receipts, settings, origin)
+
+    output.target.ensure(build, overwrite=True)
     return out
 
 

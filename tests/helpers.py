@@ -4,19 +4,20 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
 import torch
 
 import kpce_ray
-from kpce_ray.cluster.jobs import Job
-from kpce_ray.config import Columns, InputSettings, LabelSettings, load_settings
+from kpce_ray.config import Columns, InputSettings, LabelSettings
 from kpce_ray.labelling.distant import label
 from kpce_ray.nn.checkpoints import Checkpoints
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.storage.files import list_files, write_bytes
+from kpce_ray.storage.files import list_files, read_json, write_bytes
 from kpce_ray.tables.readers import read_records
 from kpce_ray.tables.sources import find_sources
 from kpce_ray.training.networks import train_networks
@@ -29,6 +30,7 @@ QUICK = ["extractor.layers=1", "extractor.epochs=1", "extractor.min_steps=0"]
 # `auto` trains in bf16 on some CPUs and in fp32 on others. The tests must pass with both, so this chooses one.
 PRECISION = f"train.precision={os.environ.get('TEST_PRECISION', 'auto')}"
 QUICK += ["classifier.epochs=1", "classifier.min_steps=0", PRECISION]
+IN_PROCESS = "execution.executor=process"
 
 
 def shared(path):
@@ -74,7 +76,22 @@ def labelled_sample(**settings):
 
 
 def make_job(entities, out, *overrides, **options):
-    return Job(entities, out, load_settings(None, [*QUICK, *overrides]), **options)
+    """The API's functions on one input and folder, with quick settings. `complete` gives the manifest's fields."""
+    options["settings"] = [*QUICK, *overrides]
+
+    def complete(model, previous=None, **more):
+        return asdict(kpce_ray.complete(entities, model, out, previous=previous, **more, **options).manifest)
+
+    return SimpleNamespace(
+        complete=complete,
+        train=lambda init=None: kpce_ray.train(entities, out, init=init, **options),
+        distill=lambda model: kpce_ray.distill(entities, model, out, **options),
+        estimate=lambda model: kpce_ray.estimate(entities, model, **options),
+    )
+
+
+def read_manifest(out):
+    return read_json(out / "manifest.json")
 
 
 def train_here(folder, settings, entities):

@@ -1,12 +1,14 @@
 import re
+from dataclasses import dataclass
 
 import pytest
 from helpers import ROOT
 
 from kpce_ray import KpceError
-from kpce_ray.config import Settings, flatten, load_settings
+from kpce_ray.config import LabelSettings, Settings, flatten, load_settings
+from kpce_ray.decisive import decisive
 from kpce_ray.nn.loop import count_steps
-from kpce_ray.training.folder import training_fingerprints
+from kpce_ray.storage.files import fingerprint
 
 
 @pytest.mark.parametrize(
@@ -58,10 +60,19 @@ def test_the_shipped_configs_load():
 
 
 def test_the_fingerprint_of_the_default_training_is_that_of_released_models():
-    assert (
-        training_fingerprints(Settings(), None)["settings"]
-        == "7281c140107923f75d277c07657995d80cf8256eed9b5c69b30e8867bb91f08b"
-    )
+    used = decisive(Settings(), "labels", "topics", "classifier", "extractor", "train")
+    assert fingerprint(used) == "7281c140107923f75d277c07657995d80cf8256eed9b5c69b30e8867bb91f08b"
+
+
+def test_a_new_setting_counts_only_once_it_is_changed(monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class LaterLabels(LabelSettings):
+        teacher: str = "none"
+
+    later = Settings(labels=LaterLabels())
+    before = decisive(Settings(), "labels")
+    monkeypatch.setattr("kpce_ray.decisive.Settings", lambda: later)
+    assert decisive(later, "labels") == before != decisive(Settings(labels=LaterLabels(teacher="seed")), "labels")
 
 
 def test_every_setting_is_documented():

@@ -7,21 +7,17 @@ from pathlib import Path
 import pytest
 import torch
 from graph_helpers import export, exported_pairs, read_csv, run
-from helpers import edges, labelled_sample, once, records, table, train_here
+from helpers import IN_PROCESS, edges, labelled_sample, once, read_manifest, records, table, train_here
 from released.make import TOY
 
 import kpce_ray
-from kpce_ray.cluster.concept_jobs import ConceptJob
-from kpce_ray.cluster.jobs import Job
-from kpce_ray.config import Schedule, Settings, TrainSettings, load_settings
-from kpce_ray.importing.job import import_dumps
-from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.config import Schedule, TrainSettings, load_settings
+from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.outputs.folder import read_manifest
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 
-SHARDS = load_settings(None, ["input.shard_rows=8"])
+SHARDS = ["input.shard_rows=8", IN_PROCESS]
 REJECTED = {("Lume", "port town"), ("Lull", "lyric poet")}
 
 
@@ -40,19 +36,17 @@ def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != ".lock"}
 
 
-def test_the_first_model_gives_its_edges_and_its_run_is_finished(stored, shared_ray):
+def test_the_first_model_gives_its_edges_and_its_run_is_finished(stored):
     folder = stored("0.1.0")
     model, entities = kpce_ray.load("out/model"), records(folder / "entities.csv")
     found = {(it.id, c.concept): c.score for it in entities for c in model.extract(it.abstract, it.name).concepts}
     expected = {(edge["entity_id"], edge["concept"]): edge["score"] for edge in edges(folder / "out")}
     assert (found, len(found) > 30) == (pytest.approx(expected, abs=0.02), True)
     before = contents(folder / "out")
-    Job(folder / "entities.csv", folder / "out", load_settings(None, TOY.split())).run()
+    kpce_ray.run("entities.csv", "out", settings=[*TOY.split(), IN_PROCESS])
     assert before.items() <= contents(folder / "out").items()
     assert ("Lume", "port town") in exported_pairs(folder / "out")
-    counts = Job(folder / "entities.csv", folder / "next", SHARDS).complete(folder / "out/model", folder / "out")[
-        "counts"
-    ]
+    counts = kpce_ray.complete("entities.csv", "out/model", "next", previous="out", settings=SHARDS).manifest.counts
     assert (counts["edges"], counts["added"], counts["removed"]) == (len(expected), 0, 0)
 
 
@@ -66,14 +60,14 @@ def test_a_checkpoint_goes_on_with_the_same_losses(stored):
     folder, watch = stored("0.2.0"), once(None, 0, None)
     fitter = Fitter(TrainSettings(precision="fp32"), torch.device("cpu"), watch, Checkpoints(folder / "checkpoints", 9))
     schedule = Schedule(epochs=2, min_steps=0, batch_size=4, learning_rate=0.01)
-    fitted = fitter.fit("Training the extractor", Line(), list(range(20)), schedule)
+    fitted = fitter.fit(Stage("training-the-extractor", "Training"), Line(), list(range(20)), schedule)
     assert fitted.losses == pytest.approx(json.loads((folder / "losses.json").read_text()), rel=1e-4)
     assert [step for _, step, _ in watch.seen] == [6, 7, 8, 9, 10]
 
 
-def test_an_unfinished_output_goes_on_from_its_shard_and_its_draft(stored, shared_ray):
+def test_an_unfinished_output_goes_on_from_its_shard_and_its_draft(stored):
     folder = stored("0.2.0")
-    counts = Job(folder / "entities.csv", folder / "unfinished", SHARDS).complete(folder / "model")["counts"]
+    counts = kpce_ray.complete("entities.csv", "model", "unfinished", settings=SHARDS).manifest.counts
     found, whole = (
         {(it["entity_id"], it["concept"]) for it in edges(folder / name)} for name in ("unfinished", "whole")
     )
@@ -88,7 +82,7 @@ def test_a_corpus_its_taxonomy_and_its_encoder_open_and_are_finished(stored):
         concept["label"] for concept in taxonomy.concepts
     }
     before = contents(folder / "taxonomy")
-    ConceptJob(folder / "taxonomy", Settings()).taxonomy([folder / "isa.csv"], folder / "corpus")
+    kpce_ray.build_taxonomy("isa.csv", "corpus", "taxonomy")
     assert contents(folder / "taxonomy") == before
 
 
@@ -101,7 +95,7 @@ def test_an_evaluation_is_ours_to_write_again(stored):
 
 def test_an_import_a_student_and_a_fine_tuned_model_open(stored):
     folder = stored("0.4.0")
-    assert import_dumps([folder / "entities.csv"], folder / "import", None, Settings())["format_version"] == 1
+    assert kpce_ray.import_dumps("entities.csv", "import").manifest.format_version == 1
     assert len(records(folder / "import")) == 24
     assert "town" in [it.concept for it in kpce_ray.load("student").extract("Lume is a port town.", "Lume").concepts]
     assert run("predict", "typing/test.json", "--model", "typed") == (folder / "typed/predictions.jsonl").read_text()
@@ -125,7 +119,7 @@ def test_verdicts_and_sound_links_still_apply_under_the_same_edge_ids(stored):
 
 
 @pytest.mark.parametrize("way", ["refresh", "beside", "overwrite"])
-def test_verdicts_on_rows_without_ids_stay_with_their_text(stored, shared_ray, way):
+def test_verdicts_on_rows_without_ids_stay_with_their_text(stored, way):
     folder = stored("0.4.0")
     january, before = folder / "rows/january", exported_pairs(folder / "rows/january")
     assert (REJECTED & before, ("Orll", "port town") in before) == (set(), True)
@@ -133,13 +127,15 @@ def test_verdicts_on_rows_without_ids_stay_with_their_text(stored, shared_ray, w
     (folder / "no-ids.csv").write_text("".join([header, *rows]))
     (january / "export.csv").unlink()
     out = {"refresh": folder / "elsewhere/february", "beside": folder / "rows/february", "overwrite": january}[way]
-    job = Job(folder / "no-ids.csv", out, SHARDS, overwrite=True)
-    job.complete(folder / "model", january if way == "refresh" else None)
+    kpce_ray.complete(
+        "no-ids.csv", "model", out, previous=january if way == "refresh" else None, settings=SHARDS, overwrite=True
+    )
     assert exported_pairs(out) == {pair for pair in before if way == "refresh" or pair[0] != "Lume"}
     assert len({(it["entity_id"], it["entity_name"]) for it in read_csv(out / "export.csv")}) == 23 + (way == "refresh")
     assert read_manifest(out)["counts"].get("added", 0) == 0
 
 
+@pytest.mark.training
 def test_a_short_training_has_the_losses_of_the_last_release(tmp_path):
     short = "extractor.layers=1 extractor.max_steps=8 extractor.dropout=0 extractor.training_topics=graph"
     short += " classifier.max_steps=8 classifier.dropout=0 topics.source=paper train.precision=fp32"

@@ -1,26 +1,19 @@
 """The `kpce` command. Heavy imports wait until a command needs them, so that help is instant."""
 
 import io
-import json
-import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from kpce_ray.cli import concept, downstream, evaluation, graph
-from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
+import kpce_ray
+from kpce_ray.cli import concept, downstream, evaluation, graph, summary
+from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show, show_json, working
 from kpce_ray.errors import KpceError, full_disk
 from kpce_ray.languages.text import printable
 from kpce_ray.stopping import Stopped, stoppable, until_stopped
-
-if TYPE_CHECKING:
-    from kpce_ray.cluster.jobs import Job
 
 app = typer.Typer(
     help="Complete a knowledge graph with the concepts that its entities' abstracts state.",
@@ -46,11 +39,9 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn from the graph, then complete it: `train` into OUT/model, and `complete`."""
-    from kpce_ray.cli.summary import model_summary, output_summary
-
-    with _job(entities, out, config, overrides, overwrite) as job:
-        manifest = job.run()
-    show([*model_summary(job.out / "model"), *output_summary(job.out, manifest)])
+    with working(config, overrides, overwrite) as options:
+        result = kpce_ray.run(entities, out, **options)
+    show([*summary.of_model(result.model), *summary.of_output(result.output)])
 
 
 @app.command()
@@ -64,12 +55,9 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn topics, a classifier, an extractor and its threshold from the graph."""
-    from kpce_ray.cli.summary import model_summary
-    from kpce_ray.storage.files import locate
-
-    with _job(entities, out, config, overrides, overwrite) as job:
-        job.train(locate(init) if init else None, locate(decisions) if decisions else None)
-    show(model_summary(job.out))
+    with working(config, overrides, overwrite) as options:
+        trained = kpce_ray.train(entities, out, init=init, decisions=decisions, **options)
+    show(summary.of_model(trained))
 
 
 @app.command()
@@ -82,12 +70,9 @@ def distill(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a faster model on what another finds in these abstracts, which need no concepts."""
-    from kpce_ray.cli.summary import student_summary
-    from kpce_ray.storage.files import locate
-
-    with _job(entities, out, config, overrides, overwrite) as job:
-        job.distill(locate(model))
-    show(student_summary(job.out))
+    with working(config, overrides, overwrite) as options:
+        student = kpce_ray.distill(entities, model, out, **options)
+    show(summary.of_student(student))
 
 
 @app.command()
@@ -110,17 +95,26 @@ def complete(
     overwrite: Overwrite = False,
 ) -> None:
     """Extract the concepts of every entity. The same command resumes."""
-    from kpce_ray.cli.summary import estimate_summary, output_summary
-    from kpce_ray.storage.files import locate
-
-    if not out and not estimate:
-        raise KpceError("Give --out, the folder to write.")
     if estimate and previous:
         raise KpceError("--estimate is for a full run. Leave out --previous.")
-    refresh = locate(previous) if previous else None, confirm_removals, locate(decisions) if decisions else None
-    with _job(entities, out or ".", config, overrides, overwrite) as job:
-        found = job.estimate(locate(model)) if estimate else job.complete(locate(model), *refresh)
-    show(estimate_summary(found) if estimate else output_summary(job.out, found))
+    with working(config, overrides, overwrite) as options:
+        if estimate:
+            lines = summary.of_estimate(kpce_ray.estimate(entities, model, **options))
+        elif out:
+            lines = summary.of_output(
+                kpce_ray.complete(
+                    entities,
+                    model,
+                    out,
+                    previous=previous,
+                    decisions=decisions,
+                    confirm_removals=confirm_removals,
+                    **options,
+                )
+            )
+        else:
+            raise KpceError("Give --out, the folder to write.")
+    show(lines)
 
 
 @app.command()
@@ -132,15 +126,8 @@ def extract(
     overrides: Overrides = None,
 ) -> None:
     """Print one entity's topic and concepts as JSON, without Ray."""
-    from kpce_ray.config import load_settings
-    from kpce_ray.extraction.loading import local_model, open_extractor
-    from kpce_ray.storage.files import locate
-
-    settings = load_settings(config, overrides or ()).complete
-    extractor = open_extractor(local_model(locate(model)), settings)
-    result = asdict(extractor.extract(text, name))
-    del result["candidates"]
-    print(json.dumps(result, ensure_ascii=False, indent=2))
+    result = kpce_ray.extract(text, model, name=name, config=config, settings=overrides)
+    show_json({key: value for key, value in asdict(result).items() if key != "candidates"})
 
 
 @app.command()
@@ -152,25 +139,20 @@ def serve(
     overrides: Overrides = None,
 ) -> None:
     """Answer over HTTP until stopped."""
-    from kpce_ray.cli.progress import show_progress
-    from kpce_ray.cluster.online import online
-    from kpce_ray.config import load_settings
-    from kpce_ray.storage.files import locate
-
-    settings, token = load_settings(config, overrides or ()), os.environ.get("KPCE_TOKEN") or None
     stdout = sys.stdout  # While progress shows, what goes there is held back.
-    with until_stopped(), show_progress() as on_progress:
-        on_progress("Starting Ray Serve", 0, 1)
-        with online(locate(model), settings, host, port, token, on_progress) as url:
-            on_progress("Starting Ray Serve", 1, 1)
-            print(
-                printable(f"Serving {model} at {url}"),
-                f"The API is described at {url}/docs",
-                sep="\n",
-                file=stdout,
-                flush=True,
-            )
-            threading.Event().wait()
+    with (
+        until_stopped(),
+        working(config, overrides) as options,
+        kpce_ray.serve(model, host=host, port=port, **options) as url,
+    ):
+        print(
+            printable(f"Serving {model} at {url}"),
+            f"The API is described at {url}/docs",
+            sep="\n",
+            file=stdout,
+            flush=True,
+        )
+        threading.Event().wait()
 
 
 @app.command()
@@ -178,19 +160,9 @@ def demo(
     out: Out = "out/demo", config: Config = None, overrides: Overrides = None, overwrite: Overwrite = False
 ) -> None:
     """Do `run` on the small model-written graph that ships with kpce-ray."""
-    run(str(Path(__file__).parents[1] / "samples" / "entities.csv"), out, config, overrides, overwrite)
-
-
-@contextmanager
-def _job(entities: str, out: str, config: str | None, overrides: list[str] | None, overwrite: bool) -> Iterator["Job"]:
-    from kpce_ray.cli.progress import show_progress
-    from kpce_ray.cluster.jobs import Job
-    from kpce_ray.config import load_settings
-    from kpce_ray.storage.files import locate
-
-    settings = load_settings(config, overrides or ())
-    with show_progress() as on_progress:
-        yield Job(locate(entities), locate(out), settings, overwrite, on_progress)
+    with working(config, overrides, overwrite) as options:
+        result = kpce_ray.demo(out, **options)
+    show([*summary.of_model(result.model), *summary.of_output(result.output)])
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,19 +1,13 @@
 """ConcEPT's commands. Heavy imports wait until a command needs them."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show
+import kpce_ray
+from kpce_ray.cli import concept_summary as summary
+from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show, show_json, working
 from kpce_ray.errors import KpceError
-
-if TYPE_CHECKING:
-    from kpce_ray.cluster.concept_jobs import ConceptJob
-    from kpce_ray.storage.files import Location
 
 app = typer.Typer()
 
@@ -33,11 +27,9 @@ def corpus(
     overwrite: Overwrite = False,
 ) -> None:
     """Make entity-linked, tokenised text for `pretrain`. The same command resumes."""
-    from kpce_ray.cli.concept_summary import corpus_summary
-
-    with _job(out, config, overrides, overwrite) as job:
-        manifest = job.corpus(_located(texts), _located(titles))
-    show(corpus_summary(job.out, manifest))
+    with working(config, overrides, overwrite) as options:
+        built = kpce_ray.build_corpus(texts, out, titles=titles or (), **options)
+    show(summary.of_corpus(built))
 
 
 @app.command()
@@ -53,13 +45,11 @@ def taxonomy(
     overwrite: Overwrite = False,
 ) -> None:
     """Choose the popular, basic concepts of the entities that a corpus mentions."""
-    from kpce_ray.cli.concept_summary import taxonomy_summary
-    from kpce_ray.storage.files import locate
-
-    with _job(out, config, overrides, overwrite) as job:
-        ranks, decided = _located([qrank] if qrank else []), locate(decisions) if decisions else None
-        card = job.taxonomy(_located(edges), locate(corpus), _located(labels), ranks, decided)
-    show(taxonomy_summary(job.out, decided, card))
+    with working(config, overrides, overwrite) as options:
+        built = kpce_ray.build_taxonomy(
+            edges, corpus, out, labels=labels or (), qrank=qrank, decisions=decisions, **options
+        )
+    show(summary.of_taxonomy(built, decisions))
 
 
 @app.command()
@@ -72,16 +62,14 @@ def pretrain(
     overwrite: Overwrite = False,
 ) -> None:
     """Pre-train an encoder to predict the concepts of entities. With no corpus, run briefly on a packaged sample."""
-    from kpce_ray.cli.concept_summary import encoder_summary
-    from kpce_ray.cluster.concept_jobs import PRETRAINING_DEFAULTS, SAMPLE_DEFAULTS
-    from kpce_ray.storage.files import locate
-
     if (corpus or taxonomy) and not (corpus and taxonomy and out):
         raise KpceError("Give a corpus, --taxonomy and --out, or none of the first two to run the sample.")
-    defaults = PRETRAINING_DEFAULTS if corpus else SAMPLE_DEFAULTS
-    with _job(out or _SAMPLE_OUT, config, overrides, overwrite, defaults) as job:
-        card = job.pretrain(locate(corpus), locate(taxonomy)) if corpus and taxonomy else job.sample()
-    show(encoder_summary(job.out, card))
+    with working(config, overrides, overwrite) as options:
+        if corpus and taxonomy and out:
+            encoder = kpce_ray.pretrain(corpus, taxonomy, out, **options)
+        else:
+            encoder = kpce_ray.pretrain_sample(out or _SAMPLE_OUT, **options)
+    show(summary.of_encoder(encoder))
 
 
 @app.command()
@@ -94,29 +82,7 @@ def concepts(
     overrides: Overrides = None,
 ) -> None:
     """Print a mention's likeliest concepts as JSON, without Ray."""
-    from kpce_ray import load_concepts
     from kpce_ray.config import load_settings
 
     load_settings(config, overrides or ())
-    found = load_concepts(encoder).predict(text, mention, top)
-    print(json.dumps([*map(asdict, found)], ensure_ascii=False, indent=2))
-
-
-@contextmanager
-def _job(
-    out: str, config: str | None, overrides: list[str] | None, overwrite: bool, defaults: dict[str, Any] | None = None
-) -> Iterator["ConceptJob"]:
-    from kpce_ray.cli.progress import show_progress
-    from kpce_ray.cluster.concept_jobs import ConceptJob
-    from kpce_ray.config import load_settings
-    from kpce_ray.storage.files import locate
-
-    settings = load_settings(config, overrides or (), defaults)
-    with show_progress() as on_progress:
-        yield ConceptJob(locate(out), settings, overwrite, on_progress)
-
-
-def _located(paths: list[str] | None) -> list["Location"]:
-    from kpce_ray.storage.files import locate
-
-    return [locate(path) for path in paths or ()]
+    show_json(kpce_ray.load_concepts(encoder).predict(text, mention, top))

@@ -1,15 +1,19 @@
 """The commands for ConcEPT's downstream tasks. Heavy imports wait until a command needs them."""
 
+import json
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show, show_table
-from kpce_ray.errors import KpceError
+import kpce_ray
+from kpce_ray.cli import concept_summary
+from kpce_ray.cli.options import Config, Out, Overrides, Overwrite, show, show_table, working
+from kpce_ray.records import TaskName
+from kpce_ray.storage.files import locate
 
 if TYPE_CHECKING:
-    from kpce_ray.storage.files import Location
+    from kpce_ray.storage.manifests import Stored
 
 app = typer.Typer()
 builders = typer.Typer(help="Build a benchmark for `finetune`.", no_args_is_help=True)
@@ -17,8 +21,6 @@ app.add_typer(builders, name="dataset")
 
 Data = Annotated[str, typer.Option(help="A benchmark's folder, with its train, dev and test files.")]
 Task = StrEnum("Task", "typing probing relation triples links similarity")
-
-_TASK_DEFAULTS = {"triples": {"finetune.batch_size": 32}, "links": {"finetune.batch_size": 64}}
 
 
 @app.command()
@@ -35,34 +37,22 @@ def finetune(
     overwrite: Overwrite = False,
 ) -> None:
     """Fine-tune and score encoders on one of ConcEPT's downstream tasks."""
-    from kpce_ray.cli.progress import show_progress
-    from kpce_ray.config import load_settings
-    from kpce_ray.storage.files import locate
-
     flags = [
         f"finetune.{key}=true" for key, on in {"zero_shot": zero_shot, "mentions_only": mentions_only}.items() if on
     ]
-    settings = load_settings(config, [*(overrides or ()), *flags], _TASK_DEFAULTS.get(task.value))
-    with show_progress() as on_progress:
-        from kpce_ray.finetuning import job as finetuning
-
-        places = locate(data), locate(out)
-        rows = finetuning.finetune(task.value, *places, encoder or (), seeds, settings, overwrite, on_progress)
-    first = rows[0]["runs"][0]
-    show([f"Results    {places[1]}"])
+    with working(config, [*(overrides or ()), *flags], overwrite) as options:
+        rows = kpce_ray.finetune(cast(TaskName, task.value), data, out, encoders=encoder or (), seeds=seeds, **options)
+    first = rows[0].runs[0]
+    show([f"Results    {locate(out)}"])
     show(
-        f"  {role.title():9}  {first['rows'][role]:,} rows of {file}"
-        for role, file in first["files"].items()
-        if role in first["rows"]
+        f"  {role.title():9}  {first.rows[role]:,} rows of {file}"
+        for role, file in first.files.items()
+        if role in first.rows
     )
-    if not first["test"]:
+    if first.test:
+        show_table(*concept_summary.of_scores(rows))
+    else:
         show(["The test rows have no labels, so they have predictions and no scores."])
-        return
-    table = [[row["encoder"], *map(_spread, row["test"].values())] for row in rows]
-    if first["baseline"]:
-        table.append(["The commonest answer", *(f"{100 * value:.1f}" for value in first["baseline"].values())])
-    spread = f", ± the standard deviation of {seeds} seeds" if len(rows[0]["seeds"]) > 1 else ""
-    show_table(f"Test scores, in percent{spread}", ["Encoder", *first["test"]], table)
 
 
 @app.command()
@@ -73,10 +63,8 @@ def predict(
     overrides: Overrides = None,
 ) -> None:
     """Print a fine-tuned model's predictions as JSON Lines, without Ray."""
-    from kpce_ray.finetuning import runs
-    from kpce_ray.storage.files import locate
-
-    print(runs.json_lines(runs.predict(locate(model), locate(file), _encoding(config, overrides))), end="")
+    for prediction in kpce_ray.predict(file, model, config=config, settings=overrides):
+        print(json.dumps(prediction))
 
 
 @builders.command()
@@ -89,10 +77,9 @@ def figer_finer(
     overwrite: Overwrite = False,
 ) -> None:
     """FIGER without its commonest types."""
-    from kpce_ray.finetuning.benchmarks.finer import build_finer
-    from kpce_ray.storage.files import locate
-
-    _write(build_finer(locate(data), max_count, _encoding(config, overrides)), out, locate(data), overwrite)
+    with working(config, overrides, overwrite) as options:
+        built = kpce_ray.build_figer_finer(data, out, max_count=max_count, **options)
+    _show_files(built)
 
 
 @builders.command()
@@ -106,18 +93,9 @@ def probing(
     overwrite: Overwrite = False,
 ) -> None:
     """COPEN's CSJ and CiC, from your taxonomy and linked text."""
-    from kpce_ray.config import load_settings
-    from kpce_ray.finetuning.benchmarks.probes import build_probes
-    from kpce_ray.pretraining.corpus.mentions import annotated_layout
-    from kpce_ray.pretraining.taxonomy.folder import Taxonomy
-    from kpce_ray.storage.files import locate
-    from kpce_ray.tables.dumps.chunks import read_whole
-
-    settings = load_settings(config, overrides or ())
-    linked = read_whole(
-        "text", map(locate, texts), annotated_layout(settings.corpus.min_score), settings.input.encoding
-    )
-    _write(build_probes(linked, Taxonomy.open(locate(taxonomy)), items), out, locate(taxonomy), overwrite)
+    with working(config, overrides, overwrite) as options:
+        built = kpce_ray.build_probing(texts, taxonomy, out, items=items, **options)
+    _show_files(built)
 
 
 @builders.command()
@@ -131,34 +109,10 @@ def wiki_ckt(
     overwrite: Overwrite = False,
 ) -> None:
     """Facts that can be guessed from a like one about another entity of the same concept."""
-    from kpce_ray.finetuning.benchmarks.transfer import build_transfer
-    from kpce_ray.pretraining.taxonomy.isa import EDGES
-    from kpce_ray.storage.files import locate
-    from kpce_ray.tables.dumps.chunks import read_whole
-
-    encoding = _encoding(config, overrides)
-    edges = read_whole("edges", [locate(isa)], EDGES, encoding)
-    _write(build_transfer(locate(data), edges, groups, encoding), out, locate(data), overwrite)
+    with working(config, overrides, overwrite) as options:
+        built = kpce_ray.build_wiki_ckt(data, isa, out, groups=groups, **options)
+    _show_files(built)
 
 
-def _encoding(config: str | None, overrides: list[str] | None) -> str:
-    from kpce_ray.config import load_settings
-
-    return load_settings(config, overrides or ()).input.encoding
-
-
-def _write(built: dict[str, bytes], out: str, data: "Location", overwrite: bool) -> None:
-    from kpce_ray.storage.files import check_outside, locate, write_bytes
-
-    folder = locate(out)
-    check_outside(folder, data)
-    for name, content in built.items():
-        if not overwrite and (folder / name).is_file() and (folder / name).read_bytes() != content:
-            raise KpceError(f"{folder / name} holds something else. Choose another --out, or pass --overwrite.")
-    for name, content in built.items():
-        write_bytes(folder / name, content)
-    show([f"Benchmark  {folder}: {', '.join(built)}"])
-
-
-def _spread(measure: dict[str, Any]) -> str:
-    return f"{100 * measure['mean']:.1f}" + ("" if measure["sd"] is None else f" ± {100 * measure['sd']:.1f}")
+def _show_files(built: "Stored[list[str]]") -> None:
+    show([f"Benchmark  {built.folder}: {', '.join(built.manifest)}"])

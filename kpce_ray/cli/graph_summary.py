@@ -1,73 +1,116 @@
-"""What `import`, `link` and `export` print when they are done."""
+"""What `import`, `review`, `calibrate`, `link` and `export` print when they are done."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
-from kpce_ray.graph.export.quickstatements import LEFT_OUT
-from kpce_ray.storage.files import Location
-from kpce_ray.tables.sources import IMPORT_NOTES
+if TYPE_CHECKING:
+    from kpce_ray import Linked
+    from kpce_ray.graph.export.job import ExportSummary
+    from kpce_ray.graph.review.calibration import Calibration
+    from kpce_ray.graph.review.job import ReviewSummary
+    from kpce_ray.importing.folder import ImportManifest
+    from kpce_ray.storage.manifests import Stored
 
 
-def import_summary(out: Location, card: dict[str, Any]) -> Iterator[str]:
-    profile, lengths = card["profile"], card["profile"]["characters"]
+def of_import(imported: "Stored[ImportManifest]") -> Iterator[str]:
+    from kpce_ray.tables.sources import IMPORT_NOTES
+
+    out, found = imported.folder, imported.manifest
+    profile, lengths = found.profile, found.profile["characters"]
     yield f"Entities   {out}"
-    yield f"  Read       {card['records']:,} records: {_listed(card['format'], 'of')}"
-    described = ", with descriptions for lack of abstracts" if card["text"] == "description" else ""
-    yield f"  Rows       {profile['rows']:,} in the language {card['chosen_language']}{described}"
+    yield f"  Read       {found.records:,} records: {_listed(found.format, 'of')}"
+    described = ", with descriptions for lack of abstracts" if found.text == "description" else ""
+    yield f"  Rows       {profile['rows']:,} in the language {found.chosen_language}{described}"
     yield (
         f"  Lengths    median {lengths['median']:,} characters, 95% up to {lengths['p95']:,}, longest "
         f"{lengths['most']:,}; {profile['too_long']:,} past complete.max_chars"
     )
     yield f"  Concepts   {profile['with_concepts']:.0%} of rows have some, and {profile['stated']:.0%} state one"
-    yield f"  Classes    {card['classes']:,}"
+    yield f"  Classes    {found.classes:,}"
     yield f"  Training   {profile['usable']:.0%} usable, by a sample of {profile['sampled']:,}"
-    if card["aside"]:
-        reasons = ", ".join(f"{name}: {count:,}" for name, count in card["aside"].items())
+    if found.aside:
+        reasons = ", ".join(f"{name}: {count:,}" for name, count in found.aside.items())
         yield f"  Set aside  {reasons}; see {out / IMPORT_NOTES / 'aside'}"
-    if card["language"]:
-        yield f"  Left out   abstracts in other languages: {_listed(dict([*card['language'].items()][:8]), 'in')}"
-    textless, unlabelled = card["without_text"], card["unlabelled_types"]
+    if found.language:
+        yield f"  Left out   abstracts in other languages: {_listed(dict([*found.language.items()][:8]), 'in')}"
+    textless, unlabelled = found.without_text, found.unlabelled_types
     if textless or unlabelled:
         yield f"  Unjoined   {textless:,} entities with types and no text, {unlabelled:,} types with no label"
-    yield f"  Rejects    {card['rejects']:,}" + (f"; see {out / IMPORT_NOTES / 'rejects'}" if card["rejects"] else "")
-    yield from (f"    {example}" for example in card["first_rejects"])
+    yield f"  Rejects    {found.rejects:,}" + (f"; see {out / IMPORT_NOTES / 'rejects'}" if found.rejects else "")
+    yield from (f"    {example}" for example in found.first_rejects)
 
 
-def link_summary(out: Location, card: dict[str, Any]) -> list[str]:
-    matches = {name: card["match"].get(name, 0) for name in ("label", "alias", "head")}
-    unlinked = card["edges"] - sum(matches.values())
+def of_links(linked: "Linked") -> list[str]:
+    out, found = linked.output.folder, linked.manifest
+    matches = {name: found.match.get(name, 0) for name in ("label", "alias", "head")}
+    unlinked = found.edges - sum(matches.values())
     return [
         f"Links      {out / 'links'}",
-        f"  Edges      {card['edges']:,}: {_listed(card['status'])}",
-        f"  Linked     {_listed(matches, 'by')}, among {card['classes']:,} classes",
-        f"  Unlinked   {unlinked:,}, of which {card['match'].get('ambiguous', 0):,} are ambiguous",
-        f"  Nesting    {card['subclasses']:,} subclass edges",
-        f"  Missing    {', '.join(card['top_candidates']) or 'no classes'}; see candidates.csv",
+        f"  Edges      {found.edges:,}: {_listed(found.status)}",
+        f"  Linked     {_listed(matches, 'by')}, among {found.classes:,} classes",
+        f"  Unlinked   {unlinked:,}, of which {found.match.get('ambiguous', 0):,} are ambiguous",
+        f"  Nesting    {found.subclasses:,} subclass edges",
+        f"  Missing    {', '.join(found.top_candidates) or 'no classes'}; see candidates.csv",
     ]
 
 
-def export_summary(out: Location, counts: dict[str, Any], decisions: Location | None) -> Iterator[str]:
-    yield f"Export     {out}"
-    if "statements" in counts:
-        yield "  Statements {statements:,}, from {accepted:,} accepted edges. Nothing was submitted.".format_map(counts)
-        yield from (
-            f"  Left out   {count:,} accepted edges: {LEFT_OUT[why]}" for why, count in counts["left_out"].items()
-        )
+def of_review_steps(review: "ReviewSummary") -> Iterator[str]:
+    if review.taken:
+        yield f"Took {review.taken:,} verdicts."
+    yield from review.effects
+    for file, rows in review.sheets.items():
+        yield f"{file} has {rows:,} rows. Write yes or no under verdict, and give it back with --verdicts."
+
+
+def of_review(review: "ReviewSummary") -> list[str]:
+    decided = f"{review.decided_edges:,} edges and {review.decided_concepts:,} concepts"
+    return [str(review.precision), f"{review.decisions} holds decisions on {decided}."]
+
+
+def of_levels(result: "Calibration") -> tuple[str, list[str], list[list[str]]]:
+    rows = [
+        [
+            f"{it.threshold:g}",
+            f"{it.new_edges:,}",
+            f"{it.reviews:,}",
+            f"{it.precision:.3f}",
+            f"{it.low:.3f} to {it.high:.3f}",
+        ]
+        for it in result.levels
+    ]
+    return "Thresholds tried", ["Threshold", "New edges", "Reviews", "Precision", "Interval"], rows
+
+
+def of_calibration(result: "Calibration", edges_now: int) -> Iterator[str]:
+    if level := result.chosen:
+        yield f"Threshold  {level.threshold:g}. A refresh keeps it. For other runs, set complete.threshold."
+        yield f"Precision  {level.precision:.3f} ({level.low:.3f} to {level.high:.3f}) on new edges"
+        yield f"           at least {result.target:g}, with {result.confidence:.1%} confidence"
+        yield f"Yield      {level.new_edges:,} new edges, where the output has {edges_now:,}"
+
+
+def of_export(export: "ExportSummary") -> Iterator[str]:
+    from kpce_ray.graph.export.quickstatements import LEFT_OUT
+
+    yield f"Export     {export.out}"
+    if export.statements is not None:
+        yield f"  Statements {export.statements:,}, from {export.accepted:,} accepted edges. Nothing was submitted."
+        yield from (f"  Left out   {count:,} accepted edges: {LEFT_OUT[why]}" for why, count in export.left_out.items())
     else:
-        nested = f", and {counts['subclasses']:,} subclass edges between concepts" if "subclasses" in counts else ""
-        yield f"  Edges      {counts['edges']:,}{nested}"
-        if counts["edges"] and "relations" in counts:
-            yield f"  Relations  {_listed(counts['relations'])}"
-    if decisions:
-        implying = f", and {counts['implying']:,} that would imply them" if counts.get("implying") else ""
-        yield f"  Rejected   {counts['rejected']:,} left out{implying}, by {decisions}"
+        nested = "" if export.subclasses is None else f", and {export.subclasses:,} subclass edges between concepts"
+        yield f"  Edges      {export.edges:,}{nested}"
+        if export.relations:
+            yield f"  Relations  {_listed(export.relations)}"
+    if export.decisions:
+        implying = f", and {export.implying:,} that would imply them" if export.implying else ""
+        yield f"  Rejected   {export.rejected:,} left out{implying}, by {export.decisions}"
     else:
         yield "  Unreviewed `kpce review` has left no decisions on this graph"
-    if counts.get("cancelled"):
-        yield f"  Cancelled  {counts['cancelled']:,} left out, since they follow a word such as fake or proposed"
-    if counts.get("proposals"):
-        yield f"  Proposed   {counts['proposals']:,} subclass edges for your own classes await `kpce review`"
-    if not counts["linked"]:
+    if export.cancelled:
+        yield f"  Cancelled  {export.cancelled:,} left out, since they follow a word such as fake or proposed"
+    if export.proposals:
+        yield f"  Proposed   {export.proposals:,} subclass edges for your own classes await `kpce review`"
+    if not export.linked:
         yield "  Unlinked   `kpce link` matches concepts to the graph's classes"
 
 

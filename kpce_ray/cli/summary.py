@@ -1,16 +1,13 @@
 """What a command prints when it is done."""
 
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING
 
-from rich.filesize import decimal
+if TYPE_CHECKING:
+    from kpce_ray import FinishedOutput, TrainedModel
+    from kpce_ray.completion.estimate import Estimate
 
-from kpce_ray.extraction.card import read_card, read_topic_names
-from kpce_ray.outputs.report import REPORT
-from kpce_ray.outputs.tables import sample_edges
-from kpce_ray.storage.files import Location
-from kpce_ray.storage.mirror import local_copy
-
+_SAMPLED_ENTITIES = 5
 _UNUSED_CONCEPTS = {
     "concepts_not_in_text": "not in the abstract",
     "concepts_only_as_modifier": "only modifying another word",
@@ -25,10 +22,8 @@ _STATUSES = {
 }
 
 
-def model_summary(folder: Location) -> list[str]:
-    local = local_copy(folder)
-    card = read_card(local)
-    report, topics = card.training, read_topic_names(local, card)
+def of_model(model: "TrainedModel") -> list[str]:
+    folder, card, topics, report = model.folder, model.manifest, model.topics, model.manifest.training
     counts, validation, accuracy = report["counts"], report["validation"], report["topic_accuracy"]
     tuned = "set" if report["settings"]["extractor"]["threshold"] else "tuned" if validation["entities"] else "untuned"
     return [
@@ -47,8 +42,8 @@ def model_summary(folder: Location) -> list[str]:
     ]
 
 
-def student_summary(folder: Location) -> list[str]:
-    card = read_card(local_copy(folder))
+def of_student(student: "TrainedModel") -> list[str]:
+    folder, card = student.folder, student.manifest
     report, validation = card.training, card.training["validation"]
     gate = report["gate"]
     return [
@@ -63,19 +58,20 @@ def student_summary(folder: Location) -> list[str]:
     ]
 
 
-def estimate_summary(found: dict[str, Any]) -> list[str]:
+def of_estimate(found: "Estimate") -> list[str]:
+    from rich.filesize import decimal
+
     return [
-        f"Estimate   from {found['sampled']:,} of {found['entities']:,} entities ({found['rejects']:,} rejects)",
-        f"  Time       about {timedelta(seconds=round(found['seconds']))}, at {found['rate']:,.0f} entities a second "
-        f"on {found['workers']:,} {found['device']} workers",
-        f"  Edges      about {found['edges']:,}, of which {found['new_edges']:,} are new to the graph",
-        f"  Size       about {decimal(found['bytes'])} of output",
+        f"Estimate   from {found.sampled:,} of {found.entities:,} entities ({found.rejects:,} rejects)",
+        f"  Time       about {timedelta(seconds=round(found.seconds))}, at {found.rate:,.0f} entities a second "
+        f"on {found.workers:,} {'GPU' if found.on_gpu else 'CPU'} workers",
+        f"  Edges      about {found.edges:,}, of which {found.new_edges:,} are new to the graph",
+        f"  Size       about {decimal(found.bytes)} of output",
     ]
 
 
-def output_summary(out: Location, manifest: dict[str, Any]) -> list[str]:
-    counts = manifest["counts"]
-    samples = sample_edges(out, list(manifest["files"]))
+def of_output(output: "FinishedOutput") -> list[str]:
+    out, counts, samples = output.folder, output.manifest.counts, output.some_new_edges(_SAMPLED_ENTITIES)
     return [
         f"Output     {out}",
         f"  Entities   {counts['entities']:,}" + _details(counts, _STATUSES, ": "),
@@ -83,16 +79,16 @@ def output_summary(out: Location, manifest: dict[str, Any]) -> list[str]:
         f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
         *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),
-        *(_changes(manifest) if "added" in counts else ()),
-        f"  Report     {out / REPORT}",
+        *(_changes(output) if "added" in counts else ()),
+        f"  Report     {output.report}",
     ]
 
 
-def _changes(manifest: dict[str, Any]) -> list[str]:
-    counts = manifest["counts"]
+def _changes(output: "FinishedOutput") -> list[str]:
+    counts = output.manifest.counts
     return [
         f"  Refresh    the model ran on {counts['entities'] - counts.get('reused', 0):,} entities, "
-        f"at the threshold {manifest['settings']['threshold']:g}",
+        f"at the threshold {output.threshold:g}",
         f"  Changes    {counts['added']:,} edges added, {counts['removed']:,} removed, "
         f"{counts['kept']:,} kept for entities that now have no text",
     ]

@@ -24,7 +24,7 @@ _REQUESTS_PER_REPLICA = 32
 _STUCK_SECONDS = 600
 
 
-class Stage:
+class BatchingReplica:
     """Runs a function over whichever requests are waiting, and keeps one request's fault from the others."""
 
     def __init__(self, load: Callable[[], Callable[[Sequence[Any]], list[Any]]], entities: int, wait: float) -> None:
@@ -80,7 +80,7 @@ def bind_stages(model: PinnedModel, pool: Pool, *, for_job: bool) -> tuple[Appli
         upper = own.max_replicas or max(math.ceil(most * share), own.min_replicas or 1)
         initial = min(max(math.ceil(first * share), own.min_replicas or 1), upper)
         deployment = serve.deployment(
-            Stage,
+            BatchingReplica,
             name=name,
             ray_actor_options={**resources, "label_selector": COMPLETION_NODES.selector},
             max_ongoing_requests=max(_REQUESTS_PER_REPLICA, math.ceil(2 * own.target_requests)),

@@ -26,9 +26,9 @@ from kpce_ray.storage.results import ResultFolder
 
 
 def run_workers(
-    work: Callable[[Fitter], None], target: ResultFolder, run: str, settings: Settings, on_progress: OnProgress
+    work: Callable[[Fitter], None], target: ResultFolder[Any], run: str, settings: Settings, on_progress: OnProgress
 ) -> None:
-    """Call `work` on every worker. `run` is a fingerprint of all that its checkpoints depend on."""
+    """Call `work` on every worker. `run` names its checkpoints."""
     retries, scratch_name = settings.recovery.retries, uuid.uuid4().hex
     # Ray Train's own restarts would also repeat every error that only the user can mend.
     for restart in range(1, retries + 2):
@@ -53,7 +53,7 @@ def run_workers(
 
 class _Assignment(NamedTuple):
     work: Callable[[Fitter], None]
-    target: ResultFolder
+    target: ResultFolder[Any]
     run: str
     settings: Settings
     on_gpu: bool
@@ -80,6 +80,6 @@ def _work(config: dict[str, Any]) -> None:
     device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
     os.environ["DS_ACCELERATOR"] = device.type
     torch.set_num_threads(threads)
-    checkpoints = Checkpoints(target.checkpoints / run[:12], settings.recovery.save_seconds)
+    checkpoints = Checkpoints(target.checkpoints / run, settings.recovery.save_seconds)
     on_progress = config["send"] if group.rank() == 0 else lambda *_: None
     work(Fitter(settings.train, device, on_progress, checkpoints, on_gpu))

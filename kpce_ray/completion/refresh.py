@@ -1,7 +1,7 @@
 """Last month's output: the results that still hold, and the edges that come and go."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.folder import Output
-from kpce_ray.outputs.tables import RESULT_COLUMNS, Receipt, select
+from kpce_ray.outputs.tables import RESULT_COLUMNS, select
+from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.scratch import scratch
+from kpce_ray.tables.shards import Shard, text_digest
 
 _ALWAYS_ALLOWED = 10
 
@@ -30,7 +32,7 @@ class Refresh:
 
     previous: FinishedOutput
     max_removed: float
-    origin: dict[str, Any]
+    origin: dict[str, list[str]]
     least_before: float
     texts: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -42,15 +44,14 @@ class Refresh:
         decisions.secure()
         return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)
 
-    @property
-    def threshold(self) -> float:
-        """The one that holds for the previous model."""
-        return self.least_before or self.previous.threshold
+    def with_threshold(self, model: PinnedModel) -> PinnedModel:
+        """The same model keeps the previous threshold, unless the settings give one."""
+        if self.previous.manifest.fingerprints["model"] != model.fingerprint or model.settings.threshold:
+            return model
+        threshold = self.least_before or self.previous.threshold
+        return replace(model, threshold=threshold, settings=replace(model.settings, threshold=threshold))
 
-    def is_of(self, model: str) -> bool:
-        return self.previous.manifest["fingerprints"]["model"] == model
-
-    def can_reuse(self, model: str, settings: Mapping[str, Any]) -> bool:
+    def can_reuse(self, job: dict[str, str], settings: Mapping[str, Any]) -> bool:
         """Candidates hold at any threshold above their floor, and CPUs and GPUs differ only by rounding."""
 
         def decisive(values: Mapping[str, Any]) -> list[Any]:
@@ -58,12 +59,12 @@ class Refresh:
 
         manifest = self.previous.manifest
         return (
-            self.is_of(model)
-            and manifest["format_version"] > 1
-            and decisive(manifest["settings"]) == decisive(settings)
+            all(manifest.fingerprints.get(key) == job.get(key) for key in ("model", "algorithm"))
+            and manifest.format_version > 1
+            and decisive(manifest.settings) == decisive(settings)
         )
 
-    def carry(self, shards: Iterable[str], output: Output) -> None:
+    def carry(self, shards: Iterable[str], output: OutputWriter) -> None:
         """Leave each shard the previous results of its entities, wherever in the input those were."""
         names, schema = sorted(shards), select("entities", RESULT_COLUMNS)
         asked = pa.schema({"shard": pa.int64(), "digest": pa.int64()})
@@ -82,7 +83,7 @@ class Refresh:
                 lambda it: output.save_carried(names[it[0]], it[1].drop_columns("shard").cast(schema)), found, 64
             )
 
-    def changes(self, output: Output, receipts: Iterable[Receipt]) -> Receipt:
+    def changes(self, output: OutputWriter, receipts: Iterable[Receipt]) -> Receipt:
         """Write the edges that are added, removed and kept."""
         before = (table.filter(pc.field("score") >= self.least_before) for table in self.previous.standing_edges())
         with scratch() as db:
@@ -96,6 +97,11 @@ class Refresh:
                     + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
                 )
             return changes.save()
+
+
+def text_digests(shard: Shard) -> dict[str, np.ndarray]:
+    """What the survey must note of each shard, for `Refresh.texts`."""
+    return {shard.name: np.array([*map(text_digest, shard.entities)], np.int64)}
 
 
 def _runs(table: pa.Table) -> Iterable[tuple[int, pa.Table]]:

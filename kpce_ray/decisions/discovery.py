@@ -69,7 +69,7 @@ class GraphDecisions:
             with self.editing():
                 pass
 
-    def origin(self, out: Location) -> dict[str, Any]:
+    def origin(self, out: Location) -> dict[str, list[str]]:
         """What the manifest of an output that is made from this one says, so that it finds the same decisions."""
         Decisions.read(self.folder, must_exist=self._is_given)
         kind, place = ("decisions", self.folder) if self.exists else ("home", parent(self.folder))
@@ -82,7 +82,7 @@ class GraphDecisions:
 
     def _recorded(self, kind: str) -> list[Location]:
         """A place is recorded both whole and relative to the output, in case either has been moved."""
-        folder, names = self.output.folder, self.output.manifest.get("origin", {}).get(kind, ())
+        folder, names = self.output.folder, self.output.manifest.origin.get(kind, ())
         return [locate(name if "://" in name or not isinstance(folder, Path) else folder / name) for name in names]
 
     def _inherited(self) -> Location | None:
@@ -115,9 +115,9 @@ class GraphDecisions:
         if (stored := _stored_samples(folder)) is not None or not (folder / FILE).is_file():
             return stored or []
         runs, outputs = {it.run for it in decisions.edges.values()}, [self.output, *self._relatives(folder)]
-        owners = [it for it in outputs if it.run in runs] or [it for it in outputs if it.manifest["format_version"] < 3]
+        owners = [it for it in outputs if it.run in runs] or [it for it in outputs if it.manifest.format_version < 3]
         samples = []
-        for owner in {it.manifest["fingerprints"]["input"]: it for it in owners}.values():
+        for owner in {it.manifest.fingerprints["input"]: it for it in owners}.values():
             with _Entities(owner) as entities:
                 samples.append(entities.sample())
         return samples

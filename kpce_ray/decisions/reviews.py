@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Entity
-from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
+from kpce_ray.tables.sources import Readable
 from kpce_ray.tables.spreadsheets import from_cell, to_csv
 
 MAX_REVIEWS = 1_000_000
@@ -45,13 +45,13 @@ def _review(values: Mapping[str, Any], source: str, line: int) -> Review:
 
 
 _COLUMNS = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "concept": ("concept",)}
-_LAYOUT = Layout(_COLUMNS, tuple(_COLUMNS), _review, ragged=True)
+REVIEWS_LAYOUT = Layout(_COLUMNS, tuple(_COLUMNS), _review, ragged=True)
 
 
-def read_reviews(files: Sequence[Location], encoding: str) -> Reviews:
+def read_reviews(files: Sequence[Readable], encoding: str) -> Reviews:
     """The rows that have a verdict. An edge may be there twice, if with the same one."""
     reviews: Reviews = {}
-    for review in read_whole("reviews", files, _LAYOUT, encoding):
+    for review in read_whole("reviews", files, REVIEWS_LAYOUT, encoding):
         if review.right is not None:
             earlier = reviews.setdefault(edge_key(review.entity, review.concept), review)
             if earlier.right != review.right:

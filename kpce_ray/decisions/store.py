@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import StrictBool, StrictStr, TypeAdapter, ValidationError
+from pydantic import StrictBool, StrictStr
 
 from kpce_ray.decisions.reviews import MAX_REVIEWS, EdgeKey, edge_key
 from kpce_ray.errors import DamagedError, KpceError
@@ -14,7 +14,7 @@ from kpce_ray.languages.nouns import lemma_key
 from kpce_ray.languages.text import concept_key
 from kpce_ray.storage.files import Location, fingerprint, write_json
 from kpce_ray.storage.locks import exclusive
-from kpce_ray.storage.results import read_versioned
+from kpce_ray.storage.manifests import read_versioned, validated
 
 FORMAT_VERSION = 2
 FILE = "decisions.json"
@@ -69,11 +69,11 @@ class SubclassDecision(NamedTuple):
 
 OnEdge = TypeVar("OnEdge", EdgeDecision, EdgeLink)
 _KINDS: dict[str, Any] = {
-    "edges": (list[EdgeDecision], lambda it: edge_key(it.entity_id, it.concept)),
-    "concepts": (list[ConceptDecision], lambda it: concept_key(it.concept)),
-    "edge_links": (list[EdgeLink], lambda it: edge_key(it.entity_id, it.concept)),
-    "concept_links": (list[ConceptLink], lambda it: concept_key(it.concept)),
-    "subclasses": (list[SubclassDecision], lambda it: (it.class_id, it.parent_id)),
+    "edges": (dict[str, list[EdgeDecision]], lambda it: edge_key(it.entity_id, it.concept)),
+    "concepts": (dict[str, list[ConceptDecision]], lambda it: concept_key(it.concept)),
+    "edge_links": (dict[str, list[EdgeLink]], lambda it: edge_key(it.entity_id, it.concept)),
+    "concept_links": (dict[str, list[ConceptLink]], lambda it: concept_key(it.concept)),
+    "subclasses": (dict[str, list[SubclassDecision]], lambda it: (it.class_id, it.parent_id)),
 }
 
 
@@ -95,15 +95,11 @@ class Decisions:
         stored = read_versioned(folder, FILE, "a decisions", "review", FORMAT_VERSION, _MEND)
         if unknown := min(stored.keys() - {"format_version", *_KINDS}, default=None):
             raise DamagedError(folder / FILE, f"{unknown!r} is not one of its parts", _MEND)
+        stored = {name: [] for name in _KINDS if name not in ("edges", "concepts")} | stored  # Format 1 has only those.
         parts = {}
         for name, (kind, key) in _KINDS.items():
-            try:
-                found = stored.get(name, None if name in ("edges", "concepts") else [])
-                parts[name] = {key(it): it for it in TypeAdapter(kind).validate_python(found)}
-            except ValidationError as error:
-                [fault, *_] = error.errors()
-                place = ".".join(map(str, [name, *fault["loc"]]))
-                raise DamagedError(folder / FILE, f"{place}: {fault['msg']}", _MEND) from None
+            found = validated(kind, {name: stored.get(name)}, folder / FILE, _MEND)[name]
+            parts[name] = {key(it): it for it in found}
         return cls(**parts)
 
     def __len__(self) -> int:

@@ -12,6 +12,7 @@ from kpce_ray.evaluation.ablations import FULL, NO_PROMPT
 from kpce_ray.evaluation.bias import bias_rates
 from kpce_ray.evaluation.judges import EdgeJudge
 from kpce_ray.evaluation.report import Comparison, write_report
+from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.evaluation.runs import SystemRun, hearst_run, model_run, output_run, table_run
 from kpce_ray.extraction.card import CARD, TOPICS, read_card
 from kpce_ray.extraction.loading import local_model, open_extractor
@@ -48,7 +49,7 @@ class Evaluator:
 
     def write(
         self, out: Location, given: Sequence[SystemRun], models: Mapping[str, Path], adapted: Mapping[str, Path]
-    ) -> dict[str, Any]:
+    ) -> EvaluationReport:
         runs, model = [self._run(name, folder, self.entities) for name, folder in models.items()], models.get(FULL)
         if model and len(read_card(model).prompts) > 1:
             runs.append(self._run("several-topics", model, self.entities, max_topics=_SEVERAL_TOPICS))
@@ -69,13 +70,14 @@ class Evaluator:
         topics = self._topics(model)
         judges = ({"reviews": main.judge} if main.judge.reviews else {}) | {"graph": EdgeJudge(self.entities, {})}
         chinese = 2 * sum(is_chinese(entity.abstract or "") for entity in self.entities) > len(self.entities)
-        report = {
-            "scores": main.scores(),
-            "bias": {name: [bias_rates(run, judge, topics) for run in runs] for name, judge in judges.items()},
-            "topics": model and probes.topic_scores(model, self.entities),
-            "attention": model and probes.attention_cases(model, models.get(NO_PROMPT), "zh" if chinese else "en"),
-            "transfer": transfer.scores() if moved else None,
-        }
+        language = "zh" if chinese else "en"
+        report = EvaluationReport(
+            scores=main.scores(),
+            bias={name: [bias_rates(run, judge, topics) for run in runs] for name, judge in judges.items()},
+            topics=probes.topic_scores(model, self.entities) if model else None,
+            attention=probes.attention_cases(model, models.get(NO_PROMPT), language) if model else None,
+            transfer=transfer.scores() if moved else None,
+        )
         report = write_report(out, report, [main, transfer])
         self.on_progress("Scoring", 1, 1)
         return report

@@ -1,34 +1,37 @@
-"""`kpce evaluate` from end to end. Only its trainings need Ray."""
+"""`kpce evaluate` from end to end. Only its trainings need workers."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from kpce_ray.cluster.jobs import Job
-from kpce_ray.cluster.session import ray_session
 from kpce_ray.config import InputSettings, Settings
 from kpce_ray.decisions.reviews import check_entities, read_reviews
 from kpce_ray.errors import KpceError
 from kpce_ray.evaluation.ablations import FULL, NO_PROMPT, folder_name, variants
 from kpce_ray.evaluation.evaluator import Evaluator
 from kpce_ray.evaluation.report import foreign_file
+from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.evaluation.runs import sample_entities
+from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.loading import local_model
-from kpce_ray.records import Entity, OnProgress
+from kpce_ray.records import Entity
 from kpce_ray.storage.files import Location, check_outside, write_bytes
 from kpce_ray.storage.locks import exclusive
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Compares `runs`, and either `model` or the models that it trains on `train`. It adapts those to `transfer`."""
+    """Compares `runs`, and either `model` or the models that it trains on `train`. It adapts those to `transfer`.
+
+    `fit` trains a model from a table of entities, a folder to write, a model to adapt or None, and an executor.
+    """
 
     entities: Location
     out: Location
-    settings: Settings
+    executor: Executor
+    fit: Callable[[Location, Location, Location | None, Executor], object]
     runs: Mapping[str, Location] = field(default_factory=dict)
     reviews: Sequence[Location] = ()
     model: Location | None = None
@@ -37,9 +40,12 @@ class Evaluation:
     encoders: Sequence[str] = ()
     transfer: Location | None = None
     overwrite: bool = False
-    on_progress: OnProgress = lambda *_: None
 
-    def run(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> Settings:
+        return self.executor.settings
+
+    def run(self) -> EvaluationReport:
         self._check()
         settings, size = self.settings, self.settings.evaluate.max_entities
         trainings = variants(settings, self.ablations, self.encoders) if self.train else {}
@@ -49,10 +55,10 @@ class Evaluation:
         entities = sample_entities(self.entities, settings.input, size, reviewed)
         examples, domain = self._domain(self.transfer, reviewed) if self.transfer else ([], [])
         check_entities(reviews, {entity.id for entity in [*entities, *domain]}, str(self.entities))
-        evaluator = Evaluator(entities, domain, reviews, settings, self.on_progress)
+        evaluator = Evaluator(entities, domain, reviews, settings, self.executor.on_progress)
         given = [evaluator.given_run(name, path) for name, path in self.runs.items()]
         with exclusive(self.out) as confirm:
-            with ray_session(settings) if self.train or self.transfer else nullcontext():
+            with self.executor.session() if self.train or self.transfer else nullcontext():
                 places = {FULL: self.model} if self.model else {}
                 for name, changed in trainings.items():
                     assert self.train
@@ -97,8 +103,5 @@ class Evaluation:
     def _train(
         self, name: str, table: Location, to: Location, settings: Settings, init: Location | None = None
     ) -> Path:
-        def on_progress(stage: str, done: int, total: int | None) -> None:
-            self.on_progress(f"{name}: {stage}", done, total)
-
-        Job(table, to, settings, self.overwrite, on_progress).train(init)
+        self.fit(table, to, init, self.executor.for_step(name, settings))
         return local_model(to)

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.preprocessing import minmax_scale
 
+from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.languages.text import printable
 
 CAPTIONS = {
@@ -26,7 +27,7 @@ _MAX_TOPICS_DRAWN = 40
 _LABEL_CHARS = 30
 
 
-def figures(report: dict[str, Any]) -> dict[str, bytes]:
+def figures(report: EvaluationReport) -> dict[str, bytes]:
     drawn = {}
     with mpl.rc_context({"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "kpce", "font.size": 9}):
         for name, figure in _draw(report):
@@ -37,11 +38,11 @@ def figures(report: dict[str, Any]) -> dict[str, bytes]:
     return drawn
 
 
-def _draw(report: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
-    yield "precision_yield", _precision_yield(report["scores"])
-    judge, runs = next(iter(report["bias"].items()))
+def _draw(report: EvaluationReport) -> Iterator[tuple[str, Figure]]:
+    yield "precision_yield", _precision_yield(report.scores)
+    judge, runs = next(iter(report.bias.items()))
     yield "bias_map", _bias_map([run for run in runs if run is runs[0] or run["name"] == "no-prompt"], judge)
-    if topics := report["topics"]:
+    if topics := report.topics:
         figure, [axes] = _figure(1, 8, 7)
         names = topics["names"][:_MAX_TOPICS_DRAWN]
         _grid(axes, np.array(topics["confusion"])[: len(names), : len(names)], names, names, "{:.0f}")
@@ -49,8 +50,8 @@ def _draw(report: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
         yield "confusion", figure
         if topics["k_scores"]:
             yield "cluster_counts", _cluster_counts(topics["k_scores"], len(topics["names"]))
-    if report["attention"]:
-        yield "attention", _attention(report["attention"])
+    if report.attention:
+        yield "attention", _attention(report.attention)
 
 
 def _figure(rows: int, width: float, height: float) -> tuple[Figure, list[Axes]]:

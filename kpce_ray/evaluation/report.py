@@ -4,7 +4,7 @@ import random
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.resources import files
 from typing import Any
 
@@ -15,13 +15,13 @@ from kpce_ray.decisions.reviews import review_sheet
 from kpce_ray.errors import DamagedError
 from kpce_ray.evaluation.judges import EdgeJudge
 from kpce_ray.evaluation.plots import CAPTIONS, figures
+from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.evaluation.runs import SystemRun
 from kpce_ray.evaluation.scores import score_runs
 from kpce_ray.evaluation.tables import tables
-from kpce_ray.outputs.tables import parquet_bytes
 from kpce_ray.storage.files import Location, fingerprint, read_json, remove, write_bytes, write_json
+from kpce_ray.tables.parquet import parquet_bytes
 
-FORMAT_VERSION = 1
 CARD, PAGE, CANDIDATES = "evaluation.json", "evaluation.html", "candidates.parquet"
 _SCHEMA = pa.schema(
     dict.fromkeys(["run", "entity_id", "concept"], pa.string())
@@ -50,8 +50,8 @@ def foreign_file(out: Location) -> Location | None:
     return next((out / name for name in names if (out / name).is_file()), None)
 
 
-def write_report(out: Location, report: dict[str, Any], comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    report = {"format_version": FORMAT_VERSION, **report, "review_sheet": _write_sheet(out, comparisons)}
+def write_report(out: Location, report: EvaluationReport, comparisons: Sequence[Comparison]) -> EvaluationReport:
+    report = replace(report, review_sheet=_write_sheet(out, comparisons))
     rows = [
         it._asdict()
         | {"run": run.name, "entity_id": each.judge.entities[it.entity].id, "accepted": it.score >= run.threshold}
@@ -67,7 +67,7 @@ def write_report(out: Location, report: dict[str, Any], comparisons: Sequence[Co
     images = {CAPTIONS[name]: b64encode(content).decode() for name, content in drawn.items()}
     page = Template((files(__package__) / "page.html").read_text("utf-8"), autoescape=True)
     write_bytes(out / PAGE, page.render(tables=tables(report), images=images).encode())
-    write_json(out / CARD, report)
+    write_json(out / CARD, asdict(report))
     return report
 
 

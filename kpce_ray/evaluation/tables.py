@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from kpce_ray.evaluation.results import EvaluationReport
+
 _PAIRS_SHOWN = 3
 _JUDGES = {"reviews": "by the reviews", "graph": "an ESTIMATE from the graph, which rejects many right edges"}
 _COLUMNS = {
@@ -26,26 +28,26 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def tables(report: dict[str, Any]) -> Iterator[Table]:
-    yield from _scores("Runs", report["scores"])
-    for judge, runs in report["bias"].items():
+def tables(report: EvaluationReport) -> Iterator[Table]:
+    yield from _scores("Runs", report.scores)
+    for judge, runs in report.bias.items():
         rows = [[run["name"], f"{run['biased']:,} of {run['entities']:,}", _pairs(run)] for run in runs]
         title = "Concept bias, " + ("by the reviews" if judge == "reviews" else "an ESTIMATE from the graph")
         yield Table(title, ["Run", "Biased entities", "Commonest, with their rates"], rows)
-    if topics := report["topics"]:
+    if topics := report.topics:
         row = [str(len(topics["names"])), f"{topics['entities']:,}", _figure(topics["accuracy"], ".1%")]
         header = ["Topics", "Entities with one in the graph", "Accuracy", "Unsure"]
         yield Table("The topic classifier", header, [[*row, f"{topics['unsure']:.1%}"]])
-    if report["attention"]:
+    if report.attention:
         rows = [
             [case["name"], case[side]["topic"] or "none", ", ".join(f"{c} {s:.2f}" for c, s in scores.items())]
-            for case in report["attention"]
+            for case in report.attention
             for side in ("prompt", "no_prompt")
             for scores in [case[side]["scores"]]
         ]
         yield Table("The paper's cases", ["Entity", "Prompt", "Best spans"], rows)
-    if report["transfer"]:
-        yield from _scores("Domain transfer", report["transfer"])
+    if report.transfer:
+        yield from _scores("Domain transfer", report.transfer)
 
 
 def _scores(title: str, scores: dict[str, Any]) -> Iterator[Table]:

@@ -3,12 +3,11 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypedDict, cast
 
-from kpce_ray.errors import DamagedError, KpceError, damage_in
+from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 
 FORMAT_VERSION = 1
-RETRAIN = "Undo any edit, restore the model from a copy, or train it again with --overwrite."
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -34,6 +33,37 @@ class ClassifierShape:
     max_tokens: int
 
 
+class Validation(TypedDict, total=False):
+    """How the finished model does against the labels of the held-out entities."""
+
+    entities: int
+    precision: float
+    recall: float
+    f1: float
+    fp32_f1: float
+    cpu_precision: str
+
+
+class TrainingReport(TypedDict, total=False):
+    """How a model was made. The fields from `gate` on are a student's."""
+
+    fingerprints: dict[str, str]
+    settings: dict[str, dict[str, Any]]
+    input: dict[str, int]
+    counts: dict[str, int]
+    steps: list[int]
+    losses: list[float]
+    topic_accuracy: float | None
+    validation_windows: int
+    validation_loss: float | None
+    validation: Validation
+    gate: dict[str, float]
+    layers: int
+    teacher_layers: int
+    entities: int
+    sentences: int
+
+
 @dataclass(frozen=True)
 class Card:
     """`prompts` are the topics' names at training time, so renaming a topic cannot change a result."""
@@ -47,7 +77,7 @@ class Card:
     classifier: ClassifierShape
     later_weight: float = 1.0
     threshold: float = 0.5
-    training: dict[str, Any] = field(default_factory=dict)
+    training: TrainingReport = field(default_factory=TrainingReport)
     format_version: int = FORMAT_VERSION
 
     def save(self, folder: Path) -> None:

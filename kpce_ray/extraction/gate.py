@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from kpce_ray.errors import damage_in
-from kpce_ray.extraction.card import GATE, RETRAIN
+from kpce_ray.errors import RETRAIN, damage_in
+from kpce_ray.extraction.card import GATE
 
 FEATURES = 2**18
 

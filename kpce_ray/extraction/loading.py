@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from kpce_ray.config import CompleteSettings, GpuSettings
-from kpce_ray.errors import KpceError
+from kpce_ray.errors import RETRAIN, KpceError
 from kpce_ray.extraction.batched import BatchedRuntime, NetworkDevice
-from kpce_ray.extraction.card import RETRAIN, model_files, read_card, read_topic_names
+from kpce_ray.extraction.card import model_files, read_card, read_topic_names
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.feeders import Feeders
 from kpce_ray.extraction.reader import AbstractReader
 from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics, Runtime
 from kpce_ray.records import ExtractBatches
-from kpce_ray.storage.files import Location, fingerprint_files, locate
+from kpce_ray.storage.files import Location, fingerprint_files
 from kpce_ray.storage.integrity import check_whole
 from kpce_ray.storage.mirror import local_copy
 
@@ -67,7 +67,9 @@ class PinnedModel:
             return partial(map, self.extractor().extract_many)
         folder, settings = self.local(), self.settings
         device = self._gpu(folder)
-        return Feeders(device, partial(Extractor, folder, **_options(settings)), settings.batch_tokens, feeders).extract
+        return Feeders(
+            device, partial(Extractor, folder, **extractor_options(settings)), settings.batch_tokens, feeders
+        ).extract
 
     def _gpu(self, folder: Path) -> NetworkDevice:
         from kpce_ray.extraction.torch_runtime import TorchDevice
@@ -87,16 +89,11 @@ class PinnedModel:
 
 
 def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | None = None) -> Extractor:
-    return Extractor(folder, runtime, **_options(settings))
+    return Extractor(folder, runtime, **extractor_options(settings))
 
 
-def _options(settings: CompleteSettings) -> dict[str, Any]:
+def extractor_options(settings: CompleteSettings) -> dict[str, Any]:
     return {"floor": settings.candidate_floor, **settings.as_dict("threshold", "max_chars", "max_topics")}
-
-
-def encoder_folder(name: str) -> Location | None:
-    """The folder that an encoder's name points to, unless it is a name on the hub."""
-    return locate(name) if "://" in name or Path(name).is_dir() else None
 
 
 def local_model(folder: Location) -> Path:

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from kpce_ray.errors import DamagedError, damage_in
-from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, RETRAIN
+from kpce_ray.errors import RETRAIN, DamagedError, damage_in
+from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
 from kpce_ray.extraction.windows import Row
 
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
-from kpce_ray.errors import KpceError
+from kpce_ray.decisive import decisive_for_fitting
+from kpce_ray.errors import REBUILD, KpceError
 from kpce_ray.extraction.card import ENCODER, TOKENIZER
 from kpce_ray.finetuning import marking
 from kpce_ray.finetuning.benchmarks.files import Splits, sample
@@ -26,15 +26,16 @@ from kpce_ray.finetuning.tasks.similarity import similarity
 from kpce_ray.finetuning.tasks.triples import Triples
 from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
 from kpce_ray.nn import encoders, group
-from kpce_ray.nn.base_encoder import BaseEncoder
+from kpce_ray.nn.base_encoder import BaseEncoder, pretraining_fingerprint
+from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.devices import own_device
 from kpce_ray.nn.loop import CheckpointChooser, Fitter
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_json
+from kpce_ray.storage.manifests import Manifest, read_versioned
 from kpce_ray.storage.mirror import local_copy
-from kpce_ray.storage.results import ResultFolder, read_versioned
+from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.sources import Source
-from kpce_ray.training.folder import pretraining_fingerprint
 
 TASKS: dict[str, type[Downstream[Any]]] = {
     "typing": Typing,
@@ -47,8 +48,22 @@ TASKS: dict[str, type[Downstream[Any]]] = {
 MODEL, TASK_CARD, PREDICTIONS = "model", "task.json", "predictions.jsonl"
 
 
-class RunFolder(ResultFolder):
-    card, kind, command, version = "metrics.json", "a fine-tuning", "finetune", 1
+@dataclass(frozen=True, kw_only=True)
+class RunMetrics(Manifest):
+    """One run's `metrics.json`. `test` and `baseline` are None if the test rows have no labels."""
+
+    task: str
+    encoder: str
+    test: dict[str, float] | None
+    baseline: dict[str, float] | None
+    files: dict[str, str]
+    rows: dict[str, int]
+    training: dict[str, Any] | None = None
+    settings: dict[str, dict[str, Any]]
+
+
+class RunFolder(ResultFolder[RunMetrics]):
+    manifest, manifest_type, kind, command, version = "metrics.json", RunMetrics, "a fine-tuning", "finetune", 1
     owned = re.escape(SUBMISSION)
 
 
@@ -99,10 +114,13 @@ class Finetuning:
 
     def fingerprints(self) -> dict[str, str]:
         own = {"task": self.benchmark.name, "data": self.benchmark.fingerprint}
-        return own | {"settings": fingerprint(self._used()), **pretraining_fingerprint(self.base.encoder.name)}
+        return own | {
+            "settings": fingerprint(decisive_for_fitting(self.settings, "finetune")),
+            **pretraining_fingerprint(self.base.encoder.name),
+        }
 
-    def train(self, target: RunFolder, fitter: Fitter, folder: Path) -> None:
-        """Train together with the other workers. The first of them then tests, and writes to `folder`."""
+    def train(self, target: RunFolder, fitter: Fitter) -> None:
+        """Train together with the other workers. The first of them then tests, and stages the files."""
         task, splits, settings = self._task(), self.benchmark.splits, self.settings.finetune
         task.know(splits)
         # Rows that no step would reach are not worth tokenising.
@@ -118,23 +136,27 @@ class Finetuning:
             task.examples(train[group.rank() :: group.size()]),
         )
         fitted = fitter.fit(
-            "Fine-tuning", objective, examples, settings, CheckpointChooser(on_dev, settings.evaluations)
+            Stage("fine-tuning", "Fine-tuning"),
+            objective,
+            examples,
+            settings,
+            CheckpointChooser(on_dev, settings.evaluations),
         )
         if group.rank() == 0:
             fitter.on_progress("Testing", 0, 1)
             task.marker.cropped = 0
             predictions = task.predict(partial(marking.run, fitted.network, fitter.device), self._test)
-            fitted.network.save(folder / MODEL)
-            (folder / MODEL / TOKENIZER).write_text(self.tokenizer, encoding="utf-8")
+            target.stage_files(lambda folder: fitted.network.save(folder / MODEL))
+            write_bytes(target.staged / MODEL / TOKENIZER, self.tokenizer.encode())
             card = {"format_version": RunFolder.version, "task": self.benchmark.name, "max_tokens": settings.max_tokens}
-            write_json(folder / MODEL / TASK_CARD, card | {"facts": task.facts})
+            write_json(target.staged / MODEL / TASK_CARD, card | {"facts": task.facts})
             chosen = max(fitted.scores, key=lambda scored: scored[1])[0]
             training = {"steps": fitted.steps[0], "chosen_step": chosen, "dev_scores": fitted.scores}
-            more = {"training": training | {"losses": fitted.kept_losses}}
-            self._write(task, predictions, {"train": len(train), "dev": len(dev)}, more, target, folder)
+            rows = {"train": len(train), "dev": len(dev)}
+            self._stage(target, task, predictions, rows, training=training | {"losses": fitted.kept_losses})
             fitter.on_progress("Testing", 1, 1)
 
-    def measure(self, target: RunFolder, folder: Path) -> None:
+    def measure(self, target: RunFolder) -> None:
         """What needs no training, in this process."""
         task, settings, encoder = self._task(), self.settings.finetune, self.base.local()
         device, train = own_device(self.settings.train.device, self.settings.gpu.rehearse), self.benchmark.splits.train
@@ -142,10 +164,10 @@ class Finetuning:
             network = MarkedNetwork(encoders.load_encoder(encoder), task.places, 0).to(device).eval()
             train = sample(train, settings.max_train_rows or len(train))
             scores, predictions = similarity(task, partial(marking.run, network, device), train, self._test)
-            self._write(task, predictions, {"train": len(train)}, {"test": scores}, target, folder)
+            self._stage(target, task, predictions, {"train": len(train)}, test=scores)
         elif isinstance(task, Probing):
             prober = ZeroShot(encoder, self.base.encoder.name, task.marker.tokenizer, settings.max_tokens, device)
-            self._write(task, [*map(task.answer, self._test, prober.choose(self._test))], {}, {}, target, folder)
+            self._stage(target, task, [*map(task.answer, self._test, prober.choose(self._test))], {})
 
     @property
     def _test(self) -> list[Any]:
@@ -155,48 +177,45 @@ class Finetuning:
         marker = marking.Marker(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.settings.finetune.max_tokens)
         return TASKS[self.benchmark.name](self.benchmark.facts, marker)
 
-    def _used(self) -> dict[str, Any]:
-        return {"train": self.settings.train.of_fitting(), "finetune": self.settings.finetune.as_dict()}
-
-    def _write(
+    def _stage(
         self,
+        target: RunFolder,
         task: Downstream[Any],
         predictions: list[PredictionLine],
         rows: dict[str, int],
-        more: dict[str, Any],
-        target: RunFolder,
-        folder: Path,
+        test: dict[str, float] | None = None,
+        training: dict[str, Any] | None = None,
     ) -> None:
-        splits, scores = self.benchmark.splits, dict[str, Any](test=None, baseline=None)
+        """Score the predictions, unless `test` has the scores already, and stage both."""
+        splits, baseline = self.benchmark.splits, None
         pairs = [pair for pair in zip(self._test, predictions, strict=True) if task.is_labelled(pair[0])]
-        if pairs and "test" not in more:
+        if pairs and test is None:
             labelled, found = zip(*pairs, strict=True)
-            scores["test"] = task.score(labelled, found)
-            scores["baseline"] = task.score(labelled, task.baseline(splits.train, labelled))
-        metrics = {
-            "format_version": target.version,
-            "task": self.benchmark.name,
-            "encoder": self.base.encoder.name,
-            **scores,
-            "files": splits.origins,
-            "rows": rows | {"test": len(predictions), "cropped": task.marker.cropped},
-            **more,
-            "settings": self._used(),
-            "fingerprints": target.fingerprints,
-        }
-        write_bytes(folder / PREDICTIONS, json_lines(predictions).encode())
-        for name, content in {**task.extra_files(self._test, predictions), target.card: metrics}.items():
-            write_json(folder / name, content)
+            test, baseline = task.score(labelled, found), task.score(labelled, task.baseline(splits.train, labelled))
+        write_bytes(target.staged / PREDICTIONS, json_lines(predictions).encode())
+        for name, content in task.extra_files(self._test, predictions).items():
+            write_json(target.staged / name, content)
+        metrics = RunMetrics(
+            task=self.benchmark.name,
+            encoder=self.base.encoder.name,
+            test=test,
+            baseline=baseline,
+            files=splits.origins,
+            rows=rows | {"test": len(predictions), "cropped": task.marker.cropped},
+            training=training,
+            settings=decisive_for_fitting(self.settings, "finetune"),
+        )
+        target.stage(metrics)
 
 
 def json_lines(predictions: Sequence[PredictionLine]) -> str:
     return "".join(json.dumps(prediction) + "\n" for prediction in predictions)
 
 
-def predict(run: Location, file: Location, encoding: str) -> list[PredictionLine]:
+def predict_file(run: Location, file: Location, encoding: str) -> list[PredictionLine]:
     """What a run's model makes of a file in its benchmark's form, on this machine's CPU. Labels may be left out."""
     folder = run / MODEL if (run / MODEL / TASK_CARD).is_file() else run
-    card = read_versioned(folder, TASK_CARD, "a fine-tuned model's", RunFolder.command, RunFolder.version)
+    card = read_versioned(folder, TASK_CARD, "a fine-tuned model's", RunFolder.command, RunFolder.version, REBUILD)
     local = local_copy(folder)
     task = TASKS[card["task"]](
         card["facts"], marking.Marker(PlainTokenizer.read(local / TOKENIZER), card["max_tokens"])

@@ -3,83 +3,80 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
-from kpce_ray.graph.linking.links import Links, link_output
+from kpce_ray.graph.linking.job import link_output
+from kpce_ray.graph.linking.links import Links
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.folder import Output, shard_of
-from kpce_ray.outputs.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, edges_of, read_parquet, status_of
+from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.outputs.manifest import OutputManifest
+from kpce_ray.outputs.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, at_threshold
+from kpce_ray.outputs.writer import OutputWriter, Receipt, shard_of
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
-from kpce_ray.storage.locks import exclusive
+from kpce_ray.storage.locks import Confirm
+from kpce_ray.tables.parquet import conformed, read_parquet
 from kpce_ray.tables.scratch import Scratch, in_batches, keyed, scratch, with_keys
 
 _SHARDS_AT_ONCE = 32
 
 
-def rethreshold(
+def derive_output(
     source: FinishedOutput,
     threshold: float,
     out: Location,
-    overwrite: bool = False,
-    on_progress: OnProgress = lambda *_: None,
-    decisions: Location | None = None,
-) -> dict[str, Any]:
-    """Write what `kpce complete` would at a threshold, from the stored candidates. Return its manifest."""
-    manifest, links = _write(source, threshold, out, overwrite, on_progress, decisions), Links.find(source)
-    derived = FinishedOutput(out, manifest)
+    given: Location | None,
+    overwrite: bool,
+    on_progress: OnProgress,
+) -> FinishedOutput:
+    """Write what `kpce complete` would at a threshold, from the stored candidates. `given` is a folder of decisions."""
+    floor = min(source.manifest.settings["candidate_floor"], source.threshold)
+    if not floor <= threshold <= 2:
+        raise KpceError(f"{source.folder} keeps the scores from {floor:g} up, so it has no threshold {threshold:g}.")
+    settings = source.manifest.settings | {"threshold": threshold}
+    # It is not the refresh that `kpce complete --previous` would write, which keeps edges below its threshold too.
+    renamed = {"kept" if key == "previous" else key: value for key, value in source.manifest.fingerprints.items()}
+    target, decisions = OutputFolder(out, renamed | {"settings": fingerprint(settings)}), GraphDecisions(source, given)
+
+    def build(confirm: Confirm) -> OutputManifest:
+        decisions.secure()
+        output, counts = OutputWriter(target), source.manifest.counts
+        receipts = _write(source, threshold, output, on_progress, confirm)
+        return output.manifest(counts["entities"], counts["rejects"], receipts, settings, decisions.origin(out))
+
+    derived, links = FinishedOutput(out, target.ensure(build, overwrite)), Links.find(source)
     if links and not ((own := Links.find(derived)) and own.is_current):
-        link_output(derived, links.classes(), on_progress, links.has_all_classes)
-    return manifest
+        link_output(derived, links.classes(), on_progress, links.manifest.has_all_classes)
+    return derived
 
 
 def _write(
-    source: FinishedOutput,
-    threshold: float,
-    out: Location,
-    overwrite: bool,
-    on_progress: OnProgress,
-    given: Location | None,
-) -> dict[str, Any]:
-    settings, counts = source.manifest["settings"], source.manifest["counts"]
-    floor = min(settings["candidate_floor"], source.threshold)
-    if not floor <= threshold <= 2:
-        raise KpceError(f"{source.folder} keeps the scores from {floor:g} up, so it has no threshold {threshold:g}.")
-    settings = settings | {"threshold": threshold}
-    # It is not the refresh that `kpce complete --previous` would write, which keeps edges below its threshold too.
-    renamed = {"kept" if key == "previous" else key: value for key, value in source.manifest["fingerprints"].items()}
-    output = Output(out, renamed | {"settings": fingerprint(settings)})
+    source: FinishedOutput, threshold: float, output: OutputWriter, on_progress: OnProgress, confirm: Confirm
+) -> list[Receipt]:
     shards = defaultdict(list)
-    for file, rows in source.manifest["files"].items():
+    for file, rows in source.manifest.files.items():
         if rows and file.startswith(("entities/", "rejects/")):
             shards[shard_of(file)].append(file)
-    decisions = GraphDecisions(source, given)
-    with exclusive(out) as confirm:
-        if manifest := output.begin(overwrite):
-            return manifest
-        decisions.secure()
-        receipts = output.receipts(shards)
-        for names in in_batches([name for name in shards if name not in receipts], _SHARDS_AT_ONCE):
-            confirm()
-            saved = in_parallel(lambda name: output.save(name, _tables(source, shards[name], threshold)), names)
-            receipts.update(zip(names, saved, strict=True))
-            on_progress("Applying the threshold", len(receipts), len(shards))
-        if "added" in counts:
-            with scratch() as db:
-                changes = Changes(db, output, receipts.values(), _edges_before(db, source))
-                changes.keep_ids(source)
-                receipts[KEPT] = changes.save(least_kept=threshold)
-        elif "kept" in counts:  # Format 2 kept no more than this of a refresh at another threshold.
-            kept = (table.filter(pc.field("score") >= threshold) for table in source.table(KEPT))
-            receipts[KEPT] = output.save_changes({KEPT: kept})
-        fields = {"settings": settings, "origin": decisions.origin(out)}
-        return output.publish(counts["entities"], counts["rejects"], receipts.values(), fields, confirm)
+    receipts = output.receipts(shards)
+    for names in in_batches([name for name in shards if name not in receipts], _SHARDS_AT_ONCE):
+        confirm()
+        saved = in_parallel(lambda name: output.save(name, _tables(source, shards[name], threshold)), names)
+        receipts.update(zip(names, saved, strict=True))
+        on_progress("Applying the threshold", len(receipts), len(shards))
+    if "added" in source.manifest.counts:
+        with scratch() as db:
+            changes = Changes(db, output, receipts.values(), _edges_before(db, source))
+            changes.keep_ids(source)
+            receipts[KEPT] = changes.save(least_kept=threshold)
+    elif "kept" in source.manifest.counts:  # Format 2 kept no more than this of a refresh at another threshold.
+        kept = (table.filter(pc.field("score") >= threshold) for table in source.table(KEPT))
+        receipts[KEPT] = output.save_changes({KEPT: kept})
+    return list(receipts.values())
 
 
 def _edges_before(db: Scratch, refresh: FinishedOutput) -> Iterator[pa.Table]:
@@ -91,12 +88,8 @@ def _edges_before(db: Scratch, refresh: FinishedOutput) -> Iterator[pa.Table]:
 
 
 def _tables(source: FinishedOutput, files: list[str], threshold: float) -> Tables:
-    tables: Tables = {"edges": [], "entities": [], "rejects": []}
+    tables = {name: schema.empty_table() for name, schema in SCHEMAS.items()}
     for file in files:
         name = file.partition("/")[0]
-        tables[name] = read_parquet(source.folder / file).to_pylist()
-    for entity in tables["entities"]:
-        edges = edges_of(entity, [found for found in entity["candidates"] if found["score"] >= threshold])
-        tables["edges"] += edges
-        entity["status"] = status_of(entity, bool(edges))
-    return tables
+        tables[name] = conformed(read_parquet(source.folder / file), SCHEMAS[name])
+    return tables | at_threshold(tables["entities"], threshold)

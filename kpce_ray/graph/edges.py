@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import CONCEPT_ID, EDGE_ID, Decisions
-from kpce_ray.languages.nouns import MAY_CANCEL, heads, is_cancelled, lemma_key, singular
+from kpce_ray.languages.nouns import CANCELLING_REACH, MAY_CANCEL, heads, is_cancelled, lemma_key, singular
 from kpce_ray.tables.scratch import Scratch, keyed, with_keys
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
@@ -111,9 +111,13 @@ def load_cancelled(db: Scratch) -> None:
     """Make the table `cancelled` of the edges that their sentence takes back, like *diamond* in "a fake diamond"."""
     query = """
         SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM stored
-        WHERE regexp_matches(right(before, 80), ?)
+        WHERE regexp_matches(right(before, ?), ?)
     """
-    found = ((it["entity_id"], it["key"]) for it in db.rows(query, MAY_CANCEL) if is_cancelled(it["before"]))
+    found = (
+        (it["entity_id"], it["key"])
+        for it in db.rows(query, CANCELLING_REACH, MAY_CANCEL)
+        if is_cancelled(it["before"])
+    )
     db.load_rows("cancelled", pa.schema({"entity_id": _TEXT, "key": _TEXT}), found)
 
 
@@ -125,7 +129,7 @@ def load_nesting(db: Scratch) -> None:
     db.run("""
         CREATE TABLE within AS SELECT entity_id, a.key AS narrow, b.key AS broad, a.concept AS phrase, b.lemma
         FROM stored a JOIN stored b USING (entity_id)
-        WHERE a.start <= b.start AND b."end" <= a."end" AND a.lemma <> b.lemma
+        WHERE (a.start <= b.start AND b."end" <= a."end") IS NOT false AND a.lemma <> b.lemma
     """)
     db.load_rows("heads", pa.schema({"phrase": _TEXT, "lemma": _TEXT}), heads_of(db, "SELECT phrase FROM within"))
     db.run("CREATE VIEW nested AS SELECT entity_id, narrow, broad FROM within SEMI JOIN heads USING (phrase, lemma)")

@@ -3,22 +3,24 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import TypedDict
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.scanning import set_aside
 from kpce_ray.labelling.distant import label
-from kpce_ray.outputs.tables import parquet_bytes
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
 from kpce_ray.storage.files import Location, write_bytes
+from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.classes import CLASSES
-from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.tables.dumps.tally import FileEntry, Tally
+from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.scratch import in_batches, table_of
 from kpce_ray.tables.shards import id_hash
 from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES
@@ -33,8 +35,39 @@ _PROFILED = 1000
 _JOINING = "Joining"
 
 
-class ImportFolder(ResultFolder):
-    card, kind, command, version = IMPORT_CARD, "an import", "import", 2
+class ImportProfile(TypedDict, total=False):
+    """What the entities are like. `stated` and `usable` are shares of a random sample, labelled as training would."""
+
+    rows: int
+    characters: dict[str, int]
+    too_long: int
+    with_concepts: float
+    sampled: int
+    stated: float
+    usable: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportManifest(Manifest):
+    """`format`, `language` and `aside` count the records of each format, in other languages, and set aside."""
+
+    chosen_language: str
+    text: str
+    profile: ImportProfile
+    classes: int
+    records: int
+    rejects: int
+    first_rejects: list[str]
+    without_text: int
+    unlabelled_types: int
+    format: dict[str, int]
+    language: dict[str, int]
+    aside: dict[str, int]
+    files: dict[str, FileEntry]
+
+
+class ImportFolder(ResultFolder[ImportManifest]):
+    manifest, manifest_type, kind, command, version = IMPORT_CARD, ImportManifest, "an import", "import", 2
     owned = (
         rf"part-\d{{5,}}\.parquet|{IMPORT_NOTES}/(aside|classes|rejects)/part-(dump-\d+-|joined-)?(\d+|last)\.parquet"
     )
@@ -45,9 +78,9 @@ class ImportFolder(ResultFolder):
 
     def write(
         self, joined: JoinedStatements, tally: Tally, labels: LabelSettings, on_progress: OnProgress
-    ) -> dict[str, Any]:
-        """Stage the entities and classes, and return the card's fields."""
-        files, aside, profile = {}, list[Reject](), _Profile()
+    ) -> ImportManifest:
+        """Stage the entities and classes, and describe them."""
+        files, aside, profile = dict[str, FileEntry](), list[Reject](), _Profile()
         on_progress(_JOINING, 0, None)
         for number, entities in enumerate(in_batches(joined.entities(aside.append))):
             rows = [*map(attrgetter(*_ENTITIES.names), entities)]
@@ -63,18 +96,21 @@ class ImportFolder(ResultFolder):
             tally.files[f"classes/part-{number:05}.parquet"], classes = {"rows": len(some)}, classes + len(some)
             write_bytes(self.notes / f"classes/part-{number:05}.parquet", parquet_bytes(table_of(some, CLASSES)))
         on_progress(_JOINING, profile.lengths.total(), profile.lengths.total())
-        return {
-            "text": joined.text,
-            "profile": profile.figures(labels),
-            "classes": classes,
-            "records": tally.records.total(),
-            "rejects": tally.rejects.total(),
-            "first_rejects": [example for examples in tally.examples.values() for example in examples],
-            "without_text": joined.without_text,
-            "unlabelled_types": joined.unlabelled_types,
-            **{kind: dict(_counts(tally.counts, kind)) for kind in ("format", "language", "aside")},
-            "files": files | {f"{IMPORT_NOTES}/{name}": rows for name, rows in sorted(tally.files.items())},
-        }
+        return ImportManifest(
+            chosen_language=self.fingerprints["language"],
+            text=joined.text,
+            profile=profile.figures(labels),
+            classes=classes,
+            records=tally.records.total(),
+            rejects=tally.rejects.total(),
+            first_rejects=[example for examples in tally.examples.values() for example in examples],
+            without_text=joined.without_text,
+            unlabelled_types=joined.unlabelled_types,
+            format=dict(_counts(tally.counts, "format")),
+            language=dict(_counts(tally.counts, "language")),
+            aside=dict(_counts(tally.counts, "aside")),
+            files=files | {f"{IMPORT_NOTES}/{name}": rows for name, rows in sorted(tally.files.items())},
+        )
 
 
 def _counts(counts: Counter[str], kind: str) -> Iterator[tuple[str, int]]:
@@ -91,8 +127,7 @@ class _Profile:
         self._with_concepts += sum(bool(entity.concepts) for entity in entities)
         self._sample = heapq.nsmallest(_PROFILED, [*self._sample, *entities], key=id_hash)
 
-    def figures(self, settings: LabelSettings) -> dict[str, Any]:
-        """`stated` and `usable` are shares of a random sample, which is labelled as training would."""
+    def figures(self, settings: LabelSettings) -> ImportProfile:
         if not (rows := self.lengths.total()):
             return {"rows": 0}
         lengths, labelled = sorted(self.lengths), [label(entity, settings) for entity in self._sample]

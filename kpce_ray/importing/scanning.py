@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.importing import articles, graphs, tabular
 from kpce_ray.importing.statements import STATEMENTS, Field, Statement
-from kpce_ray.outputs.tables import write_table
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps import pages
@@ -17,6 +16,7 @@ from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE
+from kpce_ray.tables.parquet import write_rejects
 from kpce_ray.tables.scratch import table_of
 
 _PEEKED_FILES, _PEEKED_RECORDS = 20, 300
@@ -75,7 +75,7 @@ def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally
 
 def set_aside(tally: Tally, folder: Location, part: str, records: list[Reject]) -> None:
     if records:
-        tally.files[write_table(folder, "aside", part, [*map(asdict, records)], "rejects")] = {"rows": len(records)}
+        tally.files[write_rejects(folder, "aside", part, records)] = {"rows": len(records)}
         tally.counts.update(f"aside: {record.reason}" for record in records)
 
 

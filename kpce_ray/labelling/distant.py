@@ -2,26 +2,36 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.chinese_grammar import Chinese
-from kpce_ray.languages.english_grammar import English, is_english
-from kpce_ray.languages.grammar import Grammar, Phrase, Word
-from kpce_ray.languages.text import WORD, concept_key, is_chinese, subject
+from kpce_ray.languages.detection import language_of
+from kpce_ray.languages.grammar import Grammar, Phrase
+from kpce_ray.languages.text import concept_key, subject
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 
 _MAX_CONCEPT_WORDS = 12
 _MAX_PATTERN_WORDS = 4
 
 
+@dataclass(frozen=True)
+class DistantLabeller:
+    """Labels from the graph's known concepts and from Hearst patterns."""
+
+    settings: LabelSettings
+    seed: int = 0
+
+    def label(self, entities: Sequence[Entity]) -> list[Labelled]:
+        return [label(entity, self.settings, self.seed) for entity in entities]
+
+    def insists_on(self, entity: Entity) -> bool:
+        return False
+
+
 def parse(text: str, about: str) -> Grammar:
-    """Read text by the grammar of its language."""
-    if is_chinese(text):
-        return Chinese(text, about)
-    if is_english(text):
-        return English(text, about)
-    return Grammar(text, about, [Word(match[0], *match.span()) for match in WORD.finditer(text)])
+    return language_of(text).grammar(text, about)
 
 
 def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:

@@ -1,12 +1,13 @@
 """Puts people's decisions into the distant labels."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
-from kpce_ray.config import LabelSettings
 from kpce_ray.decisions.store import Decisions
-from kpce_ray.labelling.distant import label, places_of
+from kpce_ray.labelling.distant import places_of
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Entity, Span
 from kpce_ray.tables.identity import is_row_id, text_id
@@ -18,16 +19,23 @@ def ids_of(entity: Entity) -> list[str]:
     return [entity.id, *entity.former_ids, *([text_id(text_digest(entity))] if is_row_id(entity.id) else [])]
 
 
-class Corrections:
-    def __init__(self, decisions: Decisions) -> None:
-        self._decisions, self.edges = decisions, defaultdict(list)
-        for edge in decisions.edges.values():
-            self.edges[edge.entity_id].append(edge)
+class ReviewedLabeller:
+    """Corrects another labeller. An accepted edge becomes a label, and whatever was rejected is taught as wrong."""
 
-    def label(self, entity: Entity, settings: LabelSettings, seed: int) -> Labelled:
-        """An accepted edge is a label. A rejected edge or concept is none, and is taught as wrong."""
-        found, ids = label(entity, settings, seed), ids_of(entity)
-        own = {concept_key(it.concept): it for name in reversed(ids) for it in self.edges.get(name, ())}.values()
+    def __init__(self, inner: Labeller, decisions: Decisions) -> None:
+        self._inner, self._decisions, self._edges = inner, decisions, defaultdict(list)
+        for edge in decisions.edges.values():
+            self._edges[edge.entity_id].append(edge)
+
+    def label(self, entities: Sequence[Entity]) -> list[Labelled]:
+        return [*map(self._corrected, entities, self._inner.label(entities))]
+
+    def insists_on(self, entity: Entity) -> bool:
+        return any(name in self._edges for name in ids_of(entity)) or self._inner.insists_on(entity)
+
+    def _corrected(self, entity: Entity, found: Labelled) -> Labelled:
+        ids = ids_of(entity)
+        own = {concept_key(it.concept): it for name in reversed(ids) for it in self._edges.get(name, ())}.values()
         right, wrong = (places_of(found, [edge.concept for edge in own if edge.right is it]) for it in (True, False))
 
         def is_rejected(span: Span) -> bool:

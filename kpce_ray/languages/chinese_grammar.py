@@ -52,7 +52,7 @@ def _compound_head(word: str) -> str | None:
     return max((p for p in parts if word.endswith(p) and len(p) <= len(word) - 2), key=len, default=None)
 
 
-class Chinese(Grammar):
+class ChineseGrammar(Grammar):
     nesting = 2  # Further left, a start mostly falls within a name.
 
     def __init__(self, text: str, subject: str) -> None:

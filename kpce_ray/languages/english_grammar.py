@@ -75,7 +75,7 @@ def is_english(text: str) -> bool:
     return bool(defines) or 3 * sum(word in lexicon for word in words) >= 2 * len(words)
 
 
-class English(Grammar):
+class EnglishGrammar(Grammar):
     def __init__(self, text: str, subject: str) -> None:
         matches = list(_TOKEN.finditer(text))
         kinds = _kinds([match[0] for match in matches])

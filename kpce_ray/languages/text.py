@@ -25,6 +25,7 @@ _SENTENCE_END = regex.compile(
     r"|\.(?<=\p{Ll}{3}\.)(?=\p{Lu}\p{Ll})|\n\s*\n\s*"
 )
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
+_ACRONYM = regex.compile(r"(?=(?:\P{Lu}*\p{Lu}){2})[\p{Lu}\d.&-]+s?")
 _WORD_GAP = regex.compile(r"[\s_‐-]+")
 _MAX_SUBJECT_CHARS = 200
 _EMPTY_HEADS = frozenset(
@@ -92,3 +93,7 @@ def is_unicode(text: str) -> bool:
 def printable(text: str) -> str:
     """Show control characters as escapes, so that users' text cannot drive a terminal or break a drawing."""
     return regex.sub(r"[\p{Cc}\p{Bidi_Control}\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def is_acronym(name: str) -> bool:
+    return bool(_ACRONYM.fullmatch(name.strip()))

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import regex
+from typing import NamedTuple
 
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
@@ -16,6 +15,13 @@ from kpce_ray.storage.files import Location, copy_tree, list_files, read_json, r
 FORMAT_VERSION = 1
 _LATEST = "latest.json"
 _WORK_PER_SAVE = 9  # However large the network, saving takes at most a tenth of the time.
+
+
+class Stage(NamedTuple):
+    """One network's training. `key` names its checkpoints and must never change. `label` is what a user sees."""
+
+    key: str
+    label: str
 
 
 @dataclass(frozen=True)
@@ -44,13 +50,13 @@ class Checkpoints:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def latest(self, stage: str) -> StageProgress:
+    def latest(self, stage: Stage) -> StageProgress:
         fields = group.gather(read_json(self._stage(stage) / _LATEST) if group.rank() == 0 else None)[0]
         if fields and fields["format_version"] > FORMAT_VERSION:
             raise KpceError(f"{self._folder} has checkpoint format {fields['format_version']}. Upgrade kpce-ray.")
         return StageProgress(**fields) if fields else StageProgress([])
 
-    def save(self, stage: str, progress: StageProgress, write: Callable[[Path], None]) -> None:
+    def save(self, stage: Stage, progress: StageProgress, write: Callable[[Path], None]) -> None:
         """Store what each worker writes to a scratch folder. It counts only once all of it has arrived."""
         folder, started = self._stage(stage), time.monotonic()
         with TemporaryDirectory() as scratch:
@@ -66,7 +72,7 @@ class Checkpoints:
         self._next = now + (self._save_seconds and max(self._save_seconds, _WORK_PER_SAVE * (now - started)))
 
     @contextmanager
-    def fetch(self, stage: str, progress: StageProgress) -> Iterator[Path]:
+    def fetch(self, stage: Stage, progress: StageProgress) -> Iterator[Path]:
         """A local folder with what all the workers saved."""
         with TemporaryDirectory() as scratch:
             copy_tree(self._stage(stage) / progress.name, Path(scratch))
@@ -77,5 +83,5 @@ class Checkpoints:
             remove_tree(self._folder)
         group.gather(None)
 
-    def _stage(self, stage: str) -> Location:
-        return self._folder / regex.sub(r"\W+", "-", stage.lower())
+    def _stage(self, stage: Stage) -> Location:
+        return self._folder / stage.key

@@ -12,8 +12,7 @@ from tokenizers import Tokenizer, normalizers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
-from kpce_ray.errors import DamagedError, KpceError, damage_in
-from kpce_ray.extraction.card import RETRAIN
+from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 from kpce_ray.languages.text import WORD, is_chinese
 from kpce_ray.nn.tokenizer import PlainTokenizer
 

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from kpce_ray.config import Schedule, TrainSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
-from kpce_ray.nn.checkpoints import Checkpoints, StageProgress
+from kpce_ray.nn.checkpoints import Checkpoints, Stage, StageProgress
 from kpce_ray.nn.engines import Engine, has_fast_bf16, start_engine
 from kpce_ray.records import OnProgress
 
@@ -111,7 +111,7 @@ class Fitter:
 
     def fit(
         self,
-        stage: str,
+        stage: Stage,
         task: Task[Network, Example],
         examples: list[Example],
         schedule: Schedule,
@@ -133,7 +133,7 @@ class Fitter:
 
     def fit_feed(
         self,
-        stage: str,
+        stage: Stage,
         task: Objective[Network, Batch],
         feed: Feed[Batch],
         schedule: Schedule,
@@ -149,10 +149,10 @@ class Fitter:
             try:
                 weights, progress = self._train(stage, task, feed, schedule, watch, chooser, progress)
             except torch.OutOfMemoryError:
-                raise KpceError(f"{stage}: a batch does not fit in memory. Lower the batch size.") from None
+                raise KpceError(f"{stage.label}: a batch does not fit in memory. Lower the batch size.") from None
             if not all(weight.isfinite().all() for weight in weights.values()):
                 self.checkpoints.discard()
-                raise KpceError(f"{stage}: the weights overflowed. Lower the learning rate.")
+                raise KpceError(f"{stage.label}: the weights overflowed. Lower the learning rate.")
             self.checkpoints.save(stage, progress, partial(_save_weights, weights))
         torch.manual_seed(self.settings.seed)
         trained = task.network()
@@ -163,7 +163,7 @@ class Fitter:
 
     def _train(
         self,
-        stage: str,
+        stage: Stage,
         task: Objective[Network, Batch],
         feed: Feed[Batch],
         schedule: Schedule,
@@ -203,7 +203,7 @@ class Fitter:
             if not math.isfinite(losses[-1]):
                 if not self.checkpoints.latest(stage).losses:  # Hours of work stay, in case the hardware slipped.
                     self.checkpoints.discard()
-                raise KpceError(f"{stage}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
+                raise KpceError(f"{stage.label}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
             saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
             watch(Step(step + 1, means, rates[0] * factor, saving, network, engine))
             if chooser and chooser.is_due(step + 1, total):
@@ -217,7 +217,7 @@ class Fitter:
                     StageProgress(losses, scores=scores, bf16=bf16),
                     partial(_save_state, engine, self.device, best),
                 )
-            self.on_progress(stage, step + 1, total)
+            self.on_progress(stage.label, step + 1, total)
         weights = best or engine.weights()
         engine.close()
         return weights, StageProgress(losses, finished=True, scores=scores)

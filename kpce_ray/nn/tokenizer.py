@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from kpce_ray.errors import damage_in
-from kpce_ray.extraction.card import RETRAIN
+from kpce_ray.errors import RETRAIN, damage_in
 from kpce_ray.languages.text import WORD
 
 _MAX_UNKNOWN_SHARE = 0.25

@@ -5,19 +5,8 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.folder import Output
-from kpce_ray.outputs.tables import (
-    ABSENT,
-    ADDED,
-    CHANGES,
-    GRAPH_COLUMNS,
-    KEPT,
-    REMOVED,
-    RENAMED,
-    SCHEMAS,
-    Receipt,
-    select,
-)
+from kpce_ray.outputs.tables import ABSENT, ADDED, CHANGES, GRAPH_COLUMNS, KEPT, REMOVED, RENAMED, SCHEMAS, select
+from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.tables.identity import ROW_ID, TEXT_ID, TEXT_ID_OF_DIGEST
 from kpce_ray.tables.scratch import Scratch, keyed, with_keys
 
@@ -49,7 +38,9 @@ _RENAMING = [
 class Changes:
     """Compares an output that is not yet published with the edges that stood before it."""
 
-    def __init__(self, db: Scratch, output: Output, receipts: Iterable[Receipt], before: Iterable[pa.Table]) -> None:
+    def __init__(
+        self, db: Scratch, output: OutputWriter, receipts: Iterable[Receipt], before: Iterable[pa.Table]
+    ) -> None:
         self._db, self._output = db, output
         files, edges = [file for receipt in receipts for file in receipt.files], keyed(SCHEMAS["edges"])
         db.load("stale", edges, map(with_keys, before))

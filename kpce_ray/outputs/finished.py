@@ -1,7 +1,6 @@
 """Reads an output that has its manifest."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -9,44 +8,63 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError, damage_in
-from kpce_ray.outputs.folder import finish_publishing, is_half_published, read_manifest
-from kpce_ray.outputs.tables import ABSENT, KEPT, conformed, files_of, read_tables, select
+from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing, is_half_published
+from kpce_ray.outputs.manifest import OutputManifest
+from kpce_ray.outputs.report import REPORT
+from kpce_ray.outputs.tables import ABSENT, KEPT, files_of, read_tables, select
 from kpce_ray.storage.files import Location, fingerprint, read_json, write_json
 from kpce_ray.storage.locks import exclusive
+from kpce_ray.storage.manifests import Stored
+from kpce_ray.tables.parquet import conformed, read_parquet
 
 CALIBRATION = "calibration.json"
 
 
-@dataclass(frozen=True)
-class FinishedOutput:
-    folder: Location
-    manifest: dict[str, Any]
+class FinishedOutput(Stored[OutputManifest]):
+    """An output that `kpce complete` has written to the end."""
 
     @classmethod
     def open(cls, folder: Location) -> "FinishedOutput":
-        if (manifest := read_manifest(folder)) is None and is_half_published(folder):
+        if not (folder / MANIFEST).is_file() and is_half_published(folder):
             with exclusive(folder):
                 finish_publishing(folder)
-            manifest = read_manifest(folder)
-        if manifest is None or "threshold" not in manifest.get("settings", {}):
+        if not (folder / MANIFEST).is_file():
             raise KpceError(f"{folder} is not a finished output. `kpce complete` writes one.")
-        return cls(folder, manifest)
+        return cls(folder, OutputFolder.read(folder))
 
     @property
     def threshold(self) -> float:
-        return self.manifest["settings"]["threshold"]
+        return self.manifest.settings["threshold"]
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.manifest["fingerprints"])
+        return fingerprint(self.manifest.fingerprints)
 
     @property
     def run(self) -> str:
         """What verdicts name their output by. It is the same at any threshold."""
-        return fingerprint([self.manifest["fingerprints"].get(key) for key in ("input", "model")])[:16]
+        return fingerprint([self.manifest.fingerprints.get(key) for key in ("input", "model")])[:16]
 
     def table(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return read_tables(files_of(self.folder, self.manifest["files"], name), name, columns)
+        return read_tables(files_of(self.folder, self.manifest.files, name), name, columns)
+
+    def read(self, name: str) -> pa.Table:
+        """The whole of a table, such as "edges" or "changes/added"."""
+        return pa.concat_tables([select(name, None).empty_table(), *self.table(name)])
+
+    @property
+    def report(self) -> Location:
+        return self.folder / REPORT
+
+    def some_new_edges(self, entities: int) -> dict[str, list[str]]:
+        """The new concepts of a few entities, by name, for a summary."""
+        found: dict[str, list[str]] = {}
+        for file in files_of(self.folder, self.manifest.files, "edges")[:entities]:
+            for edge in read_parquet(file).slice(0, 1000).to_pylist():
+                key = edge["entity_name"] or edge["entity_id"]
+                if not edge["known"] and (key in found or len(found) < entities):
+                    found.setdefault(key, []).append(edge["concept"])
+        return found
 
     def standing_edges(self) -> Iterator[pa.Table]:
         """Its own edges, and those that it keeps for entities whose text has gone."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from kpce_ray.outputs.manifest import OutputManifest
 from kpce_ray.outputs.tables import evidence, read_tables, select
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.scratch import keyed, scratch, with_keys
@@ -20,12 +21,12 @@ MARK = b'<meta name="generator" content="kpce-ray">'
 _BINS, _TOP, _SAMPLES = 20, 15, 12
 
 
-def report_page(manifest: dict[str, Any], places: Mapping[str, Location]) -> bytes:
+def report_page(manifest: OutputManifest, places: Mapping[str, Location]) -> bytes:
     """`places` has the folder that each of the manifest's files is in."""
     from jinja2 import Template
 
     def read(table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        own = [places[file] / file for file in manifest["files"] if file.startswith(f"{table}/")]
+        own = [places[file] / file for file in manifest.files if file.startswith(f"{table}/")]
         return read_tables(own, table, columns)
 
     topics, reasons = Counter[str](), Counter[str]()
@@ -36,7 +37,7 @@ def report_page(manifest: dict[str, Any], places: Mapping[str, Location]) -> byt
         scores += np.histogram(found.clip(max=1), _BINS, (0, 1))[0]
     for table in read("rejects", ["reason"]):
         reasons.update(regex.sub(r"(?<=column |has )\d+", "N", reason)[:200] for reason in table["reason"].to_pylist())
-    step = max(manifest["counts"]["new_edges"] // _SAMPLES, 1)
+    step = max(manifest.counts["new_edges"] // _SAMPLES, 1)
 
     def new_concepts(table: pa.Table) -> pa.Table:
         new = table.filter(pc.invert(table["known"]))
@@ -49,8 +50,8 @@ def report_page(manifest: dict[str, Any], places: Mapping[str, Location]) -> byt
         spelt = f"SELECT key, concept, edges, count(*) AS uses FROM fresh JOIN ({top}) USING (key) GROUP BY ALL"
         best = db.run(f"SELECT DISTINCT ON (key) concept, edges FROM ({spelt}) ORDER BY key, uses DESC, concept", _TOP)
     page = Template((files(__package__) / REPORT).read_text("utf-8"), autoescape=True).render(
-        counts=manifest["counts"],
-        threshold=manifest["settings"]["threshold"],
+        counts=manifest.counts,
+        threshold=manifest.settings["threshold"],
         topics=topics.most_common(2 * _TOP),
         concepts=sorted(best, key=lambda it: (-it[1], it[0])),
         scores=[(number / _BINS, count) for number, count in enumerate(scores.tolist())],

@@ -1,16 +1,34 @@
 """The folder of a pre-trained encoder, and its model card."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
+from kpce_ray.nn.base_encoder import PRETRAINING_MANIFEST
 from kpce_ray.storage.files import Location
+from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
 
 SAMPLE = "_sample"
 
 
-class EncoderFolder(ResultFolder):
-    card, kind, command, version = "pretraining.json", "an encoder", "pretrain", 1
+@dataclass(frozen=True, kw_only=True)
+class EncoderManifest(Manifest):
+    """`base` is the encoder that training started from. `validation` has the scores on the held-out entities."""
+
+    base: dict[str, Any]
+    corpus: dict[str, int]
+    max_tokens: int
+    steps: int
+    tokens: int
+    losses: dict[str, float]
+    validation: dict[str, Any] | None
+    settings: dict[str, dict[str, Any]]
+    concepts: list[dict[str, str]]
+
+
+class EncoderFolder(ResultFolder[EncoderManifest]):
+    manifest, manifest_type, kind, command, version = PRETRAINING_MANIFEST, EncoderManifest, "an encoder", "pretrain", 1
     owned = r"concept_head\.safetensors"
     spared = (f"{SAMPLE}/",)
 
@@ -20,13 +38,15 @@ class EncoderFolder(ResultFolder):
         return self.folder / "_logs"
 
 
-def model_card(card: dict[str, Any]) -> str:
+def model_card(manifest: EncoderManifest) -> str:
     """README.md, in the form that the Hugging Face Hub shows. Users' names stand only in a code block."""
-    facts = {key: card[key] for key in ("base", "corpus", "steps", "tokens", "losses", "validation", "settings")}
+    facts = {
+        key: getattr(manifest, key) for key in ("base", "corpus", "steps", "tokens", "losses", "validation", "settings")
+    }
     how = (
-        f"masked language modelling and the prediction of {len(card['concepts']):,} concepts of the entities that "
+        f"masked language modelling and the prediction of {len(manifest.concepts):,} concepts of the entities that "
         "the text mentions (ConcEPT)"
-        if card["concepts"]
+        if manifest.concepts
         else "masked language modelling alone, as the control for ConcEPT"
     )
     head = """
@@ -43,7 +63,7 @@ tags: [kpce-ray]
 `kpce pretrain` trained this encoder further by {how}.
 
 ```python
-transformers.AutoModel.from_pretrained(FOLDER){head if card["concepts"] else ""}
+transformers.AutoModel.from_pretrained(FOLDER){head if manifest.concepts else ""}
 ```
 
 To extract concepts with it, give `kpce train` the setting `extractor.encoder=FOLDER`.

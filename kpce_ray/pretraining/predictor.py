@@ -1,7 +1,6 @@
 """The concepts of a mention, by a pre-trained encoder's concept head."""
 
 from pathlib import Path
-from typing import Any
 
 import regex
 import torch
@@ -11,16 +10,17 @@ from kpce_ray.languages.text import is_unicode
 from kpce_ray.nn.encoders import Encoder, load_encoder, load_tokenizer, load_weights
 from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS, ConceptHead
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.pretraining.folder import EncoderManifest
 from kpce_ray.records import DEFAULT_MAX_CHARS, Prediction, Span
 
 
 class ConceptPredictor:
-    def __init__(self, folder: Path, card: dict[str, Any]) -> None:
-        if not card["concepts"]:
+    def __init__(self, folder: Path, manifest: EncoderManifest) -> None:
+        if not manifest.concepts:
             raise KpceError("This encoder has no concept head: it was pre-trained with pretrain.concept_weight=0.")
-        self._concepts: list[dict[str, str]] = card["concepts"]
+        self._concepts: list[dict[str, str]] = manifest.concepts
         self._tokenizer = PlainTokenizer(load_tokenizer(str(folder)))
-        self._room = card["max_tokens"] - len(self._tokenizer.prefix) - len(self._tokenizer.suffix)
+        self._room = manifest.max_tokens - len(self._tokenizer.prefix) - len(self._tokenizer.suffix)
         self._encoder = load_encoder(Encoder(str(folder))).eval()
         self._head = ConceptHead(self._encoder.config.hidden_size, len(self._concepts))
         load_weights(self._head, folder / CONCEPT_WEIGHTS)

@@ -1,8 +1,6 @@
 """Pre-training, from the checks that come before it to the files that it leaves."""
 
-import json
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -11,26 +9,27 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from kpce_ray.config import Settings, flatten
+from kpce_ray.decisive import decisive_for_fitting
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
-from kpce_ray.nn.base_encoder import BaseEncoder
+from kpce_ray.nn.base_encoder import BaseEncoder, pretraining_fingerprint
+from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.encoders import Encoder, load_tokenizer, pretrained
 from kpce_ray.nn.loop import Fitter, Step, count_steps
 from kpce_ray.nn.masked_language_model import check_pretrainable, load_language_model, save_network
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.corpus.packing import Segment
-from kpce_ray.pretraining.folder import EncoderFolder, model_card
+from kpce_ray.pretraining.folder import EncoderFolder, EncoderManifest, model_card
 from kpce_ray.pretraining.held_out import HeldOutScorer, frequencies
 from kpce_ray.pretraining.logs import Log
 from kpce_ray.pretraining.masking import Masker
 from kpce_ray.pretraining.objective import ConceptObjective, stream_feed
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
-from kpce_ray.storage.files import fingerprint
+from kpce_ray.storage.files import fingerprint, write_bytes
 from kpce_ray.tables.lookup import Lookup
-from kpce_ray.training.folder import pretraining_fingerprint
 
-STAGE, HEAD_STAGE = "Pre-training", "Fitting a new MLM head"
+STAGE, HEAD_STAGE = Stage("pre-training", "Pre-training"), Stage("fitting-a-new-mlm-head", "Fitting a new MLM head")
 
 _COUNTED_FILES = 16
 
@@ -47,14 +46,14 @@ class Pretraining:
         own, workers = settings.pretrain, settings.train.workers
         if own.batch_size % workers:
             raise KpceError(f"pretrain.batch_size is for all workers, so it must be a multiple of their {workers}.")
-        if taxonomy.card["corpus"] != corpus.text_fingerprint:
+        if taxonomy.manifest.corpus != corpus.text_fingerprint:
             raise KpceError(f"{taxonomy.folder} was made for another corpus. Run `kpce taxonomy` with this one.")
-        chosen = Encoder(**corpus.manifest["encoder"]) if own.encoder == "auto" else Encoder(own.encoder)
+        chosen = Encoder(**corpus.manifest.encoder) if own.encoder == "auto" else Encoder(own.encoder)
         base = BaseEncoder.of(chosen, own.layers)
-        check_pretrainable(base.local(), chosen.name, corpus.manifest["max_tokens"])
+        check_pretrainable(base.local(), chosen.name, corpus.manifest.max_tokens)
         if load_tokenizer(base.local().name).get_vocab() != Tokenizer.from_str(corpus.tokenizer()).get_vocab():
             raise KpceError(
-                f"{corpus.folder} is tokenised for {corpus.manifest['encoder']['name']}, and {chosen.name} has another "
+                f"{corpus.folder} is tokenised for {corpus.manifest.encoder['name']}, and {chosen.name} has another "
                 "vocabulary. Give `kpce corpus` the same pretrain.encoder."
             )
         return cls(corpus, taxonomy, base, settings)
@@ -63,7 +62,7 @@ class Pretraining:
         return {
             "corpus": self.corpus.fingerprint,
             "taxonomy": self.taxonomy.fingerprint,
-            "settings": fingerprint([self.settings.of_pretraining(), asdict(self.base.encoder)]),
+            "settings": fingerprint([decisive_for_fitting(self.settings, "pretrain"), asdict(self.base.encoder)]),
             **pretraining_fingerprint(self.base.encoder.name),
         }
 
@@ -91,10 +90,10 @@ class _Watcher:
                 self._log.flush()
 
 
-def pretrain(
-    plan: Pretraining, held_out: np.ndarray, validation: list[Segment], target: EncoderFolder, fitter: Fitter, out: Path
+def fit_encoder(
+    plan: Pretraining, held_out: np.ndarray, validation: list[Segment], target: EncoderFolder, fitter: Fitter
 ) -> None:
-    """Train together with the other workers. The first of them writes the encoder's files to `out`."""
+    """Train together with the other workers. The first of them stages the encoder's files."""
     corpus, settings, seed = plan.corpus, plan.settings.pretrain, plan.settings.train.seed
     start, members, concepts = plan.base.local(), plan.taxonomy.members(), plan.taxonomy.concepts
     lookup, unseen = Lookup.of(members.entities), frozenset(members.entities.take(held_out).to_pylist())
@@ -112,7 +111,7 @@ def pretrain(
         del warmed
 
     feed = stream_feed(corpus, masker, lookup, unseen, settings, count_steps(corpus.counts["rows"], settings), seed)
-    labels, max_tokens = [concept["label"] for concept in concepts], corpus.manifest["max_tokens"]
+    labels, max_tokens = [concept["label"] for concept in concepts], corpus.manifest.max_tokens
     scorer = None
     if validation and settings.concept_weight:
         scorer = HeldOutScorer(validation, held_out, members, lookup, labels, masker, max_tokens, feed.batch_size)
@@ -121,22 +120,20 @@ def pretrain(
     scores = watcher.final or (scorer(fitted.network, fitter.device) if scorer else None)
     if group.rank() > 0:
         return
-    card = {
-        "format_version": target.version,
-        "fingerprints": target.fingerprints,
-        "base": {**asdict(plan.base.encoder), "new_mlm_head": objective.heads is not None},
-        "corpus": {key: corpus.counts[key] for key in ("texts", "tokens", "mentions")},
-        "max_tokens": max_tokens,
-        "steps": feed.steps,
-        "tokens": feed.steps * settings.batch_size * corpus.counts["tokens"] // corpus.counts["rows"],
-        "losses": {"first": fitted.losses[0], "last": fmean(fitted.losses[-feed.steps // 10 :])},
-        "validation": scores,
-        "settings": plan.settings.of_pretraining(),
-        "concepts": concepts if settings.concept_weight else [],
-    }
-    save_network(out, fitted.network.cpu(), start)
-    (out / "README.md").write_text(model_card(card), encoding="utf-8")
-    (out / target.card).write_text(json.dumps(card, ensure_ascii=False, indent=2), encoding="utf-8")
+    manifest = EncoderManifest(
+        base={**asdict(plan.base.encoder), "new_mlm_head": objective.heads is not None},
+        corpus={key: corpus.counts[key] for key in ("texts", "tokens", "mentions")},
+        max_tokens=max_tokens,
+        steps=feed.steps,
+        tokens=feed.steps * settings.batch_size * corpus.counts["tokens"] // corpus.counts["rows"],
+        losses={"first": fitted.losses[0], "last": fmean(fitted.losses[-feed.steps // 10 :])},
+        validation=scores,
+        settings=decisive_for_fitting(plan.settings, "pretrain"),
+        concepts=concepts if settings.concept_weight else [],
+    )
+    target.stage_files(lambda folder: save_network(folder, fitted.network.cpu(), start))
+    write_bytes(target.staged / "README.md", model_card(manifest).encode())
+    target.stage(manifest)
 
 
 def _masker(plan: Pretraining, start: Encoder) -> Masker:

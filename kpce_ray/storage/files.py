@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
 
-from kpce_ray.errors import DamagedError, KpceError, StorageError
+from kpce_ray.errors import REBUILD, DamagedError, KpceError, StorageError
 from kpce_ray.stopping import postponed
 from kpce_ray.storage.s3 import S3Path
 
@@ -89,7 +89,7 @@ def write_json(file: Location, value: Any) -> None:
     write_bytes(file, json.dumps(value, ensure_ascii=False, indent=2).encode())
 
 
-def read_json(file: Location, remedy: str = "Restore it, or pass --overwrite to write the folder again.") -> Any:
+def read_json(file: Location, remedy: str = REBUILD) -> Any:
     """A file's value, or None if there is no such file."""
     try:
         return json.loads(file.read_bytes())

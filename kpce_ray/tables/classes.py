@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
-from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.dumps.wikidata import short_id
 from kpce_ray.tables.fields import Layout, as_list, as_text, as_verdict, filled
-from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES
+from kpce_ray.tables.frames import MemoryFile
+from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES, Readable
 
 
 class Class(NamedTuple):
@@ -31,13 +31,18 @@ CLASSES = pa.schema(
 )
 
 
-def read_classes(path: Location, settings: InputSettings) -> Iterator[Class]:
-    if (path / IMPORT_CARD).is_file() and not (path := path / IMPORT_NOTES / "classes").is_dir():
-        raise KpceError("That import found no classes. Import a file of types too, or give a table of classes.")
+def class_layout(settings: InputSettings) -> Layout[Class]:
     columns: dict[str, tuple[str, ...]] = {name: (name,) for name in Class._fields}
     columns |= {"label": ("label", "name"), "parents": ("parents", "parent"), "aliases": ("aliases", "alias")}
-    layout = Layout(columns, ("label", "id"), partial(_class, separator=settings.concept_separator), ragged=True)
-    return read_whole("classes", [path], layout, settings.encoding)
+    return Layout(columns, ("label", "id"), partial(_class, separator=settings.concept_separator), ragged=True)
+
+
+def read_classes(path: Readable, settings: InputSettings) -> Iterator[Class]:
+    if not isinstance(path, MemoryFile) and (path / IMPORT_CARD).is_file():
+        path = path / IMPORT_NOTES / "classes"
+        if not path.is_dir():
+            raise KpceError("That import found no classes. Import a file of types too, or give a table of classes.")
+    return read_whole("classes", [path], class_layout(settings), settings.encoding)
 
 
 def _class(values: Mapping[str, Any], _source: str, _line: int, separator: str) -> Class:

@@ -18,6 +18,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
 from kpce_ray.tables.delimited import read_delimited
 from kpce_ray.tables.fields import Layout, Number, Record, column_key, entity_layout, reject
+from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
 from kpce_ray.tables.sources import Source, open_members, table_format
 
@@ -39,7 +40,8 @@ def read_records(source: Source, settings: InputSettings) -> Iterator[Entity | R
     layout = entity_layout(settings)
     with reading(source):
         for name, stream in open_members(source):
-            yield from read_table(name, table_format(name, settings), stream, layout, settings.encoding)
+            form = "parquet" if isinstance(source.path, MemoryFile) else table_format(name, settings)
+            yield from read_table(name, form, stream, layout, settings.encoding)
 
 
 @contextmanager
@@ -132,6 +134,8 @@ def _values(column: pa.Array, field: str) -> list[Any]:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return column.cast(pa.large_binary()).to_pylist()  # Decoded row by row, so bad bytes cost one row.
     values = column.to_pylist()
+    if pa.types.is_floating(column.type):  # pandas and NumPy write NaN for what is missing.
+        values = [None if value != value else value for value in values]
     if field in ("abstract", "concepts") or pa.types.is_nested(column.type):
         return values
     # pandas turns whole numbers into floats when one of them is missing.

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from kpce_ray.tables.readers import read_records
 from kpce_ray.tables.sources import Source
 
 _MAX_SHARD_CHARS = 16 * 2**20
+CHANGED = "The input changed while it was being read. Run again when nothing is writing to it."
 _REJECTS_SHOWN = 3
 _WITH_CONCEPTS, _WITHOUT_CONCEPTS, _WITHOUT_TEXT = range(3)
 
@@ -147,6 +149,13 @@ class Survey:
             if (part > 1).any()
         }
 
+    def reader(self) -> Callable[[tuple[int, Source], Container[str]], Iterator[Shard]]:
+        """A function that streams the shards of a numbered file, except those that it is told to skip.
+
+        It checks that each shard is still as the survey found it, and it is small enough to send to workers.
+        """
+        return partial(_read_unchanged, self.digests, self.settings)
+
     def _check_rejects(self) -> None:
         records = self.entities + self.rejects
         if self.rejects > self.settings.max_reject_rate * records:
@@ -173,3 +182,13 @@ class Survey:
                             f"Each entity needs one row. Rows that repeat an id: {len(repeats):,}."
                         )
                     places[record.id] = place
+
+
+def _read_unchanged(
+    digests: dict[str, str], settings: InputSettings, file: tuple[int, Source], skipped: Container[str]
+) -> Iterator[Shard]:
+    for shard in read_shards(*file, settings):
+        if shard.name not in skipped:
+            if digests.get(shard.name) != shard.digest():
+                raise KpceError(CHANGED)
+            yield shard

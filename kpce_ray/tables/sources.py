@@ -8,13 +8,16 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import WORK, Location, list_files
+from kpce_ray.tables.frames import MemoryFile
+
+Readable: TypeAlias = Location | MemoryFile
 
 IMPORT_NOTES = "_import"
 IMPORT_CARD = f"{IMPORT_NOTES}/import.json"
@@ -35,13 +38,13 @@ _NOTES = ("readme", "license", "licence", "notice")
 class Source:
     """An input file. `name` is its path within the input, so moving the input changes nothing."""
 
-    path: Location
+    path: Readable
     name: str
 
 
-def list_sources(path: Location) -> list[Source]:
+def list_sources(path: Readable) -> list[Source]:
     """The file itself, or a folder's files in a fixed order."""
-    if path.is_file():
+    if isinstance(path, MemoryFile) or path.is_file():
         sources = [Source(path, path.name)]
     elif path.is_dir():
         sources = [Source(path / name, name) for name in sorted(list_files(path)) if _is_data(name)]
@@ -52,8 +55,10 @@ def list_sources(path: Location) -> list[Source]:
     return sources
 
 
-def find_sources(entities: Location, settings: InputSettings) -> list[Source]:
+def find_sources(entities: Readable, settings: InputSettings) -> list[Source]:
     """The files of an entity table, whose names must all give their format."""
+    if isinstance(entities, MemoryFile):
+        return list_sources(entities)
     if (entities / WORK / "import/job.json").is_file() and not (entities / IMPORT_CARD).is_file():
         raise KpceError(f"The import into {entities} did not finish. Run it again.")
     sources = list_sources(entities)

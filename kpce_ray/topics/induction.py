@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import rjieba
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 from sklearn.metrics import calinski_harabasz_score, silhouette_score
@@ -12,7 +11,8 @@ from sklearn.preprocessing import minmax_scale, normalize
 
 from kpce_ray.config import TopicSettings
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.text import WORD, concept_key, is_chinese
+from kpce_ray.languages.detection import language_of_phrase
+from kpce_ray.languages.text import concept_key
 from kpce_ray.topics.topics import Topic, Topics, one_topic
 
 _DELTA = 1.0  # The paper's δ, which it leaves unstated.
@@ -64,7 +64,7 @@ def _typical_concepts(entities: Sequence[Labelled], count: int) -> dict[str, set
 def terms(text: str) -> list[str]:
     """The telling words of an abstract's opening."""
     text = text[:_OPENING_CHARS]
-    words = rjieba.cut(text) if is_chinese(text) else WORD.findall(text.lower())
+    words = language_of_phrase(text).words(text)
     return [word for word in words if len(word) > 1 and word.isalpha() and word not in ENGLISH_STOP_WORDS]
 
 

@@ -1,49 +1,63 @@
-"""A model folder as a training sees it."""
+"""A model's folder as a stored result, and the steps that end every training."""
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self, get_args
 
-from kpce_ray.config import Settings
-from kpce_ray.extraction.card import CARD, FORMAT_VERSION, GATE, RETRAIN, model_files, read_card
+from kpce_ray.config import Device, Settings
+from kpce_ray.errors import RETRAIN
+from kpce_ray.extraction.card import CARD, FORMAT_VERSION, GATE, Card, model_files, read_card
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.extraction.loading import encoder_folder, local_model
-from kpce_ray.pretraining.folder import EncoderFolder
-from kpce_ray.storage.files import Location, fingerprint, fingerprint_files, read_json
+from kpce_ray.extraction.loading import local_model
+from kpce_ray.records import OnProgress
+from kpce_ray.storage.files import Location, copy_tree
 from kpce_ray.storage.integrity import check_whole
+from kpce_ray.storage.manifests import with_present_keys
 from kpce_ray.storage.results import ResultFolder
-from kpce_ray.topics.topics import read_topics
 
 
-def training_fingerprints(settings: Settings, init: Location | None) -> dict[str, str]:
-    """What a trained model depends on, besides its input."""
-    used = settings.of_training()
-    if settings.topics.source not in ("graph", "lda", "none"):
-        used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
-    initial = fingerprint_files(model_files(local_model(init))) if init else "none"
-    encoder = {} if init else pretraining_fingerprint(settings.extractor.encoder)
-    return {"settings": fingerprint(used), "initial model": initial, **encoder}
-
-
-def pretraining_fingerprint(encoder: str) -> dict[str, str]:
-    """`kpce pretrain` can put another encoder under the same path."""
-    folder = encoder_folder(encoder)
-    card = read_json(folder / EncoderFolder.card) if folder else None
-    return {"encoder": fingerprint(card["fingerprints"])} if card else {}
-
-
-class ModelFolder(ResultFolder):
-    card, kind, command, version = CARD, "a model", "train", FORMAT_VERSION
+class ModelFolder(ResultFolder[Card]):
+    manifest, kind, command, version = CARD, "a model", "train", FORMAT_VERSION
     owned = re.escape(GATE)
 
-    @property
-    def networks(self) -> Location:
-        """Where the first worker leaves the trained networks."""
-        return self.work / "networks"
+    @classmethod
+    def of(cls, folder: Location, settings: Settings, fingerprints: Callable[[Settings], dict[str, str]]) -> Self:
+        """The device does not decide a model. Releases up to 0.4.0 counted it, so their fingerprints are tried too."""
+        devices = (replace(settings, train=replace(settings.train, device=device)) for device in get_args(Device))
+        usual, *released = (cls(folder, fingerprints(each)) for each in devices)
+        return next((target for target in released if target.is_here), usual)
 
-    def earlier_fingerprints(self) -> dict[str, str]:
-        return read_card(local_model(self.folder)).training.get("fingerprints", {})
+    @classmethod
+    def read(cls, folder: Location) -> Card:
+        return read_card(local_model(folder))
+
+    def finished_job(self) -> dict[str, str] | None:
+        if not (self.folder / CARD).is_file():
+            return None
+        return with_present_keys(self.read(self.folder).training.get("fingerprints", {}))
 
     def verify(self) -> None:
         folder = local_model(self.folder)
         for file in model_files(folder):
             check_whole(file, RETRAIN)
         Extractor(folder)
+
+    def save_networks(self, train: Callable[[Path], None]) -> None:
+        """For a worker. `train` writes the trained networks to a local folder, which the driver may not see."""
+        with TemporaryDirectory() as scratch:
+            train(Path(scratch))
+            copy_tree(Path(scratch), self.work / "networks")
+
+    @contextmanager
+    def finishing(self, on_progress: OnProgress) -> Iterator[Path]:
+        """For the driver. Yield a local copy of the workers' networks, and stage it after the block."""
+        on_progress("Exporting and tuning", 0, 1)
+        with TemporaryDirectory() as scratch:
+            copy_tree(self.work / "networks", Path(scratch))
+            yield Path(scratch)
+            copy_tree(Path(scratch), self.staged)
+        on_progress("Exporting and tuning", 1, 1)

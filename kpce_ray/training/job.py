@@ -1,113 +1,114 @@
-"""Training: Ray Data samples, labels and shards the entities, and Ray Train fits the networks."""
+"""`kpce train`: label a sample of the entities, plan the model, fit its networks and finish it."""
 
-from collections.abc import Set
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
 
-from ray.data import Dataset
-
-from kpce_ray.cluster.datasets import Batch, Slice, check_unchanged, pack, read, split, stream, transform, unpack
-from kpce_ray.cluster.workers import run_workers
 from kpce_ray.config import Settings
 from kpce_ray.decisions.store import Decisions
+from kpce_ray.decisive import decisive
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import COMPOUNDS, read_compounds
-from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.labelling.reviewed import Corrections, ids_of
+from kpce_ray.execution.executor import Executor
+from kpce_ray.extraction.card import COMPOUNDS, Card, TrainingReport, model_files, read_compounds
+from kpce_ray.extraction.gate import Gate
+from kpce_ray.extraction.loading import local_model
+from kpce_ray.labelling.distant import DistantLabeller
+from kpce_ray.labelling.labeller import Labeller
+from kpce_ray.labelling.reviewed import ReviewedLabeller
 from kpce_ray.nn import group
+from kpce_ray.nn.base_encoder import pretraining_fingerprint
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.records import Entity, OnProgress
-from kpce_ray.storage.files import Location, copy_tree, fingerprint, write_json
+from kpce_ray.storage.files import Location, fingerprint, fingerprint_files, write_json
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.mirror import local_copy
-from kpce_ray.tables.shards import Shard, Survey, sample_rank
+from kpce_ray.tables.shards import Survey
+from kpce_ray.topics.topics import read_topics
 from kpce_ray.training.compounds import find_compounds
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.networks import train_networks
 from kpce_ray.training.plan import TrainingPlan, is_validation, make_plan
+from kpce_ray.training.sample import SharedSample, map_sample
 from kpce_ray.training.tuning import finish_model
 
+_SECTIONS = "labels", "topics", "classifier", "extractor", "train"
 
-def train(
-    survey: Survey,
-    target: ModelFolder,
-    settings: Settings,
-    init: Location | None,
-    decisions: Decisions,
-    on_progress: OnProgress,
-    confirm: Confirm,
-) -> None:
-    """Train a model into its folder. Any model there stays whole until the new one is."""
-    labelled, sample = _label(survey, settings, Corrections(decisions), on_progress)
-    if not any(entity.spans for entity in sample):
-        raise KpceError(
-            f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
-            + (', and no "X is a Y" pattern matches.' if settings.labels.patterns else ", and labels.patterns is off.")
+
+@dataclass(frozen=True)
+class Training:
+    """`init` is a model to adapt, and `decisions` are people's verdicts to learn from."""
+
+    executor: Executor
+    init: Location | None = None
+    decisions: Decisions | None = None
+
+    def __post_init__(self) -> None:
+        self._fingerprints(self.executor.settings)  # A wrong topics file or initial model is refused at once.
+
+    def run(self, survey: Survey, out: Location, overwrite: bool, lock: Confirm) -> Card:
+        """Train a model into `out`, unless this very one is there. The caller holds the folder's `lock`."""
+        target = ModelFolder.of(
+            out, self.executor.settings, lambda it: {"input": survey.fingerprint, **self._fingerprints(it)}
         )
-    on_progress("Choosing the encoder and topics", 0, 1)
-    plan = make_plan(sample, settings, init)
-    on_progress("Choosing the encoder and topics", 1, 1)
+        return target.ensure(lambda confirm: self._build(survey, target, confirm), overwrite, lock)
 
-    confirm()
-    target.begin()
-    run = fingerprint([target.fingerprints, plan.fingerprint])
-    run_workers(
-        partial(_work, plan, split(labelled, settings.train.workers), target), target, run, settings, on_progress
-    )
-    on_progress("Exporting and tuning", 0, 1)
-    validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
-    record = {
-        "fingerprints": target.fingerprints,
-        "input": {"entities": survey.entities, "rejects": survey.rejects},
-        "settings": settings.of_training(),
-    }
-    with TemporaryDirectory() as scratch:
-        copy_tree(target.networks, Path(scratch))
-        compounds = find_compounds([entity.text for entity in sample])
-        compounds |= read_compounds(local_copy(init)) if init else set()
-        write_json(Path(scratch) / COMPOUNDS, sorted(compounds))
-        finish_model(Path(scratch), validation, settings.extractor.threshold, record)
-        target.install(Path(scratch), confirm)
-    on_progress("Exporting and tuning", 1, 1)
+    def _fingerprints(self, settings: Settings) -> dict[str, str]:
+        used = decisive(settings, *_SECTIONS)
+        if settings.topics.source not in ("graph", "lda", "none"):
+            used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
+        found = {"settings": fingerprint(used), "init": self._init_fingerprint}
+        found |= {} if self.init else pretraining_fingerprint(settings.extractor.encoder)
+        return found | ({} if self.decisions is None else {"decisions": self.decisions.fingerprint})
+
+    @cached_property
+    def _init_fingerprint(self) -> str:
+        return fingerprint_files(model_files(local_model(self.init))) if self.init else "none"
+
+    def _build(self, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
+        settings, on_progress = self.executor.settings, self.executor.on_progress
+        size = survey.sample(settings.train.max_entities)[1]
+        labelled = self._label(survey, size)
+        sample = list(islice(labelled, 0, None, -(-size // settings.topics.max_entities)))  # This must fit in memory.
+        if not any(entity.spans for entity in sample):
+            raise KpceError(
+                f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
+                + (
+                    ', and no "X is a Y" pattern matches.'
+                    if settings.labels.patterns
+                    else ", and labels.patterns is off."
+                )
+            )
+        on_progress("Choosing the encoder and topics", 0, 1)
+        plan = make_plan(sample, settings, self.init)
+        on_progress("Choosing the encoder and topics", 1, 1)
+
+        confirm()
+        self.executor.fit(partial(_work, plan, labelled, target), target, target.run_name(plan.fingerprint))
+        with target.finishing(on_progress) as folder:
+            compounds = find_compounds([entity.text for entity in sample])
+            if self.init:
+                compounds |= read_compounds(local_copy(self.init))
+                if gate := Gate.read(local_copy(self.init)):
+                    gate.save(folder)
+            write_json(folder / COMPOUNDS, sorted(compounds))
+            report = TrainingReport(
+                fingerprints=target.fingerprints,
+                input={"entities": survey.entities, "rejects": survey.rejects},
+                settings=settings.as_dict(*_SECTIONS),
+            )
+            validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
+            finish_model(folder, validation, settings.extractor.threshold, report)
+
+    def _label(self, survey: Survey, size: int) -> SharedSample:
+        executor, settings = self.executor, self.executor.settings
+        labeller: Labeller = DistantLabeller(settings.labels, settings.train.seed)
+        labeller = ReviewedLabeller(labeller, self.decisions) if self.decisions else labeller
+        batches, done = {}, 0
+        executor.on_progress("Labelling", done, size)
+        for key, labelled in map_sample(survey, executor, size, labeller.label, also=labeller.insists_on):
+            batches[key], done = (len(labelled), executor.share(labelled)), done + len(labelled)
+            executor.on_progress("Labelling", min(done, size), size)
+        return SharedSample([batches[key] for key in sorted(batches)])
 
 
-def sample_entities(
-    survey: Survey, most: int, concepts_first: bool = True, also: Set[str] = frozenset()
-) -> tuple[Dataset, int]:
-    """A fixed sample and the entities named in `also`, in the input's order, and the sample's size."""
-    (cutoff, size), digests = survey.sample(most, concepts_first), survey.digests
-
-    def sampled(shard: Shard) -> list[Entity]:
-        check_unchanged(shard, digests)
-        return [
-            it
-            for it in shard.entities
-            if sample_rank(it, concepts_first) <= cutoff or (it.has_text and also and not also.isdisjoint(ids_of(it)))
-        ]
-
-    return read(survey.sources, survey.settings, sampled, ordered=True).materialize(), size
-
-
-def _label(
-    survey: Survey, settings: Settings, corrections: Corrections, on_progress: OnProgress
-) -> tuple[Dataset, list[Labelled]]:
-    """The labelled training sample, and an even selection from it that fits on the driver."""
-    labels, seed = settings.labels, settings.train.seed
-
-    def label_batch(batch: Batch) -> Batch:
-        return pack(corrections.label(entity, labels, seed) for entity in unpack(batch))
-
-    on_progress("Labelling", 0, None)
-    entities, size = sample_entities(survey, settings.train.max_entities, also=set(corrections.edges))
-    labelled = transform(entities, label_batch).materialize()
-    on_progress("Labelling", size, size)
-    step = -(-size // settings.topics.max_entities)
-    return labelled, [entity for number, entity in enumerate(stream(labelled)) if number % step == 0]
-
-
-def _work(plan: TrainingPlan, shares: list[list[Slice]], target: ModelFolder, fitter: Fitter) -> None:
-    entities = [entity for part in shares[group.rank()] for entity in part.values()]
-    with TemporaryDirectory() as scratch:
-        train_networks(plan, entities, fitter, Path(scratch))
-        copy_tree(Path(scratch), target.networks)
+def _work(plan: TrainingPlan, sample: SharedSample, target: ModelFolder, fitter: Fitter) -> None:
+    target.save_networks(partial(train_networks, plan, sample.share(group.rank(), group.size()), fitter))

@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import TOKENIZER, TOPICS
+from kpce_ray.extraction.card import TOKENIZER, TOPICS, TrainingReport
 from kpce_ray.extraction.networks import TopicClassifier, read_classifier, save_networks
 from kpce_ray.extraction.torch_runtime import predict_topics
 from kpce_ray.labelling.augment import VariationPool, variations
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import group
+from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.training.classifier import ClassificationTask, TopicExample
 from kpce_ray.training.examples import SpanExample, span_examples
@@ -57,10 +58,10 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
     examples = _examples(plan, training, prompts, settings.extractor.augment)
     if not any(group.gather(bool(examples))):
         raise KpceError("No labelled abstract is left to train on after the validation split. Add entities.")
-    fitted = fitter.fit("Training the extractor", task, examples, settings.extractor)
+    fitted = fitter.fit(Stage("training-the-extractor", "Training the extractor"), task, examples, settings.extractor)
     held_out_examples = _examples(plan, validation, predicted, augment=False)
     shares = group.gather(counts)
-    report: dict[str, Any] = {
+    report: TrainingReport = {
         "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
         "steps": fitted.steps,
         "losses": fitted.kept_losses,
@@ -85,12 +86,12 @@ def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[Top
     settings = plan.settings
     task = ClassificationTask(plan.card, settings.classifier)
 
-    def fit(stage: str, chosen: list[_Item]) -> TopicClassifier:
+    def fit(stage: Stage, chosen: list[_Item]) -> TopicClassifier:
         examples = [TopicExample(item.ids, item.topic) for item in chosen if item.topic is not None]
         share = max(settings.classifier.max_entities // group.size(), 1)
         return fitter.fit(stage, task, examples[:share], settings.classifier).network
 
-    classifier = fit("Training the topic classifier", items)
+    classifier = fit(Stage("training-the-topic-classifier", "Training the topic classifier"), items)
     topics = predict_topics(classifier, rows)
     if settings.extractor.training_topics == "graph":
         return classifier, [
@@ -103,7 +104,8 @@ def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[Top
     for fold in range(_FOLDS):
         others = [item for item, number in zip(items, folds, strict=True) if number != fold]
         held = [index for index, number in enumerate(folds) if number == fold]
-        blind = fit(f"Predicting held-out topics, {fold + 1} of {_FOLDS}", others)
+        key = f"predicting-held-out-topics-{fold + 1}-of-{_FOLDS}"
+        blind = fit(Stage(key, f"Predicting held-out topics, {fold + 1} of {_FOLDS}"), others)
         for index, topic in zip(held, predict_topics(blind, [rows[index] for index in held]), strict=True):
             topics[index] = topic
     return classifier, topics

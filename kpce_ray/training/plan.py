@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
+from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import encoders
@@ -55,7 +56,9 @@ class TrainingPlan:
 
     @cached_property
     def framer(self) -> Framer:
-        return Framer(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.card)
+        """A student reads one sentence at a time, so a model that is adapted from one is taught that way too."""
+        gate = None if isinstance(self.origin, BaseEncoder) else Gate.read(local_copy(self.origin))
+        return Framer(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.card, gate)
 
 
 def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> TrainingPlan:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
+from kpce_ray.extraction.card import EXTRACTOR_GRAPH, TrainingReport, Validation, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.onnx_export import export_graphs, quantize
 from kpce_ray.labelling.labelled import Labelled
@@ -20,30 +19,31 @@ _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
 
 
-def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, record: dict[str, Any]) -> None:
-    """`threshold` fixes the threshold in place of tuning it. `record` joins the card's training report."""
+def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, report: TrainingReport) -> None:
+    """`threshold` fixes the threshold in place of tuning it. `report` is added to the card's own."""
     card, validation = read_card(folder), validation[:: len(validation) // (MAX_ENTITIES + 1) + 1]
     export_graphs(folder, card)
     graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
-    exact = _tune(folder, validation, threshold)
+    exact_threshold, exact = _tune(folder, validation, threshold)
     quantize(graph.rename(spare), graph)
-    tuned = {**_tune(folder, validation, threshold), "cpu_precision": "int8", "fp32_f1": exact["f1"]}
-    if exact["f1"] - tuned["f1"] > max(_MAX_INT8_LOSS, 1 / max(len(validation), 1)):
+    (chosen, scores), precision = _tune(folder, validation, threshold), "int8"
+    if exact["f1"] - scores["f1"] > max(_MAX_INT8_LOSS, 1 / max(len(validation), 1)):
         spare.replace(graph)
-        tuned |= {**exact, "cpu_precision": "fp32"}
+        chosen, scores, precision = exact_threshold, exact, "fp32"
     spare.unlink(missing_ok=True)
-    replace(card, threshold=tuned.pop("threshold"), training={**card.training, **record, "validation": tuned}).save(
-        folder
-    )
+    scores = scores | Validation(cpu_precision=precision, fp32_f1=exact["f1"])
+    replace(card, threshold=chosen, training=card.training | report | {"validation": scores}).save(folder)
 
 
-def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None) -> dict[str, Any]:
+def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None) -> tuple[float, Validation]:
     extractor = Extractor(folder, threshold=threshold)
     results = extractor.extract_many([Entity(entity.id, entity.subject, entity.text) for entity in validation])
     return best_threshold(validation, results, _THRESHOLDS if threshold is None else np.array([threshold]))
 
 
-def best_threshold(entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray) -> dict[str, Any]:
+def best_threshold(
+    entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray
+) -> tuple[float, Validation]:
     """The threshold with the best F1 against the labels. Of several about as good, the nearest to even odds."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
@@ -61,8 +61,7 @@ def best_threshold(entities: Sequence[Labelled], results: Sequence[Result], thre
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)
     good = np.flatnonzero(f1 >= f1.max() - _TOLERANCE)
     best = good[np.abs(thresholds[good] - 0.5).argmin()]
-    return {
-        "threshold": float(thresholds[best]),
+    return float(thresholds[best]), {
         "entities": len(entities),
         "precision": float(hits[best] / max(hits[best] + misses[best], 1)),
         "recall": float(hits[best] / max(labels, 1)),

@@ -62,9 +62,10 @@ def first(_):
 
 def second(_):
     """A checkpoint, and an output of which one shard is done and one has a draft."""
+    from kpce_ray.training.checkpoints import Checkpoints
+    from kpce_ray.training.loop import Fitter
+
     from kpce_ray.config import Schedule, TrainSettings
-    from kpce_ray.nn.checkpoints import Checkpoints
-    from kpce_ray.nn.loop import Fitter
 
     class Line:
         network = staticmethod(lambda: torch.nn.Linear(1, 1))
@@ -82,9 +83,10 @@ def second(_):
     Path("losses.json").write_text(json.dumps(fit("whole", lambda *_: None).losses))
     shutil.rmtree("whole")
 
+    from kpce_ray.data.output import Output
+    from kpce_ray.data.tables import Receipt
+
     import kpce_ray
-    from kpce_ray.outputs.folder import Output
-    from kpce_ray.outputs.tables import Receipt
 
     kpce("train entities.csv --out model", TOY)
     kpce("complete entities.csv --model model --out whole", TOY)

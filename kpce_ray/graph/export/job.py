@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, get_args
 
 from kpce_ray.config import ExportSettings
+from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.decisions.store import Decisions
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import apply_decisions, load_cancelled, load_names, load_nesting
@@ -17,6 +19,7 @@ from kpce_ray.graph.hierarchy import PLACED, uphold_rejections
 from kpce_ray.graph.linking.links import Links, load_linked
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import ADDED, REMOVED, SCHEMAS, select
+from kpce_ray.records import ExportFilter, ExportFormat
 from kpce_ray.storage.files import Location, copy_together, is_stream, is_within
 from kpce_ray.tables.scratch import Scratch, keyed, scratch, with_keys
 
@@ -36,32 +39,62 @@ _NODES = """
 """
 
 
-def export(
+@dataclass(frozen=True)
+class ExportSummary:
+    """What an export wrote and left out. `decisions` is the folder of those that it applied, if there were any.
+
+    `relations` counts the edges that make their entity an instance, a subclass or neither for sure. `implying` edges
+    would bring back a rejected one by inference, and `cancelled` ones follow a word such as "fake". `proposals` are
+    subclass edges that await review. The last three fields are only for QuickStatements.
+    """
+
+    out: Location
+    decisions: Location | None
+    linked: bool
+    edges: int
+    relations: dict[str, int] = field(default_factory=dict)
+    subclasses: int | None = None
+    rejected: int = 0
+    implying: int = 0
+    cancelled: int = 0
+    circular: int = 0
+    proposals: int = 0
+    statements: int | None = None
+    accepted: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
+
+
+def export_output(
     output: FinishedOutput,
     form: str,
     out: Location,
     only: Collection[str],
-    decisions: Decisions,
+    given: Location | None,
     settings: ExportSettings,
-    overwrite: bool = False,
-) -> dict[str, Any]:
-    """Write the edges that pass every filter in `only`, and that no verdict rules out. Return the counts."""
+    overwrite: bool,
+) -> ExportSummary:
+    """Write the edges that pass every filter in `only`, and that no verdict rules out."""
     _check(output, form, out, only)
+    if given:
+        Decisions.read(given, must_exist=True)
+    decisions = (store := GraphDecisions(output, given)).read()
     links = None if "removed" in only else Links.find(output)
     if links and not links.is_current:
         raise KpceError(f"{links.folder} is from an earlier output in that folder. Run `kpce link` again.")
     with scratch() as db, TemporaryDirectory() as folder:
         load_linked(db, links, output.table(REMOVED) if "removed" in only else output.standing_edges())
         apply_decisions(db, decisions)
-        counts = {"linked": links is not None, **_choose(db, output, only)}
-        local = Path(folder) / out.name
+        counts, local = _choose(db, output, only), Path(folder) / out.name
         counts |= _write(db, form, local, output, settings)
         _install({out / it.name: it for it in local.iterdir()} if local.is_dir() else {out: local}, overwrite)
-    return counts
+    return ExportSummary(out, store.folder if decisions else None, links is not None, **counts)
 
 
 def _check(output: FinishedOutput, form: str, out: Location, only: Collection[str]) -> None:
-    if {"added", "removed"}.intersection(only) and "added" not in output.manifest["counts"]:
+    for value, allowed in [(form, get_args(ExportFormat)), *((name, get_args(ExportFilter)) for name in only)]:
+        if value not in allowed:
+            raise KpceError(f"{value!r} is not one of {', '.join(allowed)}.")
+    if {"added", "removed"}.intersection(only) and "added" not in output.manifest.counts:
         raise KpceError(f"{output.folder} has no added or removed edges. `kpce complete --previous` writes them.")
     if "removed" in only and (form != "csv" or len(set(only)) > 1):
         raise KpceError("Removed edges are a list to act on: use --format csv, and no other --only.")
@@ -86,7 +119,7 @@ def _choose(db: Scratch, output: FinishedOutput, only: Collection[str]) -> dict[
         CREATE TABLE chosen AS FROM placed WHERE {wanted}
     """)
     if "removed" in only:
-        return {"edges": db.count("chosen"), "rejected": 0}
+        return {"edges": db.count("chosen")}
     load_cancelled(db)
     load_nesting(db)
     reasons = {

@@ -1,7 +1,6 @@
 """Commands for Wikidata's QuickStatements. A statement is written only if its class and its property are both sure."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -9,7 +8,7 @@ from urllib.parse import quote
 import smart_open
 
 from kpce_ray.config import ExportSettings
-from kpce_ray.languages.text import is_chinese
+from kpce_ray.languages.detection import language_of
 from kpce_ray.outputs.tables import evidence
 from kpce_ray.tables.scratch import Scratch
 
@@ -78,7 +77,7 @@ def write_quickstatements(db: Scratch, file: Path, settings: ExportSettings) -> 
         for edge in db.rows(query):
             stream.write("\t".join([edge["entity_id"], edge["property"], edge["class_id"], *_reference(edge)]) + "\n")
             statements += 1
-    left_out = Counter(dict(db.run("SELECT left_out, count(*) FROM candidates WHERE left_out NOTNULL GROUP BY 1")))
+    left_out = dict(db.run("SELECT left_out, count(*) FROM candidates WHERE left_out NOTNULL GROUP BY 1 ORDER BY 1"))
     return {"statements": statements, "accepted": db.count("candidates"), "left_out": left_out}
 
 
@@ -91,12 +90,6 @@ def _reference(edge: dict[str, Any]) -> list[str]:
     # The quotation stays verbatim, so it ends where the text has something that a command cannot hold.
     text = _SYNTAX.split(before)[-1] + _SYNTAX.split(concept + after)[0]
     if quotation := text.strip()[:_MAX_QUOTATION] or _SYNTAX.sub(" ", concept).strip():
-        language = wiki[1].replace("simple", "en") if wiki else _language(before + concept + after)
+        language = wiki[1].replace("simple", "en") if wiki else language_of(before + concept + after).code
         parts += ["S1683", f'{language}:"{quotation}"']
     return parts
-
-
-def _language(text: str) -> str:
-    from kpce_ray.languages.english_grammar import is_english
-
-    return "zh" if is_chinese(text) else "en" if is_english(text) else "und"

@@ -47,7 +47,7 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
         return given("class", identifier) if is_class else made("concept", identifier)
 
     run = made("run", provenance.fingerprint[:16]) if provenance else ""
-    for name, value in provenance.manifest["fingerprints"].items() if provenance else ():
+    for name, value in provenance.manifest.fingerprints.items() if provenance else ():
         yield run, _term(name), _literal(value), run
     columns = ["entity_id", "relation", "node", "is_class", *(["edge_id", *_PROVENANCE] if provenance else [])]
     for edge in db.rows(f"""SELECT "{'", "'.join(columns)}" FROM chosen ORDER BY entity_id, key"""):

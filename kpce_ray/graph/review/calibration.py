@@ -52,6 +52,16 @@ class Calibration:
     chosen: Level | None
     reviews_needed: int | None
 
+    @property
+    def shortfall(self) -> str:
+        """Why no level was chosen."""
+        best, count = max(self.levels, key=lambda level: level.precision), self.levels[-1].reviews
+        lead = f"{count:,} reviews of new edges cannot promise a precision of {self.target:g} at any threshold."
+        if self.reviews_needed:
+            return f"{lead} More reviews are needed: about {self.reviews_needed:,} in all, if they go on like these."
+        hope = "More reviews are needed to tell" if best.high >= self.target else "More reviews will hardly help"
+        return f"{lead} The best so far is {best.precision:.3f}. {hope}; or ask for a lower precision."
+
 
 def cells(scores: Sequence[float] | np.ndarray) -> np.ndarray:
     """The highest threshold of the grid that each score reaches."""

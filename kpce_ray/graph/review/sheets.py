@@ -11,9 +11,9 @@ from kpce_ray.errors import KpceError
 from kpce_ray.graph.review.audit import Audit
 from kpce_ray.graph.review.class_names import find_class, shown_class
 from kpce_ray.outputs.tables import evidence
-from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
+from kpce_ray.tables.sources import Readable
 from kpce_ray.tables.spreadsheets import from_cell, to_csv
 
 _CLASS = "class", "class_description"
@@ -85,9 +85,10 @@ _COLUMNS = {
     "concept": ("concept",),
     "class": ("class",),
 }
+VERDICTS_LAYOUT = Layout(_COLUMNS, ("verdict",), _row, ragged=True)
 
 
-def take_verdicts(files: Sequence[Location], encoding: str, audit: Audit, decisions: Decisions) -> int:
+def take_verdicts(files: Sequence[Readable], encoding: str, audit: Audit, decisions: Decisions) -> int:
     """Add the verdicts and corrected classes of some sheets to the decisions, and count their rows.
 
     A row that has a verdict and matches nothing is an error.
@@ -124,9 +125,9 @@ def take_verdicts(files: Sequence[Location], encoding: str, audit: Audit, decisi
     return count
 
 
-def _read(files: Sequence[Location], encoding: str) -> dict[str, _Row]:
+def _read(files: Sequence[Readable], encoding: str) -> dict[str, _Row]:
     rows: dict[str, _Row] = {}
-    for row in read_whole("verdicts", files, Layout(_COLUMNS, ("verdict",), _row, ragged=True), encoding):
+    for row in read_whole("verdicts", files, VERDICTS_LAYOUT, encoding):
         if row.id and (row.right is not None or row.linked is not None):
             earlier = rows.get(row.id)
             if earlier and earlier.right is not None:

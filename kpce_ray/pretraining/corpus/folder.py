@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kpce_ray.errors import KpceError
-from kpce_ray.outputs.tables import parquet_bytes
 from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment
 from kpce_ray.storage.files import Location, fingerprint, in_parallel, write_bytes
+from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.results import ResultFolder
+from kpce_ray.tables.dumps.tally import FileEntry, TallyManifest
+from kpce_ray.tables.parquet import parquet_bytes
 
 PackedRow: TypeAlias = list[Segment]
 
@@ -26,12 +28,22 @@ _SCHEMA = pa.schema([("segments", pa.list_(_SEGMENT))])
 _FILES_MIXED = 32
 
 
-class CorpusFolder(ResultFolder):
-    card, kind, command, version = "corpus.json", "a corpus", "corpus", 1
+@dataclass(frozen=True, kw_only=True)
+class CorpusManifest(TallyManifest):
+    """`encoder` is the one whose tokenizer made the rows, with its `name` and `layers`."""
+
+    encoder: dict[str, Any]
+    max_tokens: int
+    wiki: str
+    language: str
+
+
+class CorpusFolder(ResultFolder[CorpusManifest]):
+    manifest, manifest_type, kind, command, version = "corpus.json", CorpusManifest, "a corpus", "corpus", 1
     owned = r"(rows|rejects)/part-\w+-\d+-\d+(-mentions)?\.parquet|tokenizer\.json"
 
 
-def write_rows(folder: Location, part: str, rows: Sequence[PackedRow]) -> dict[str, dict[str, Any]]:
+def write_rows(folder: Location, part: str, rows: Sequence[PackedRow]) -> dict[str, FileEntry]:
     """Write one file, and return its entry in the manifest."""
     content = parquet_bytes(pa.table([pa.array(rows, _SCHEMA[0].type)], schema=_SCHEMA))
     write_bytes(folder / (file := f"rows/part-{part}.parquet"), content)
@@ -74,10 +86,8 @@ def to_segment(scalar: pa.Scalar) -> Segment:
     )
 
 
-@dataclass(frozen=True)
-class Corpus:
-    folder: Location
-    manifest: dict[str, Any]
+class Corpus(Stored[CorpusManifest]):
+    """A finished corpus."""
 
     @classmethod
     def open(cls, folder: Location) -> "Corpus":
@@ -85,7 +95,7 @@ class Corpus:
 
     @property
     def parts(self) -> list[CorpusFile]:
-        files = self.manifest["files"].items()
+        files = self.manifest.files.items()
         return [CorpusFile(self.folder / name, **entry) for name, entry in files if name.startswith("rows/")]
 
     @property
@@ -95,11 +105,11 @@ class Corpus:
     @property
     def text_fingerprint(self) -> str:
         """Of the text and its mentions, however they are tokenised."""
-        return fingerprint([self.manifest["fingerprints"][key] for key in ("input", "linking settings")])
+        return fingerprint([self.manifest.fingerprints[key] for key in ("input", "linking")])
 
     @property
     def counts(self) -> dict[str, int]:
-        return self.manifest["counts"]
+        return self.manifest.counts
 
     def tokenizer(self) -> str:
         return (self.folder / TOKENIZER).read_bytes().decode()

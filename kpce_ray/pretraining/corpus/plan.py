@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 from itertools import islice
-from typing import Any
 
 import regex
 
@@ -13,6 +12,7 @@ from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.masked_language_model import check_pretrainable
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.pretraining.corpus.folder import CorpusManifest
 from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps import pages, titles
@@ -64,13 +64,11 @@ class CorpusPlan:
         }
         return {
             "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
-            "linking settings": fingerprint(linking),
-            "encoder or row length": fingerprint(
-                [asdict(self.encoder), self.tokenizer, self.settings.corpus.max_tokens]
-            ),
+            "linking": fingerprint(linking),
+            "rows": fingerprint([asdict(self.encoder), self.tokenizer, self.settings.corpus.max_tokens]),
         }
 
-    def manifest(self, tally: Tally) -> dict[str, Any]:
+    def manifest(self, tally: Tally) -> CorpusManifest:
         """What `corpus.json` says, if the corpus is of any use."""
         counts = tally.counts
         if not counts["mentions"]:
@@ -83,8 +81,10 @@ class CorpusPlan:
                 f"--titles gives an id for none of {counts['mentions']:,} mentions. Check that it covers the text's "
                 f"wiki (corpus.wiki, taken to be {self.wiki!r}), and that page_props comes with the page table."
             )
-        described = {"encoder": asdict(self.encoder), "max_tokens": self.settings.corpus.max_tokens}
-        return {**described, "wiki": self.wiki, "language": self.language, **tally.report()}
+        encoder, size = asdict(self.encoder), self.settings.corpus.max_tokens
+        return CorpusManifest(
+            encoder=encoder, max_tokens=size, wiki=self.wiki, language=self.language, **tally.report()
+        )
 
 
 def _opening(chunk: Chunk, settings: Settings) -> list[str]:

@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from typing_extensions import TypedDict
 
-from kpce_ray.errors import KpceError
-from kpce_ray.outputs.tables import parquet_bytes, read_parquet
+from kpce_ray.config import TaxonomySettings
+from kpce_ray.errors import REBUILD, KpceError
+from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy import decisions
 from kpce_ray.pretraining.taxonomy.selection import Candidate, Selection
 from kpce_ray.storage.files import Location, fingerprint, list_files, remove_all, write_bytes, write_json
-from kpce_ray.storage.results import ResultFolder, read_versioned
+from kpce_ray.storage.manifests import Stored, read_versioned, validated
+from kpce_ray.storage.results import ResultFolder
+from kpce_ray.tables.dumps.tally import TallyManifest
+from kpce_ray.tables.parquet import parquet_bytes, read_parquet
 from kpce_ray.tables.spreadsheets import to_csv
 
 CARD = "taxonomy.json"
@@ -25,14 +30,45 @@ SCANNED_CONCEPTS = "scan/concepts.parquet"
 FORMAT_VERSION = 1
 
 
-class ScanFolder(ResultFolder):
-    card, kind, command, version = "scan/scan.json", "a taxonomy", "taxonomy", FORMAT_VERSION
+class EntitiesFile(TypedDict):
+    file: str
+    rows: int
+    mentions: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaxonomyManifest:
+    """`concepts` are those that were kept. `left_out` counts the others by their reason."""
+
+    format_version: int = FORMAT_VERSION
+    corpus: str
+    corpus_mentions: int
+    settings: dict[str, Any]
+    records: dict[str, int]
+    rejects: dict[str, int]
+    min_mentions: int
+    left_out: dict[str, int]
+    unmatched_decisions: list[str]
+    entities: EntitiesFile
+    concepts: list[Candidate]
+
+
+class ScanFolder(ResultFolder[TallyManifest]):
+    manifest, manifest_type, kind, command, version = (
+        "scan/scan.json",
+        TallyManifest,
+        "a taxonomy",
+        "taxonomy",
+        FORMAT_VERSION,
+    )
     owned = r"scan/(edges|concepts)\.parquet|rejects/part-\w+-\d+-\d+\.parquet"
     spared = (decisions.FILE,)
 
 
-def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any]) -> dict[str, Any]:
-    """The card goes last, and names the entities' file by its content, so a crash leaves the last taxonomy whole."""
+def write_taxonomy(
+    folder: Location, selection: Selection, corpus: Corpus, settings: TaxonomySettings
+) -> TaxonomyManifest:
+    """The manifest goes last and names the entities' file by its content, so a crash leaves the old one whole."""
     if (folder / CANDIDATES).is_file() and b"decision" in (folder / CANDIDATES).read_bytes().split(b"\n")[0].lower():
         raise KpceError(
             f"{folder / CANDIDATES} holds decisions, and every build replaces it. Name it {decisions.FILE}."
@@ -42,22 +78,26 @@ def write_taxonomy(folder: Location, selection: Selection, record: dict[str, Any
     entities = edges.group_by(["entity", "mentions"], use_threads=False).aggregate([("concept", "list")])
     content = parquet_bytes(entities.rename_columns({"concept_list": "concepts"}).sort_by("entity"))
     file = f"entities/part-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
-    card = {
-        "format_version": FORMAT_VERSION,
-        **record,
-        "min_mentions": selection.min_mentions,
-        "left_out": Counter(it.status.partition(" into ")[0] for it in selection.candidates if not it.kept),
-        "unmatched_decisions": selection.unmatched,
-        "entities": {"file": file, "rows": len(entities), "mentions": pc.sum(entities["mentions"]).as_py()},
-        "concepts": [asdict(candidate) for candidate in kept],
-    }
+    scan = ScanFolder.read(folder)
+    manifest = TaxonomyManifest(
+        corpus=corpus.text_fingerprint,
+        corpus_mentions=corpus.counts["identified"],
+        settings=settings.as_dict(),
+        records=scan.records,
+        rejects=scan.rejects,
+        min_mentions=selection.min_mentions,
+        left_out=dict(Counter(it.status.partition(" into ")[0] for it in selection.candidates if not it.kept)),
+        unmatched_decisions=selection.unmatched,
+        entities={"file": file, "rows": len(entities), "mentions": pc.sum(entities["mentions"]).as_py()},
+        concepts=kept,
+    )
     header = [field.name for field in fields(Candidate)]
     write_bytes(folder / CANDIDATES, to_csv([header, *map(astuple, selection.candidates)]))
     write_bytes(folder / file, content)
-    write_json(folder / CARD, card)
+    write_json(folder / CARD, asdict(manifest))
     earlier = [name for name in list_files(folder / "entities") if re.fullmatch(r"part-[0-9a-f]{16}\.parquet", name)]
     remove_all(folder / "entities", [name for name in earlier if f"entities/{name}" != file])
-    return card
+    return manifest
 
 
 @dataclass(frozen=True)
@@ -77,25 +117,24 @@ class EntityConcepts:
         return table
 
 
-@dataclass(frozen=True)
-class Taxonomy:
-    folder: Location
-    card: dict[str, Any]
+class Taxonomy(Stored[TaxonomyManifest]):
+    """A finished taxonomy."""
 
     @classmethod
     def open(cls, folder: Location) -> "Taxonomy":
-        return cls(folder, read_versioned(folder, CARD, "a taxonomy", "taxonomy", FORMAT_VERSION))
+        stored = read_versioned(folder, CARD, "a taxonomy", "taxonomy", FORMAT_VERSION, REBUILD)
+        return cls(folder, validated(TaxonomyManifest, stored, folder / CARD, REBUILD))
 
     @property
     def concepts(self) -> list[dict[str, str]]:
-        return [{"id": it["concept"], "label": it["label"] or it["concept"]} for it in self.card["concepts"]]
+        return [{"id": it.concept, "label": it.label or it.concept} for it in self.manifest.concepts]
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([self.card["entities"]["file"], self.concepts])
+        return fingerprint([self.manifest.entities["file"], self.concepts])
 
     def members(self) -> EntityConcepts:
-        table = read_parquet(self.folder / self.card["entities"]["file"])
+        table = read_parquet(self.folder / self.manifest.entities["file"])
         lists = table["concepts"].combine_chunks()
         numbers = pc.index_in(lists.flatten(), pa.array([it["id"] for it in self.concepts], pa.large_string()))
         entities = table["entity"].combine_chunks()

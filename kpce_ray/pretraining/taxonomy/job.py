@@ -1,38 +1,67 @@
-"""Scans a corpus and the dumps with Ray Data, for the edges of the entities that the corpus mentions."""
+"""`kpce taxonomy`: scan a corpus and the dumps for the edges of the entities that the corpus mentions."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import ray
 
-from kpce_ray.cluster.datasets import map_chunks, map_each
 from kpce_ray.errors import KpceError
-from kpce_ray.outputs.tables import parquet_bytes
+from kpce_ray.execution.executor import Executor
 from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
-from kpce_ray.pretraining.taxonomy import isa
-from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder
+from kpce_ray.pretraining.taxonomy import decisions, isa
+from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
+from kpce_ray.pretraining.taxonomy.folder import CARD, SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, Taxonomy
 from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
-from kpce_ray.records import OnProgress
-from kpce_ray.storage.files import write_bytes
-from kpce_ray.storage.locks import Confirm
-from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.storage.files import Location, write_bytes
+from kpce_ray.storage.locks import Confirm, exclusive
+from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
+from kpce_ray.tables.dumps.tally import Tally, TallyManifest
 from kpce_ray.tables.lookup import Lookup
+from kpce_ray.tables.parquet import parquet_bytes
 
 _LEAST_MERGED_ROWS = 2**20
 _SCANNING = "Scanning for edges"
 
 
-def scan(plan: TaxonomyPlan, target: ScanFolder, on_progress: OnProgress, confirm: Confirm) -> None:
-    target.begin()
-    mentions, relations, language = _count_mentions(plan.corpus, on_progress), plan.relations, plan.language
-    mentioned = ray.put(Lookup.of(mentions["entity"]))
+def make_taxonomy(
+    plan: TaxonomyPlan, out: Location, given: Location | None, executor: Executor, overwrite: bool
+) -> Taxonomy:
+    """Scan the dumps unless that has been done, and choose the concepts. `given` is a file of decisions."""
+    target, encoding = ScanFolder(out, plan.fingerprints()), plan.settings.input.encoding
+
+    def build(_: Confirm) -> TallyManifest:
+        with executor.session():
+            return _scan(plan, target, executor)
+
+    with exclusive(out) as confirm:
+        _read_decisions(out, given, encoding)  # A fault in them is worth knowing before the hours of a scan.
+        target.ensure(build, overwrite or not (out / CARD).is_file(), confirm)  # A scan alone is no result to guard.
+        made = _read_decisions(out, given, encoding)
+        confirm()
+        if not given and not (out / decisions.FILE).is_file():
+            write_bytes(out / decisions.FILE, decisions.EMPTY)
+        return plan.choose(out, made)
+
+
+def _read_decisions(out: Location, given: Location | None, encoding: str) -> list[TaxonomyDecision]:
+    own = out / decisions.FILE
+    # The file that a build leaves is ASCII, whatever the other inputs are in.
+    is_edited = own.is_file() and own.read_bytes() != decisions.EMPTY
+    made = decisions.read_decisions(own, encoding) if is_edited else []
+    if given and made and str(given) != str(own):
+        raise KpceError(f"{own} holds decisions too. Move them to {given}, or leave out --decisions.")
+    return decisions.read_decisions(given, encoding) if given else made
+
+
+def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor) -> TallyManifest:
+    on_progress = executor.on_progress
+    mentions, relations, language = _count_mentions(plan.corpus, executor), plan.relations, plan.language
+    mentioned = executor.share(Lookup.of(mentions["entity"]))
 
     def work(chunk: Chunk) -> tuple[pa.Table, pa.Table, Tally]:
         target.check_visible()
-        edges, notes, counts = isa.scan(chunk, relations, language, ray.get(mentioned))
+        edges, notes, counts = isa.scan(chunk, relations, language, mentioned())
         tally = Tally.of(chunk, target.staged)
         tally.counts.update(counts)
         return edges, notes, tally
@@ -43,7 +72,7 @@ def scan(plan: TaxonomyPlan, target: ScanFolder, on_progress: OnProgress, confir
     with TemporaryDirectory() as scratch:
         spool, options = str(Path(scratch) / "notes"), pa.ipc.IpcWriteOptions(compression="zstd")
         with pa.ipc.new_stream(spool, isa.FACTS, options=options) as writer:
-            for edges, notes, own in map_chunks(plan.inputs, work):
+            for edges, notes, own in executor.map_parts(plan.inputs, InputFile.chunks, work, CHUNK_CHARS):
                 found.append(edges)
                 writer.write(notes)
                 tally.add(vars(own))
@@ -64,18 +93,18 @@ def scan(plan: TaxonomyPlan, target: ScanFolder, on_progress: OnProgress, confir
         write_bytes(target.staged / name, parquet_bytes(table))
         tally.files[name] = {"rows": len(table)}
     tally.counts["mentioned_entities"] = len(mentions)
-    target.publish(tally.report(), confirm)
+    return TallyManifest(**tally.report())
 
 
-def _count_mentions(corpus: Corpus, on_progress: OnProgress) -> pa.Table:
+def _count_mentions(corpus: Corpus, executor: Executor) -> pa.Table:
     """Each `entity` and its `mentions`. Counts are merged whenever they have doubled, which keeps the work linear."""
     parts, tables, rows, merged = corpus.parts, [], 0, _LEAST_MERGED_ROWS
-    on_progress("Counting mentions", 0, len(parts))
-    for done, table in enumerate(map_each(parts, CorpusFile.count_mentions), 1):
+    executor.on_progress("Counting mentions", 0, len(parts))
+    for done, table in enumerate(executor.map(parts, CorpusFile.count_mentions), 1):
         tables.append(table)
         if (rows := rows + len(table)) > 2 * merged or done == len(parts):
             summed = pa.concat_tables(tables).group_by("entity").aggregate([("mentions", "sum")])
             tables = [summed.rename_columns(["entity", "mentions"])]
             rows = merged = len(summed)
-        on_progress("Counting mentions", done, len(parts))
+        executor.on_progress("Counting mentions", done, len(parts))
     return tables[0]

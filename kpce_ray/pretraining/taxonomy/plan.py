@@ -1,7 +1,6 @@
 """Makes a taxonomy: what its scan depends on, and the choice of concepts that follows it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import rjieba
 from tokenizers import Tokenizer
@@ -10,14 +9,14 @@ from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import is_chinese
 from kpce_ray.nn.tokenizer import PlainTokenizer
-from kpce_ray.outputs.tables import read_parquet
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
-from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, write_taxonomy
+from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, Taxonomy, write_taxonomy
 from kpce_ray.pretraining.taxonomy.selection import select
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps.chunks import InputFile, find_inputs
+from kpce_ray.tables.parquet import read_parquet
 
 
 @dataclass(frozen=True)
@@ -46,19 +45,19 @@ class TaxonomyPlan:
 
     @property
     def language(self) -> str:
-        return (self.settings.taxonomy.language or self.corpus.manifest["language"]).lower()
+        return (self.settings.taxonomy.language or self.corpus.manifest.language).lower()
 
     def fingerprints(self) -> dict[str, str]:
         """Of the scan. Thresholds and decisions come after it."""
         return {
             "input": fingerprint([in_parallel(InputFile.stamp, self.inputs), self.settings.input.encoding]),
             "corpus": self.corpus.text_fingerprint,
-            "relations or language": fingerprint([self.relations, self.language]),
+            "relations": fingerprint([self.relations, self.language]),
         }
 
-    def choose(self, folder: Location, decisions: list[TaxonomyDecision]) -> dict[str, Any]:
-        """Write the taxonomy from the folder's scan, and return its card."""
-        tokenizer, scan = PlainTokenizer(Tokenizer.from_str(self.corpus.tokenizer())), ScanFolder.read(folder)
+    def choose(self, folder: Location, decisions: list[TaxonomyDecision]) -> Taxonomy:
+        """Write the taxonomy from the folder's scan."""
+        tokenizer = PlainTokenizer(Tokenizer.from_str(self.corpus.tokenizer()))
 
         def is_word(label: str) -> bool:
             if is_chinese(label):  # BERT's vocabularies have only its characters.
@@ -69,9 +68,4 @@ class TaxonomyPlan:
         edges, concepts = read_parquet(folder / SCANNED_EDGES), read_parquet(folder / SCANNED_CONCEPTS)
         mentions, settings = self.corpus.counts["identified"], self.settings.taxonomy
         selection = select(edges, concepts, mentions, decisions, is_word, settings)
-        record = {
-            "corpus": self.corpus.text_fingerprint,
-            "corpus_mentions": mentions,
-            "settings": settings.as_dict(),
-        }
-        return write_taxonomy(folder, selection, record | {key: scan[key] for key in ("records", "rejects")})
+        return Taxonomy(folder, write_taxonomy(folder, selection, self.corpus, settings))

@@ -9,12 +9,12 @@ from typing import IO, Any, TypeVar
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
-from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.forms import DumpFormat, raw_records, recognise
 from kpce_ray.tables.fields import Layout, reject
+from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
 from kpce_ray.tables.readers import read_table, read_text_table, reading
-from kpce_ray.tables.sources import Source, list_sources, named_format, open_members
+from kpce_ray.tables.sources import Readable, Source, list_sources, named_format, open_members
 
 Parsed = TypeVar("Parsed")
 
@@ -90,6 +90,8 @@ class InputFile:
     def stamp(self) -> list[Any]:
         """What tells this file from another. A large one is not read for it."""
         path = self.source.path
+        if isinstance(path, MemoryFile):
+            raise TypeError("A table in memory has no stamp.")
         if not isinstance(path, Path):
             return [self.role, self.source.name, path.client.head_object(**path.address)["ETag"]]
         if (status := path.stat()).st_size > _MAX_HASHED_BYTES:
@@ -115,13 +117,13 @@ class InputFile:
 
 
 def find_inputs(
-    role: str, paths: Iterable[Location], forms: tuple[DumpFormat, ...], layout: Layout[Any], encoding: str
+    role: str, paths: Iterable[Readable], forms: tuple[DumpFormat, ...], layout: Layout[Any], encoding: str
 ) -> list[InputFile]:
     sources = dict.fromkeys(source for path in paths for source in list_sources(path))
     return [InputFile(role, number, source, forms, layout, encoding) for number, source in enumerate(sources)]
 
 
-def read_whole(role: str, paths: Iterable[Location], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
+def read_whole(role: str, paths: Iterable[Readable], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
     """Tables in which a row that cannot be read is an error, since passing over it would undo a person's work."""
     for chunk in (chunk for source in find_inputs(role, paths, (), layout, encoding) for chunk in source.chunks()):
         if chunk.rejects:

@@ -2,16 +2,34 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from kpce_ray.errors import KpceError
-from kpce_ray.outputs.tables import write_table
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
+from kpce_ray.storage.manifests import Manifest
 from kpce_ray.tables.dumps.chunks import Chunk
+from kpce_ray.tables.parquet import write_rejects
 
 _SHOWN = 3
+
+
+class FileEntry(TypedDict, total=False):
+    rows: int
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TallyManifest(Manifest):
+    """`records` and `rejects` are counted by the role of their file, such as "text"."""
+
+    records: dict[str, int]
+    rejects: dict[str, int]
+    counts: dict[str, int]
+    files: dict[str, FileEntry]
 
 
 @dataclass
@@ -22,7 +40,7 @@ class Tally:
     rejects: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     counts: Counter[str] = field(default_factory=Counter)
-    files: dict[str, dict[str, Any]] = field(default_factory=dict)
+    files: dict[str, FileEntry] = field(default_factory=dict)
 
     @classmethod
     def of(cls, chunk: Chunk, folder: Location) -> "Tally":
@@ -35,7 +53,7 @@ class Tally:
         self.records[role] += records
         self.rejects[role] += len(rejects)
         if rejects:
-            self.files[write_table(folder, "rejects", part, [*map(asdict, rejects)])] = {"rows": len(rejects)}
+            self.files[write_rejects(folder, "rejects", part, rejects)] = {"rows": len(rejects)}
             self.examples[role] += [f"{it.source} line {it.line}: {it.reason}" for it in rejects[:_SHOWN]]
 
     def add(self, other: dict[str, Any]) -> None:
@@ -55,5 +73,5 @@ class Tally:
                 )
 
     def report(self) -> dict[str, Any]:
-        """For a manifest, in a fixed order."""
+        """The fields of a `TallyManifest`, in a fixed order."""
         return {name: dict(sorted(getattr(self, name).items())) for name in ("records", "rejects", "counts", "files")}

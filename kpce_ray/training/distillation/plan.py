@@ -4,7 +4,6 @@ import math
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from kpce_ray.config import CompleteSettings, Settings
 from kpce_ray.errors import KpceError
@@ -12,9 +11,10 @@ from kpce_ray.extraction.card import COMPOUNDS, ENCODER, TOKENIZER, TOPICS, Card
 from kpce_ray.extraction.loading import PinnedModel, local_model
 from kpce_ray.extraction.networks import read_classifier, save_networks
 from kpce_ray.nn import group
+from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.encoders import Encoder, encoder_config
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.storage.files import Location
 from kpce_ray.training.distillation.student import SoftExample, StudentTask
 
 _LAYER_SHARE = 1 / 3
@@ -43,17 +43,14 @@ class Distillation:
         given = self.settings.distill.gate_recall
         return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.99
 
-    def fingerprints(self) -> dict[str, str]:
-        return {"teacher": self.teacher.fingerprint, "settings": fingerprint(self.used_settings())}
-
-    def used_settings(self) -> dict[str, Any]:
-        return self.settings.as_dict("distill", "train")
-
     def train(self, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
         """Train together with the other workers. The first of them writes the student to `folder`."""
         teacher, settings = self.teacher.local(), self.settings.distill
         fitted = fitter.fit(
-            "Training the student", StudentTask(teacher, self.card, self.layers, settings), examples, settings
+            Stage("training-the-student", "Training the student"),
+            StudentTask(teacher, self.card, self.layers, settings),
+            examples,
+            settings,
         )
         if group.rank() == 0:
             save_networks(folder, read_classifier(teacher, self.card), fitted.network)

@@ -1,0 +1,109 @@
+"""Running a model: on a whole table, on one abstract, or behind an HTTP endpoint."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Unpack
+
+from kpce_ray.api.options import (
+    Options,
+    PathLike,
+    Table,
+    executor_of,
+    optional_place,
+    place,
+    progress_of,
+    readable,
+    settings_of,
+)
+from kpce_ray.cluster.session import is_attached, ray_session
+from kpce_ray.completion.estimate import Estimate, estimate_completion
+from kpce_ray.completion.job import Completion
+from kpce_ray.completion.model import Model
+from kpce_ray.completion.refresh import Refresh, text_digests
+from kpce_ray.errors import KpceError
+from kpce_ray.execution.survey import checked_sources, holding, survey_input
+from kpce_ray.extraction.loading import PinnedModel, local_model
+from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.records import Result
+from kpce_ray.storage.files import is_within
+from kpce_ray.tables.fields import entity_layout
+
+
+def load(model: PathLike, **options: Unpack[Options]) -> Model:
+    """Open a model's folder, local or on S3, to run on this machine's CPUs without Ray."""
+    return Model(local_model(place(model)), settings_of(options))
+
+
+def extract(text: str, model: PathLike, *, name: str | None = None, **options: Unpack[Options]) -> Result:
+    """The topic and the concepts of one entity. For more than one, `load` the model once."""
+    return load(model, **options).extract(text, name)
+
+
+def complete(
+    entities: Table,
+    model: PathLike,
+    out: PathLike,
+    *,
+    previous: PathLike | None = None,
+    decisions: PathLike | None = None,
+    confirm_removals: bool = False,
+    **options: Unpack[Options],
+) -> FinishedOutput:
+    """Find the concepts of every entity, and write them to the folder `out`. The same call resumes a stopped job.
+
+    With `previous`, an earlier output, only the entities that have changed are run. `decisions` is that output's
+    folder of decisions, if it is not in the usual place. `confirm_removals` allows many edges to be removed.
+    """
+    executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
+    settings, refresh = executor.settings, None
+    pinned = PinnedModel.pin(place(model), settings.complete)
+    OutputFolder(folder, {}).check_folder(overwrite)
+    if earlier := optional_place(previous):
+        if is_within(earlier, folder):
+            raise KpceError(f"A refresh reads {earlier} until its end. Choose another --out.")
+        max_removed = 1 if confirm_removals else settings.complete.max_removed
+        refresh = Refresh.of(FinishedOutput.open(earlier), folder, max_removed, optional_place(decisions))
+        pinned = refresh.with_threshold(pinned)
+    with holding(readable(entities, entity_layout(settings.input)), executor, folder) as (sources, [lock]):
+        executor.check_devices(complete=True)
+        survey = survey_input(sources, executor, *((text_digests, refresh.texts.update) if refresh else ()))
+        return Completion(survey, pinned, folder, executor, refresh).run(overwrite, lock)
+
+
+def estimate(entities: Table, model: PathLike, **options: Unpack[Options]) -> Estimate:
+    """Predict from a sample what `complete` would take and give. Nothing is written."""
+    executor = executor_of(options, entities)
+    pinned, settings = PinnedModel.pin(place(model), executor.settings.complete), executor.settings.input
+    sources = checked_sources(readable(entities, entity_layout(settings)), settings)
+    with executor.session():
+        return estimate_completion(sources, pinned, executor)
+
+
+@contextmanager
+def serve(
+    model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, **options: Unpack[Options]
+) -> Iterator[str]:
+    """Answer over HTTP on Ray Serve during a `with` block, which is given the endpoint's address.
+
+    Any `host` but a loopback address needs a `token`. By default, that is the value of KPCE_TOKEN.
+    """
+    from kpce_ray.endpoint.tokens import token_digest
+
+    settings, on_progress = settings_of(options), progress_of(options)
+    digest = token_digest(token or os.environ.get("KPCE_TOKEN") or None, host)
+    pinned = PinnedModel.pin(place(model), settings.complete)
+    if not is_attached():
+        try:
+            socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        except OSError as error:
+            raise KpceError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+    on_progress("Starting Ray Serve", 0, 1)
+    with ray_session(settings, on_progress):
+        from kpce_ray.cluster.serving import serving_http
+
+        with serving_http(pinned, settings, host, port, digest, on_progress):
+            on_progress("Starting Ray Serve", 1, 1)
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,155 @@
+"""What follows extraction: review the edges, calibrate their threshold, link them to classes and export them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Unpack
+
+from kpce_ray.api.edges import Edges, Linked, as_output, has_home, is_output, kind_of
+from kpce_ray.api.options import (
+    Options,
+    PathLike,
+    Table,
+    is_path,
+    optional_place,
+    place,
+    progress_of,
+    readable,
+    settings_of,
+    several,
+)
+from kpce_ray.decisions.reviews import REVIEWS_LAYOUT, read_reviews
+from kpce_ray.errors import KpceError
+from kpce_ray.graph.derived import derive_output
+from kpce_ray.graph.export.job import ExportSummary, export_output
+from kpce_ray.graph.linking.job import link_output
+from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.records import ExportFilter, ExportFormat
+from kpce_ray.storage.files import is_within
+from kpce_ray.tables.classes import class_layout, read_classes
+
+if TYPE_CHECKING:
+    from kpce_ray.graph.review.calibration import Calibration
+    from kpce_ray.graph.review.job import Reviewing, ReviewSummary
+
+MAX_SAMPLE = 100_000
+
+
+def link(edges: Edges, classes: Table, *, out: PathLike | None = None, **options: Unpack[Options]) -> Linked:
+    """Match each edge's concept to one of the graph's classes, and mark the edge as known, implied or new.
+
+    `classes` is the folder of an import, or a table with `id` and `label`. An output's links are written into its own
+    folder. A table of edges is stored with its links in the folder `out`, if that is given.
+    """
+    settings = settings_of(options).input
+    if out and is_output(edges):
+        raise KpceError("An output's links are written into its own folder, so leave out --out.")
+    output, table = as_output(edges, options, optional_place(out)), readable(classes, class_layout(settings))
+    return Linked(output, link_output(output, read_classes(table, settings), progress_of(options)), kind_of(edges))
+
+
+def review(
+    edges: Edges,
+    *,
+    verdicts: Table | Sequence[Table] | None = None,
+    accept: str | Sequence[str] = (),
+    reject: str | Sequence[str] = (),
+    size: int = 200,
+    sheet: PathLike | None = None,
+    concept_sheet: PathLike | None = None,
+    subclass_sheet: PathLike | None = None,
+    decisions: PathLike | None = None,
+    **options: Unpack[Options],
+) -> "ReviewSummary":
+    """Store verdicts, measure the precision of the new edges, and offer a random sample of `size` of them to review.
+
+    `verdicts` is a table with a `verdict` column, such as a filled-in sheet. `accept` and `reject` name concepts that
+    are right or wrong everywhere. The three sheets are CSV files to write, of what is still undecided. `decisions` is
+    the folder that keeps the verdicts. It is needed only for edges that are in memory.
+    """
+    from kpce_ray.graph.review.sheets import VERDICTS_LAYOUT
+
+    tables, encoding = [readable(it, VERDICTS_LAYOUT) for it in several(verdicts)], settings_of(options).input.encoding
+    with _reviewing(edges, decisions, size, options) as work:
+        work.decide(tables, encoding, several(accept), several(reject))
+        work.write_sheets(*map(optional_place, (sheet, concept_sheet, subclass_sheet)))
+        return work.summary(kind_of(edges))
+
+
+@contextmanager
+def review_page(
+    edges: Edges, *, size: int = 200, port: int = 0, decisions: PathLike | None = None, **options: Unpack[Options]
+) -> Iterator[str]:
+    """Serve the review page on 127.0.0.1 during a `with` block, which is given its address. Port 0 is any free one."""
+    with _reviewing(edges, decisions, size, options) as work, work.serving(port) as address:
+        yield address
+
+
+def calibrate(
+    output: PathLike,
+    *,
+    precision: float = 0.95,
+    confidence: float = 0.95,
+    reviews: Table | Sequence[Table] | None = None,
+    decisions: PathLike | None = None,
+    **options: Unpack[Options],
+) -> "Calibration":
+    """Find the lowest threshold at which an output's new edges reach a precision, and record it for the next refresh.
+
+    The verdicts are those of the output's review, unless `reviews` gives tables of them. If they are too few or too
+    bad, the result's `chosen` is None and its `shortfall` says why. `rethreshold` applies the chosen threshold.
+    """
+    from kpce_ray.graph.review.audit import audited
+    from kpce_ray.graph.review.calibration import calibrate_output
+
+    if not (0 < precision < 1 and 0.5 <= confidence < 1):
+        raise KpceError("--precision lies between 0 and 1, and --confidence between 0.5 and 1, such as 0.95.")
+    source, encoding = FinishedOutput.open(place(output)), settings_of(options).input.encoding
+    tables = [readable(table, REVIEWS_LAYOUT) for table in several(reviews)]
+    marks = read_reviews(tables, encoding) if tables else audited(source, optional_place(decisions))
+    result = calibrate_output(source, marks, precision, confidence)
+    if result.chosen:
+        source.save_calibration(result.chosen.threshold, precision)
+    return result
+
+
+def rethreshold(
+    output: PathLike, threshold: float, out: PathLike, *, decisions: PathLike | None = None, **options: Unpack[Options]
+) -> FinishedOutput:
+    """Write an output again at another threshold, with its decisions, changes and links. No model is run."""
+    settings_of(options)
+    source, overwrite = FinishedOutput.open(place(output)), options.get("overwrite", False)
+    return derive_output(source, threshold, place(out), optional_place(decisions), overwrite, progress_of(options))
+
+
+def export(
+    edges: Edges,
+    out: PathLike,
+    *,
+    format: ExportFormat = "ntriples",
+    only: ExportFilter | Sequence[ExportFilter] = (),
+    decisions: PathLike | None = None,
+    **options: Unpack[Options],
+) -> ExportSummary:
+    """Write edges for a graph to load, without those that reviewers rejected.
+
+    `out` is a file or, for Neo4j, a folder. `only` keeps the edges that pass every filter in it. Edges that are in
+    memory have no decisions unless `decisions` names their folder.
+    """
+    settings, overwrite = settings_of(options).export, options.get("overwrite", False)
+    if is_path(edges) and is_within(place(out), place(edges)) and not is_output(edges):
+        raise KpceError(f"{place(out)} is the table of edges, or part of it. Choose another --out.")
+    output = as_output(edges, options)
+    return export_output(output, format, place(out), several(only), optional_place(decisions), settings, overwrite)
+
+
+@contextmanager
+def _reviewing(edges: Edges, decisions: PathLike | None, size: int, options: Options) -> Iterator["Reviewing"]:
+    from kpce_ray.graph.review.job import reviewing
+
+    if not 1 <= size <= MAX_SAMPLE:
+        raise KpceError(f"The sample's size lies between 1 and {MAX_SAMPLE:,}.")
+    output = as_output(edges, options)
+    if not decisions and not has_home(output):
+        raise KpceError("These edges are in memory, so name a folder for their verdicts in `decisions`.")
+    with reviewing(output, optional_place(decisions), size) as work:
+        yield work

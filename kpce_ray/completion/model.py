@@ -1,0 +1,98 @@
+"""A model in the caller's own process, which completes tables that are in memory."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from kpce_ray.config import Settings, load_settings
+from kpce_ray.errors import KpceError
+from kpce_ray.execution.local import count_threads, extract_in_threads
+from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, COMPOUNDS, EXTRACTOR_GRAPH, GATE, TOKENIZER, TOPICS
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.loading import extractor_options, local_model
+from kpce_ray.extraction.runtimes import OnnxRuntime
+from kpce_ray.outputs.tables import SCHEMAS, shard_tables
+from kpce_ray.storage.files import locate
+from kpce_ray.tables.fields import entity_layout
+from kpce_ray.tables.frames import Frame, MemoryFile, like
+from kpce_ray.tables.shards import ShardSummary, Survey, read_shards
+from kpce_ray.tables.sources import list_sources
+
+
+@dataclass(frozen=True)
+class Completed:
+    """The three tables of an output. Each is of the same kind as the input: pandas, Polars or Arrow."""
+
+    edges: Frame
+    entities: Frame
+    rejects: Frame
+
+
+class Model(Extractor):
+    """A model that runs on this machine's CPUs, without Ray. Its pickle holds its files, so it runs anywhere."""
+
+    def __init__(self, folder: Path, settings: Settings, threads: int | None = None) -> None:
+        super().__init__(folder, OnnxRuntime(folder, threads or 0), **extractor_options(settings.complete))
+        self._folder, self._settings, self._threads = folder, settings, threads
+        self._stamps = _stamps(folder)
+
+    def complete(self, table: Frame) -> Completed:
+        """Find the concepts of every row, exactly as `kpce complete` would for the same table in a file.
+
+        The table needs the column `abstract`, and may have `id`, `name` and `concepts`.
+        """
+        settings = self._settings.input
+        sources = list_sources(MemoryFile.of(table, entity_layout(settings)))
+        shards = list(read_shards(0, sources[0], settings))
+        copies = Survey(sources, settings, [*map(ShardSummary.of, shards)]).copies() if shards else {}
+        parts = [{name: schema.empty_table() for name, schema in SCHEMAS.items()}]
+        for shard in shards:
+            shard.number(copies.get(shard.name, {}))
+            batches = extract_in_threads(self, self._threads or count_threads(), shard.entities)
+            parts.append(shard_tables(shard, [result for batch in batches for result in batch], self.threshold))
+        return Completed(**{name: like(pa.concat_tables(part[name] for part in parts), table) for name in SCHEMAS})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = {name: (self._folder / name).read_bytes() for name in _stamps(self._folder)}
+        if _stamps(self._folder) != self._stamps:
+            raise KpceError(f"The model in {self._folder} was changed or removed after it was loaded. Load it again.")
+        return _unpickle, (files, self._settings, self._threads)
+
+
+class Completer:
+    """Turns batches of entities into their edges: `dataset.map_batches(Completer, fn_constructor_args=(MODEL,))`.
+
+    A batch has no place for rejects, so a row that cannot be read is an error.
+    """
+
+    def __init__(
+        self, model: str | os.PathLike[str], settings: Mapping[str, Any] | None = None, threads: int = 1
+    ) -> None:
+        given = load_settings(None, settings or {}, {"input.max_reject_rate": 0})
+        self._model = Model(local_model(locate(model)), given, threads)
+
+    def __call__(self, batch: Frame) -> Frame:
+        return self._model.complete(batch).edges
+
+
+def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+    """The size and time of each file that extraction on a CPU reads."""
+    names = CARD, TOPICS, TOKENIZER, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, COMPOUNDS, GATE
+    found = {name: (folder / name).stat() for name in names if (folder / name).is_file()}
+    return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}
+
+
+def _unpickle(files: dict[str, bytes], settings: Settings, threads: int | None) -> Model:
+    folder = Path(tempfile.mkdtemp(prefix="kpce-model-"))
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    model = Model(folder, settings, threads)
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model

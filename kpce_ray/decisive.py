@@ -1,0 +1,39 @@
+"""Which settings decide a trained network, and so go into its fingerprint."""
+
+from typing import Any
+
+from kpce_ray.config import Settings
+
+_SCHEDULE = "epochs min_steps max_steps batch_size learning_rate weight_decay decay dropout attention_dropout "
+# Stored fingerprints hold exactly these. Never add to them: a later setting counts once it is changed from its default.
+_ALWAYS = {
+    "labels": "patterns per_entity",
+    "topics": "source typical_concepts min_topics max_topics word_weight max_entities",
+    "classifier": _SCHEDULE + "layers width heads max_tokens max_entities token_dropout",
+    "extractor": _SCHEDULE + "encoder layers head head_learning_rate start_weight freeze_embeddings training_topics "
+    "augment window_tokens max_span_tokens whole_words later_weight threshold",
+    "train": "max_entities validation_share seed device workers engine zero_stage precision",
+    "distill": _SCHEDULE + "layers head_learning_rate max_entities gate_recall",
+    "pretrain": _SCHEDULE + "encoder layers micro_batch_size head_learning_rate head_steps concept_weight mask_rate "
+    "mention_mask_rate validation_share validation_mentions evaluate_steps",
+    "finetune": _SCHEDULE + "encoder layers head_learning_rate freeze_embeddings max_tokens evaluations max_train_rows "
+    "max_dev_rows max_test_rows zero_shot mentions_only",
+}
+
+
+def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
+    """Some sections' values, without those of the later settings that are at their defaults."""
+    defaults = Settings().as_dict(*sections)
+    return {
+        section: {
+            key: it for key, it in values.items() if key in _ALWAYS[section].split() or it != defaults[section][key]
+        }
+        for section, values in settings.as_dict(*sections).items()
+    }
+
+
+def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
+    """For a network that is not KPCE's own, which the settings that sample KPCE's entities do not touch."""
+    values = decisive(settings, section, "train")
+    unused = "max_entities", "validation_share", "device"
+    return values | {"train": {key: value for key, value in values["train"].items() if key not in unused}}

@@ -1,0 +1,101 @@
+"""What a feature can ask of the machines that it runs on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+
+from kpce_ray.config import Settings
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.records import Entity, OnProgress, Result
+from kpce_ray.storage.results import ResultFolder
+
+if TYPE_CHECKING:
+    from kpce_ray.nn.loop import Fitter
+
+File = TypeVar("File")
+Part = TypeVar("Part")
+Outcome = TypeVar("Outcome")
+Extract: TypeAlias = Callable[[Sequence[Entity]], Iterable[list[Result]]]
+"""Runs a model over some entities, and yields their results in order, a batch at a time."""
+
+
+class ClusterChanged(Exception):
+    """Nodes have come or gone. The caller should ask for model workers again, and go on with what is left."""
+
+
+class ModelWorkers(ABC):
+    """Workers that each hold a copy of a model. `present` of them fit now, and `planned` will do the job."""
+
+    on_gpu: bool
+    present: int
+    planned: int
+
+    @abstractmethod
+    def map_parts(
+        self,
+        files: Iterable[File],
+        cut: Callable[[File], Iterable[Part]],
+        function: Callable[[Part, Extract], Outcome],
+        part_bytes: int,
+    ) -> Generator[Outcome, None, None]:
+        """Like `Executor.map_parts`, but `function` is also given the model. This may raise ClusterChanged."""
+
+    @abstractmethod
+    def run_at_once(self, parts: Sequence[Part], function: Callable[[Part, Extract], Outcome]) -> list[Outcome]:
+        """Give each part a worker of its own, which loads the model when `function` first uses it."""
+
+
+@dataclass(frozen=True)
+class Executor(ABC):
+    """Functions that are given to an executor may be pickled, so they must not refer to the executor itself."""
+
+    settings: Settings
+    on_progress: OnProgress
+
+    def for_step(self, name: str, settings: Settings) -> Self:
+        """The same executor with other settings, whose progress lines start with the step's name."""
+        return replace(self, settings=settings, on_progress=partial(_prefixed, self.on_progress, name))
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[object]:
+        """Keep the workers available for a block. Every other method needs this, and sessions may be nested."""
+
+    @abstractmethod
+    def check_devices(self, *, train: bool = False, complete: bool = False) -> None:
+        """Refuse at once settings that ask for hardware which cannot be used."""
+
+    @abstractmethod
+    def map(self, values: Iterable[Part], function: Callable[[Part], Outcome]) -> Iterator[Outcome]:
+        """What a function makes of each value, in no order."""
+
+    @abstractmethod
+    def map_parts(
+        self,
+        files: Iterable[File],
+        cut: Callable[[File], Iterable[Part]],
+        function: Callable[[Part], Outcome] | None = None,
+        part_bytes: int | None = None,
+    ) -> Iterator[Any]:
+        """Cut each file into parts, and yield what `function` makes of each part, or else the part, in no order.
+
+        One worker cuts a file while many work on its parts. With `part_bytes`, cutting runs only a few parts ahead.
+        """
+
+    @abstractmethod
+    def share(self, value: Part) -> Callable[[], Part]:
+        """Store a large value once, and return a small function with which any worker can fetch it."""
+
+    @abstractmethod
+    def fit(self, work: Callable[["Fitter"], None], target: ResultFolder[Any], run: str) -> None:
+        """Call `work` on every training worker. Their checkpoints are kept in `target`, under the name `run`."""
+
+    @abstractmethod
+    def model_workers(self, model: PinnedModel, parts: int, job: str) -> ModelWorkers:
+        """Choose between CPUs and GPUs for some number of parts, and wait for GPUs if they are needed."""
+
+
+def _prefixed(on_progress: OnProgress, name: str, stage: str, done: int, total: int | None) -> None:
+    on_progress(f"{name}: {stage}" if name else stage, done, total)

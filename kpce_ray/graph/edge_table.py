@@ -1,0 +1,179 @@
+"""Turns any table of edges into an output, so that it can be linked, reviewed and exported like one of ours."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from kpce_ray.decisions.reviews import entity_id
+from kpce_ray.errors import KpceError
+from kpce_ray.graph.linking.job import link_output
+from kpce_ray.graph.linking.links import LINKED
+from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.outputs.folder import MANIFEST, OutputFolder
+from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.tables import GRAPH_COLUMNS, SCHEMAS, at_threshold, select
+from kpce_ray.outputs.writer import OutputWriter
+from kpce_ray.records import OnProgress
+from kpce_ray.storage.files import Location, fingerprint, parent
+from kpce_ray.storage.locks import Confirm
+from kpce_ray.tables.classes import Class
+from kpce_ray.tables.dumps.chunks import read_whole
+from kpce_ray.tables.dumps.wikidata import short_id
+from kpce_ray.tables.fields import Layout, as_text, as_url, as_verdict, filled
+from kpce_ray.tables.frames import MemoryFile
+from kpce_ray.tables.parquet import conformed
+from kpce_ray.tables.scratch import Scratch, in_batches, keyed, scratch, with_keys
+from kpce_ray.tables.sources import Readable
+from kpce_ray.tables.spreadsheets import from_cell
+
+MAX_ENTITY_EDGES = 1000
+
+_ROWS = pa.schema([*LINKED, ("is_class", pa.bool_()), ("url", pa.string())])
+_MATCHES, _STATUSES = ("label", "alias", "head", "decided"), ("known", "implied", "new")
+_ENTITIES = """
+    SELECT entity_id, coalesce(own.entity_name, facts.entity_name) AS entity_name, 'ok' AS status, topic, candidates,
+        coalesce(facts.concepts, own.concepts, []) AS concepts, digest, instance_of, subclass_of, former_ids,
+        coalesce(own.is_class, facts.is_class) AS is_class, coalesce(own.url, facts.url) AS url
+    FROM (
+        SELECT entity_id, min(entity_name) AS entity_name, min(topic) AS topic, bool_or(is_class) AS is_class,
+            min(url) AS url, list(concept ORDER BY concept) FILTER (known) AS concepts,
+            list(struct_pack(concept, start, "end", score, known, sentence, sentence_start) ORDER BY score DESC, key)
+                AS candidates
+        FROM edges SEMI JOIN (FROM shards WHERE shard = ?) USING (entity_id) GROUP BY entity_id
+    ) own LEFT JOIN facts USING (entity_id) ORDER BY entity_id
+"""
+_SHARD_EDGES = 200_000
+
+
+def store_edges(
+    table: Readable, facts: pa.Table | None, out: Location, encoding: str, overwrite: bool, on_progress: OnProgress
+) -> FinishedOutput:
+    """`facts` are rows of an `entities` table, which say what the graph knows. A table's own links are kept."""
+    with scratch() as db:
+        digest, described = _load(db, table, encoding), select("entities", GRAPH_COLUMNS)
+        db.load("facts", described, [] if facts is None else [conformed(facts, described)])
+        target = OutputFolder(
+            out, {"input": fingerprint([digest, db.run("SELECT bit_xor(hash(facts)) FROM facts")]), "model": "none"}
+        )
+
+        def build(_: Confirm) -> OutputManifest:
+            output, receipts = OutputWriter(target), []
+            for (shard,) in db.run("SELECT DISTINCT shard FROM shards ORDER BY 1"):
+                entities = conformed(pa.concat_tables(db.tables(_ENTITIES, shard)), SCHEMAS["entities"])
+                tables = at_threshold(entities, 0) | {"rejects": SCHEMAS["rejects"].empty_table()}
+                receipts.append(output.save(f"0-{shard:06}", tables))
+            settings = RunSettings(threshold=0, candidate_floor=0)
+            return output.manifest(db.count("shards"), 0, receipts, settings, _origin(table))
+
+        stored = FinishedOutput(out, target.ensure(build, overwrite))
+        query = "SELECT class_id, min(class_label), bool_or(occupation) FROM edges GROUP BY 1 ORDER BY 1"
+        if classes := [
+            Class(key, label, [], [], None, occupation, 0) for key, label, occupation in db.run(query) if key
+        ]:
+            given = db.tables("SELECT * EXCLUDE (key, is_class, url) FROM edges ORDER BY entity_id, key")
+            link_output(stored, classes, on_progress, has_all_classes=False, given=given)
+    return stored
+
+
+def _load(db: Scratch, table: Readable, encoding: str) -> str:
+    """Make the tables `edges` and `shards`, and return a fingerprint. Of an edge's repeats, the best one counts."""
+    digest = hashlib.sha256()
+
+    def parts() -> Iterator[pa.Table]:
+        for rows in in_batches(read_whole("edges", [table], EDGES_LAYOUT, encoding)):
+            digest.update(repr(rows).encode())
+            yield with_keys(pa.Table.from_pylist(rows, _ROWS))
+
+    db.load("given", keyed(_ROWS), parts())
+    db.run(f"""
+        CREATE TABLE edges AS FROM given
+            QUALIFY row_number() OVER (PARTITION BY entity_id, key ORDER BY score DESC, rowid) = 1;
+        CREATE TABLE shards AS SELECT entity_id, count(*) AS size,
+            (sum(count(*)) OVER (ORDER BY entity_id) // {_SHARD_EDGES})::INT AS shard FROM edges GROUP BY entity_id
+    """)
+    if crowded := db.run("SELECT entity_id, size FROM shards WHERE size > ? LIMIT 1", MAX_ENTITY_EDGES):
+        raise KpceError(
+            f"The entity {crowded[0][0]!r:.80} has {crowded[0][1]:,} edges. The most is {MAX_ENTITY_EDGES:,}."
+        )
+    return digest.hexdigest()
+
+
+def _origin(table: Readable) -> dict[str, list[str]]:
+    """Decisions on a file are kept beside it or, if it is part of an output, beside that output."""
+    if isinstance(table, MemoryFile):
+        return {}
+    homes = [table]
+    for _ in range(4):
+        homes.append(parent(homes[-1]))
+    above = (
+        home for folder, home in pairwise(homes[1:]) if (folder / MANIFEST).is_file() and (folder / "edges").is_dir()
+    )
+    return {"home": [str(next(above, homes[1]))]}
+
+
+def _edge(values: Mapping[str, Any], _source: str, _line: int) -> dict[str, Any]:
+    if as_verdict("verdict", values) is False:
+        raise ValueError("the verdict is no. Give a reviewed sheet to `kpce review --verdicts`, or leave that row out")
+    row: dict[str, Any] = {name: as_text(name, values.get(name)) or None for name in ("entity_name", "topic")}
+    row |= {"entity_id": from_cell(entity_id(values)), "concept": from_cell(filled("concept", values))}
+    row |= {"known": bool(as_verdict("known", values)), "is_class": as_verdict("is_class", values)}
+    score = _number("score", values)
+    row |= {"score": 1 if score is None else score, "url": as_url(values.get("url"))}
+    return row | _place(values, row["concept"]) | _link(values, row["known"])
+
+
+def _place(values: Mapping[str, Any], concept: str) -> dict[str, Any]:
+    """Where the concept stands. A sentence is kept only if it holds the concept."""
+    start, first, sentence = (
+        _number("start", values),
+        _number("sentence_start", values),
+        as_text("sentence", values.get("sentence")) or "",
+    )
+    within = int(start - first) if start is not None and first is not None else -1
+    within = within if within >= 0 and sentence.startswith(concept, within) else sentence.find(concept)
+    if start is None and within < 0:
+        return {}
+    start = within if start is None else int(start)
+    evidence = {"sentence": sentence, "sentence_start": start - within} if within >= 0 else {}
+    return {"start": start, "end": start + len(concept), **evidence}
+
+
+def _link(values: Mapping[str, Any], known: bool) -> dict[str, Any]:
+    """The columns that `kpce link` adds. A class that comes with no `match` is one that the concept names."""
+    class_id, label, match, status, class_status = (
+        (as_text(name, values.get(name)) or "").strip()
+        for name in ("class_id", "class_label", "match", "status", "class_status")
+    )
+    status = status if status in _STATUSES else "known" if known else "new"
+    link: dict[str, Any] = {name: bool(as_verdict(name, values)) for name in ("occupation", "human", "sure")}
+    link["status"] = status
+    if not class_id:
+        return link | {"match": "ambiguous" if match == "ambiguous" else "none"}
+    link |= {
+        "class_id": short_id(class_id),
+        "class_label": label or None,
+        "match": match if match in _MATCHES else "label",
+    }
+    return link | {"class_status": class_status if class_status in _STATUSES else status}
+
+
+def _number(field: str, values: Mapping[str, Any]) -> float | None:
+    if not (text := (as_text(field, values.get(field)) or "").strip()):
+        return None
+    with suppress(ValueError):
+        if 0 <= (number := float(text.replace(",", "."))) < 2**30:
+            return number
+    raise ValueError(f"{field} is {text[:40]!r}, not a number from 0 up")
+
+
+EDGES_LAYOUT = Layout(
+    {name: (name,) for name in (*_ROWS.names, "verdict")}
+    | {"entity_id": ("entity_id", "id"), "entity_name": ("entity_name", "name")},
+    ("concept", "entity_id"),
+    _edge,
+    ragged=True,
+)

@@ -1,0 +1,19 @@
+"""What training needs of a source of labels."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.records import Entity
+
+
+class Labeller(Protocol):
+    """It is sent to workers, so it must be small enough to pickle. It loads anything large on first use."""
+
+    def label(self, entities: Sequence[Entity]) -> list[Labelled]:
+        """One for each entity, in order."""
+        ...
+
+    def insists_on(self, entity: Entity) -> bool:
+        """Whether to train on an entity even though it is not in the random sample."""
+        ...

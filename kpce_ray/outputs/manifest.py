@@ -1,0 +1,28 @@
+"""What `manifest.json` says of an output."""
+
+from dataclasses import dataclass, field
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from kpce_ray.storage.manifests import Manifest
+
+
+class RunSettings(TypedDict):
+    """The settings that decide an output's rows."""
+
+    threshold: float
+    candidate_floor: float
+    max_chars: NotRequired[int]
+    runtime: NotRequired[str]
+    max_topics: NotRequired[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputManifest(Manifest):
+    """`files` has the rows in each file. `origin` says where the output that this was made from has its decisions."""
+
+    settings: RunSettings
+    counts: dict[str, int]
+    files: dict[str, int]
+    origin: dict[str, list[str]] = field(default_factory=dict)

@@ -1,0 +1,61 @@
+"""Parquet files of our own, on disk or S3."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kpce_ray.errors import REBUILD, damage_in
+from kpce_ray.records import Reject
+from kpce_ray.storage.files import Location, write_bytes
+
+REJECTS = pa.schema({"source": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.string()})
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    content = io.BytesIO()
+    pq.write_table(table, content, compression="zstd")
+    return content.getvalue()
+
+
+def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    with _reading(file):
+        return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
+
+
+@contextmanager
+def _reading(file: Location) -> Iterator[None]:
+    with damage_in(file, REBUILD):
+        try:
+            yield
+        except OSError:
+            if not file.is_file():
+                raise ValueError("it is missing") from None
+            raise
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """What an older format lacks is null."""
+    names = table.column_names
+    return pa.table(
+        [table[it.name].cast(it.type) if it.name in names else pa.nulls(len(table), it.type) for it in schema],
+        schema=schema,
+    )
+
+
+def count_rows(file: Location) -> int:
+    with _reading(file), file.open("rb") as stream:
+        return pq.read_metadata(stream).num_rows
+
+
+def write_rejects(folder: Location, table: str, part: str, rejects: Sequence[Reject]) -> str:
+    """Write records that were rejected or set aside, and return the file's path within `folder`."""
+    write_bytes(folder / (file := f"{table}/part-{part}.parquet"), parquet_bytes(rejects_table(rejects)))
+    return file
+
+
+def rejects_table(rejects: Sequence[Reject]) -> pa.Table:
+    return pa.Table.from_pylist([*map(asdict, rejects)], REJECTS)

@@ -1,0 +1,61 @@
+"""Chooses the entities that a training uses, and deals them out to its workers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from kpce_ray.execution.executor import Executor
+from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.records import Entity
+from kpce_ray.tables.scratch import in_batches
+from kpce_ray.tables.shards import Survey, sample_rank
+from kpce_ray.tables.sources import Source
+
+_BATCH_ENTITIES = 250
+
+
+def map_sample(
+    survey: Survey,
+    executor: Executor,
+    most: int,
+    function: Callable[[list[Entity]], Any],
+    concepts_first: bool = True,
+    also: Callable[[Entity], bool] = lambda _: False,
+) -> Iterator[tuple[tuple[int, int], Any]]:
+    """What `function` makes of each batch of a fixed sample, with a key that sorts the batches in the input's order.
+
+    The sample has up to `most` entities, and those for which `also` is true.
+    """
+    cutoff, read = survey.sample(most, concepts_first)[0], survey.reader()
+
+    def batches(file: tuple[int, Source]) -> Iterator[tuple[tuple[int, int], list[Entity]]]:
+        entities = (entity for shard in read(file, ()) for entity in shard.entities)
+        chosen = (it for it in entities if sample_rank(it, concepts_first) <= cutoff or (it.has_text and also(it)))
+        return (((file[0], number), batch) for number, batch in enumerate(in_batches(chosen, _BATCH_ENTITIES)))
+
+    return executor.map_parts(enumerate(survey.sources), batches, lambda part: (part[0], function(part[1])))
+
+
+@dataclass(frozen=True)
+class SharedSample:
+    """Labelled entities that the executor stores. Each batch is its size and a function that fetches it."""
+
+    batches: list[tuple[int, Callable[[], list[Labelled]]]]
+
+    def __len__(self) -> int:
+        return sum(size for size, _ in self.batches)
+
+    def __iter__(self) -> Iterator[Labelled]:
+        return (entity for _, fetch in self.batches for entity in fetch())
+
+    def share(self, worker: int, workers: int) -> list[Labelled]:
+        """One worker's run of the entities. The runs are about equally long, and together they hold every entity."""
+        low, high = (len(self) * number // workers for number in (worker, worker + 1))
+        starts = accumulate((size for size, _ in self.batches), initial=0)
+        return [
+            entity
+            for start, (size, fetch) in zip(starts, self.batches, strict=False)
+            if start < high and low < start + size
+            for entity in fetch()[max(low - start, 0) : high - start]
+        ]
