@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from kpce_ray.api.options import Options, PathLike, executor_of, optional_place, place, places
 from kpce_ray.pretraining.corpus.folder import Corpus
-from kpce_ray.pretraining.corpus.job import make_corpus
 from kpce_ray.pretraining.folder import SAMPLE, EncoderFolder, EncoderManifest
-from kpce_ray.pretraining.job import pretrain_encoder
-from kpce_ray.pretraining.predictor import ConceptPredictor
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 from kpce_ray.pretraining.taxonomy.job import make_taxonomy
 from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
 from kpce_ray.storage.files import check_outside
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.mirror import local_copy
+
+if TYPE_CHECKING:
+    from kpce_ray.pretraining.predictor import ConceptPredictor
 
 _DEFAULTS = {"train.engine": "deepspeed"}
 _SAMPLE_DEFAULTS = _DEFAULTS | {
@@ -35,6 +35,8 @@ def build_corpus(
     **options: Unpack[Options],
 ) -> Corpus:
     """Make entity-linked, tokenised text for `pretrain`. `titles` are dumps or tables that give titles their ids."""
+    from kpce_ray.pretraining.corpus.job import make_corpus
+
     return make_corpus(places(texts), places(titles), place(out), executor_of(options), options.get("overwrite", False))
 
 
@@ -63,6 +65,8 @@ def pretrain(
     corpus: PathLike, taxonomy: PathLike, out: PathLike, **options: Unpack[Options]
 ) -> Stored[EncoderManifest]:
     """Pre-train an encoder to predict the concepts of the entities that a corpus mentions."""
+    from kpce_ray.pretraining.job import pretrain_encoder
+
     executor, inputs = (
         executor_of(options, defaults=_DEFAULTS),
         (Corpus.open(place(corpus)), Taxonomy.open(place(taxonomy))),
@@ -85,7 +89,9 @@ def pretrain_sample(out: PathLike = "out/sample-encoder", **options: Unpack[Opti
         )
 
 
-def load_concepts(encoder: PathLike) -> ConceptPredictor:
+def load_concepts(encoder: PathLike) -> "ConceptPredictor":
     """Open the concept head of a folder that `pretrain` wrote, to run on this machine's CPUs."""
+    from kpce_ray.pretraining.predictor import ConceptPredictor
+
     manifest = EncoderFolder.read(place(encoder))
     return ConceptPredictor(local_copy(place(encoder)), manifest)

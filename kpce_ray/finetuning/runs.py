@@ -26,9 +26,10 @@ from kpce_ray.finetuning.tasks.similarity import similarity
 from kpce_ray.finetuning.tasks.triples import Triples
 from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
 from kpce_ray.nn import encoders, group
-from kpce_ray.nn.base_encoder import BaseEncoder, pretraining_fingerprint
+from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.devices import own_device
+from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.nn.loop import CheckpointChooser, Fitter
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_json

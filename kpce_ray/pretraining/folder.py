@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from kpce_ray.nn.base_encoder import PRETRAINING_MANIFEST
+from kpce_ray.nn.encoder_names import PRETRAINING_MANIFEST
 from kpce_ray.storage.files import Location
 from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder

@@ -12,8 +12,9 @@ from kpce_ray.config import Settings, flatten
 from kpce_ray.decisive import decisive_for_fitting
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
-from kpce_ray.nn.base_encoder import BaseEncoder, pretraining_fingerprint
+from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.checkpoints import Stage
+from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.nn.encoders import Encoder, load_tokenizer, pretrained
 from kpce_ray.nn.loop import Fitter, Step, count_steps
 from kpce_ray.nn.masked_language_model import check_pretrainable, load_language_model, save_network

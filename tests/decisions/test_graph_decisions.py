@@ -11,7 +11,9 @@ from helpers import read_manifest, table
 
 from kpce_ray import KpceError
 from kpce_ray.completion.refresh import Refresh
+from kpce_ray.config import CompleteSettings
 from kpce_ray.decisions.store import Decisions, editing
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.tables.identity import digest_of, text_id
 
@@ -122,7 +124,9 @@ def test_a_refresh_takes_the_calibrated_threshold(tmp_path):
     printed = run("calibrate", out, "--precision", 0.9, "--json", "--out", tmp_path / "other/precise")
     chosen = json.loads(printed)["chosen"]["threshold"]
     for previous in (out, tmp_path / "other/precise"):
-        assert Refresh.of(FinishedOutput.open(previous), tmp_path / "next", 0).threshold == chosen > 0.65
+        refresh = Refresh.of(FinishedOutput.open(previous), tmp_path / "next", 0)
+        same, other = (refresh.with_threshold(PinnedModel(tmp_path, name, 0.5, CompleteSettings())) for name in "ab")
+        assert (same.threshold, other.threshold, chosen > 0.65) == (chosen, 0.5, True)
     above = [pair for pair in pairs if pair[1].concepts[0].score >= chosen]
     assert read_manifest(write_output(tmp_path / "february", above, previous=out))["counts"]["kept"] == 0
 

@@ -134,5 +134,5 @@ def test_whole_words(framer, text, part, whole):
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
     entity = Labelled("", "", "poet city lake", [], [(0, 4)], unsure=[(10, 14)])
     found = Concept("poet", 0, 4, 0.75), Concept("city", 5, 9, 0.55), Concept("lake", 10, 14, 0.9)
-    best = best_threshold([entity], [Result("ok", candidates=found)], np.arange(1, 10) / 10)
-    assert (best["threshold"], best["f1"]) == (0.6, 1)
+    threshold, scores = best_threshold([entity], [Result("ok", candidates=found)], np.arange(1, 10) / 10)
+    assert (threshold, scores["f1"]) == (0.6, 1)

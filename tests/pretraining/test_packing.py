@@ -12,6 +12,7 @@ from kpce_ray.pretraining.corpus import folder as corpus
 from kpce_ray.pretraining.corpus.chunk import to_segments
 from kpce_ray.pretraining.corpus.mentions import LinkedText
 from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment, pack
+from kpce_ray.tables.dumps.tally import TallyManifest
 
 WORDS = ["Orsa", "Veltrissimo", "painted.", "The", "北京", "𠮷", "café", "[SEP]", "e\u0301", "a,b"]
 
@@ -65,7 +66,7 @@ def test_a_stream_has_each_row_once_an_epoch_and_resumes_anywhere(tmp_path, monk
     files = {}
     for start, stop in pairwise([0, 1, 6, 8, 15, 20]):
         files |= corpus.write_rows(tmp_path, str(start), [[Segment(np.array([n]), [])] for n in range(start, stop)])
-    stored = corpus.Corpus(tmp_path, {"files": files, "counts": {"rows": 20}})
+    stored = corpus.Corpus(tmp_path, TallyManifest(files=files, counts={"rows": 20}, records={}, rejects={}))
 
     def read(skip):
         return [corpus.to_segment(row[0]).ids[0] for row in islice(stored.stream(3, skip), 60 - skip)]

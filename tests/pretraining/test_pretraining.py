@@ -30,8 +30,8 @@ from kpce_ray.config import load_settings
 from kpce_ray.extraction.card import read_card
 from kpce_ray.finetuning.runs import Benchmark
 from kpce_ray.nn import group
-from kpce_ray.nn.base_encoder import pretraining_fingerprint
 from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.folder import EncoderFolder

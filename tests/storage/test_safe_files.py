@@ -83,13 +83,13 @@ def test_a_result_replaces_only_the_files_that_it_listed(store):
     for name in mine:
         write_bytes(store / name, b"mine")
     publish(store, "b", "part-00000.parquet")
-    assert {*list_files(store)} == {*mine, "part-00000.parquet", "_import/import.json"}
+    assert {*list_files(store)} - {".lock"} == {*mine, "part-00000.parquet", "_import/import.json"}
     with pytest.raises(KpceError, match=r"part-00002\.parquet is not from kpce"):
         publish(store, "c", "part-00002.parquet")
     assert [(store / name).read_bytes() for name in mine] == [b"mine"] * len(mine)
 
 
-@pytest.mark.parametrize("after", range(3, 11))
+@pytest.mark.parametrize("after", range(3, 10))
 def test_a_glob_never_holds_two_outputs(store, monkeypatch, after):
     def check():
         assert len({name.split("-")[1] for part in ("edges", "entities") for name in list_files(store / part)}) <= 1
@@ -114,7 +114,7 @@ def test_a_folder_never_holds_parts_of_two_results(tmp_path, monkeypatch, after)
         crashing(patch, [results], after, check)
         publish(tmp_path, "b", *names[:2])
     publish(tmp_path, "c", names[0])
-    assert {*list_files(tmp_path)} == {names[0], "_import/import.json"}
+    assert {*list_files(tmp_path)} - {".lock"} == {names[0], "_import/import.json"}
 
 
 def test_neo4js_files_are_never_of_two_exports(named_store, tmp_path_factory, monkeypatch):

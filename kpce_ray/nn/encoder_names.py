@@ -1,0 +1,19 @@
+"""What an encoder's name points to. This needs no torch, so a command can check it at once."""
+
+from pathlib import Path
+
+from kpce_ray.storage.files import Location, fingerprint, locate, read_json
+
+PRETRAINING_MANIFEST = "pretraining.json"
+
+
+def encoder_folder(name: str) -> Location | None:
+    """The folder that an encoder's name points to, unless it is a name on the hub."""
+    return locate(name) if "://" in name or Path(name).is_dir() else None
+
+
+def pretraining_fingerprint(encoder: str) -> dict[str, str]:
+    """`kpce pretrain` can put another encoder under the same path, so its name alone does not identify it."""
+    folder = encoder_folder(encoder)
+    manifest = read_json(folder / PRETRAINING_MANIFEST) if folder else None
+    return {"encoder": fingerprint(manifest["fingerprints"])} if manifest else {}

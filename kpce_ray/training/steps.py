@@ -1,0 +1,72 @@
+"""The steps of a training: label a sample of the entities, plan the model, fit its networks and finish it."""
+
+from functools import partial
+from itertools import islice
+
+from kpce_ray.errors import KpceError
+from kpce_ray.extraction.card import COMPOUNDS, TrainingReport, read_compounds
+from kpce_ray.extraction.gate import Gate
+from kpce_ray.labelling.distant import DistantLabeller
+from kpce_ray.labelling.labeller import Labeller
+from kpce_ray.labelling.reviewed import ReviewedLabeller
+from kpce_ray.nn import group
+from kpce_ray.nn.loop import Fitter
+from kpce_ray.storage.files import write_json
+from kpce_ray.storage.locks import Confirm
+from kpce_ray.storage.mirror import local_copy
+from kpce_ray.tables.shards import Survey
+from kpce_ray.training.compounds import find_compounds
+from kpce_ray.training.folder import ModelFolder
+from kpce_ray.training.job import SECTIONS, Training
+from kpce_ray.training.networks import train_networks
+from kpce_ray.training.plan import TrainingPlan, is_validation, make_plan
+from kpce_ray.training.sample import SharedSample, map_sample
+from kpce_ray.training.tuning import finish_model
+
+
+def train_model(training: Training, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
+    settings, on_progress = training.executor.settings, training.executor.on_progress
+    size = survey.sample(settings.train.max_entities)[1]
+    labelled = _label(training, survey, size)
+    sample = list(islice(labelled, 0, None, -(-size // settings.topics.max_entities)))  # This must fit in memory.
+    if not any(entity.spans for entity in sample):
+        raise KpceError(
+            f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
+            + (', and no "X is a Y" pattern matches.' if settings.labels.patterns else ", and labels.patterns is off.")
+        )
+    on_progress("Choosing the encoder and topics", 0, 1)
+    plan = make_plan(sample, settings, training.init)
+    on_progress("Choosing the encoder and topics", 1, 1)
+
+    confirm()
+    training.executor.fit(partial(_work, plan, labelled, target), target, target.run_name(plan.fingerprint))
+    with target.finishing(on_progress) as folder:
+        compounds = find_compounds([entity.text for entity in sample])
+        if training.init:
+            compounds |= read_compounds(local_copy(training.init))
+            if gate := Gate.read(local_copy(training.init)):
+                gate.save(folder)
+        write_json(folder / COMPOUNDS, sorted(compounds))
+        report = TrainingReport(
+            fingerprints=target.fingerprints,
+            input={"entities": survey.entities, "rejects": survey.rejects},
+            settings=settings.as_dict(*SECTIONS),
+        )
+        validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
+        finish_model(folder, validation, settings.extractor.threshold, report)
+
+
+def _label(training: Training, survey: Survey, size: int) -> SharedSample:
+    executor, settings = training.executor, training.executor.settings
+    labeller: Labeller = DistantLabeller(settings.labels, settings.train.seed)
+    labeller = ReviewedLabeller(labeller, training.decisions) if training.decisions else labeller
+    batches, done = {}, 0
+    executor.on_progress("Labelling", done, size)
+    for key, labelled in map_sample(survey, executor, size, labeller.label, also=labeller.insists_on):
+        batches[key], done = (len(labelled), executor.share(labelled)), done + len(labelled)
+        executor.on_progress("Labelling", min(done, size), size)
+    return SharedSample([batches[key] for key in sorted(batches)])
+
+
+def _work(plan: TrainingPlan, sample: SharedSample, target: ModelFolder, fitter: Fitter) -> None:
+    target.save_networks(partial(train_networks, plan, sample.share(group.rank(), group.size()), fitter))
