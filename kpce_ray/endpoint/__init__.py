@@ -1,1 +1,1 @@
-"""The HTTP interface, over any function that extracts."""
+"""The HTTP interface, which can serve any extraction function."""

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The FastAPI application and its routes."""
 
 from importlib.resources import files
 from typing import Annotated
@@ -35,14 +35,14 @@ _REFUSALS = {
 
 
 def create_app(extract: Extract, settings: ServeSettings, digest: str | None) -> FastAPI:
-    """`digest` is the SHA-256 of the bearer token. Without one, only callers on loopback are answered."""
+    """Build the app. `digest` is the SHA-256 of the bearer token. If it is None, only loopback callers are served."""
     app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
     models, capacity = ModelClient(extract), Capacity(settings.max_requests)
     metrics, uploads = Metrics(capacity), Uploads(settings.max_requests, settings.max_body_bytes)
 
     def authorize(request: Request, bearer: Bearer) -> None:
         if digest is None:
-            # The address that the connection came to, so this holds however the proxy was configured.
+            # Check the address that the connection arrived at, which no proxy setting can change.
             if not is_loopback((request.scope.get("server") or [""])[0]):
                 raise HTTPException(403, "This server has no token, so it answers on a loopback address only.")
             refuse_other_sites(request)
@@ -55,7 +55,7 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
         responses={code: {"description": meaning} for code, meaning in _REFUSALS.items()},
     )
     async def concepts(request: Request, bearer: Bearer) -> Answer:
-        """The topic and concepts of each entity, in order."""
+        """Return the topic and concepts of each entity, in the order of the request."""
         with metrics.request():
             authorize(request, bearer)
             entities = parse(await uploads.read(request), settings.max_entities)
@@ -67,14 +67,14 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
 
     @app.get("/healthz", responses={503: {"description": "The models do not answer"}})
     async def health() -> dict[str, str]:
-        """200 when both models answer."""
+        """Return status 200 if both models (the topic classifier and the extractor) answer, and 503 if not."""
         if not await models.are_healthy():
             raise unavailable("The models do not answer.")
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response)
     async def prometheus(request: Request, bearer: Bearer) -> Response:
-        """Counts and latencies, for Prometheus."""
+        """Return request counts and latencies in the Prometheus text format."""
         authorize(request, bearer)
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 

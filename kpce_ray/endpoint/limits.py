@@ -1,4 +1,4 @@
-"""Refuses at once what the server should not take on."""
+"""Limits on load and on request size. A request that exceeds them is refused at once."""
 
 import asyncio
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def unavailable(reason: str) -> HTTPException:
 
 
 class Capacity:
-    """Counts the work under way. No one request counts for more than a quarter, so none shuts the others out."""
+    """Limits the work in progress. One request takes at most a quarter of the places, so it cannot block others."""
 
     def __init__(self, size: int) -> None:
         self._size, self.used = size, 0
@@ -34,7 +34,7 @@ class Capacity:
 
 
 class Uploads:
-    """Reads bodies, at most `size` at once. A further one ends the oldest, so stalled ones keep nobody out."""
+    """Reads up to `size` request bodies at once. One more aborts the oldest, so stalled uploads block nobody."""
 
     def __init__(self, size: int, max_bytes: int) -> None:
         self._size, self._max_bytes, self._deadlines = size, max_bytes, dict[asyncio.Timeout, None]()

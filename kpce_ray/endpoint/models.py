@@ -1,4 +1,4 @@
-"""The endpoint's view of the models: fair shares of them, deadlines, and whether they answer."""
+"""The endpoint's client for the models. It shares them fairly, sets deadlines and checks their health."""
 
 import asyncio
 import math
@@ -25,7 +25,7 @@ class ModelClient:
         self._probe: asyncio.Task[bool] | None = None
 
     async def extract(self, batches: Sequence[Sequence[Entity]]) -> list[Result]:
-        """A large request goes a few batches at a time, so that small ones get in between."""
+        """Run a request's batches a few at a time, so that small requests need not wait for a large one."""
         turns = asyncio.Semaphore(_BATCHES_IN_FLIGHT)
 
         async def run(batch: Sequence[Entity]) -> list[Result]:
@@ -42,7 +42,7 @@ class ModelClient:
                 task.cancel()
 
     async def are_healthy(self) -> bool:
-        """Recent answers are proof enough, and callers share a probe. So asking cannot add to an overload."""
+        """Whether the models answer. To add little load, a recent answer counts, and callers share one probe."""
         if time.monotonic() - self._answered_at < _FRESH_SECONDS:
             return True
         if self._probe is None or self._probe.done():

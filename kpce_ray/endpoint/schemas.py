@@ -56,7 +56,7 @@ def request_schema(max_entities: int) -> dict[str, Any]:
 
 
 def parse(body: bytes, max_entities: int) -> list[Entity]:
-    """The entities of a body. Errors say where the fault is, and never quote the text."""
+    """Parse a request body into entities. Errors say where the fault is, and never quote the text."""
     try:
         rows = _Body.model_validate_json(body.removeprefix(codecs.BOM_UTF8)).entities
     except ValidationError as error:

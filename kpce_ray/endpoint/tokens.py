@@ -1,4 +1,4 @@
-"""Who may call: this machine, or whoever has the token. The server keeps only the token's digest."""
+"""Bearer tokens. Without one, only this machine may call the server. The server keeps only the token's digest."""
 
 import hashlib
 import hmac
@@ -10,7 +10,7 @@ from kpce_ray.loopback import is_loopback
 
 
 def token_digest(token: str | None, host: str) -> str | None:
-    """The digest to check requests against. Only a server on a loopback address may have none."""
+    """Validate the token and return its digest. Only a server on a loopback address may run without a token."""
     advice = "Set KPCE_TOKEN to 16 or more letters, digits or marks, such as those of `openssl rand -hex 32`."
     if token is None:
         if not is_loopback(host):

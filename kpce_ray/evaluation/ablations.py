@@ -27,7 +27,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def variants(settings: Settings, ablations: Sequence[str], encoders: Sequence[str]) -> dict[str, Settings]:
-    """The full model's settings, then those of some ablations. With neither list, of all but another encoder."""
+    """Return the settings of the full model and of each variant. If both lists are empty, all ablations are used."""
     if unknown := next((name for name in ablations if name not in ABLATIONS), None):
         raise KpceError(f"There is no ablation {unknown!r}. There are {', '.join(ABLATIONS)}.")
     changes: dict[str, dict[str, Any]] = {FULL: {}}

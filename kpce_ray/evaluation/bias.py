@@ -10,10 +10,10 @@ from kpce_ray.topics.topics import Topics
 
 
 def bias_rates(run: SystemRun, judge: EdgeJudge, topics: Topics) -> dict[str, Any]:
-    """The rate from A to B is the share of A's entities that were wrongly given B or a narrower concept.
+    """Return bias rates. The rate from A to B is the share of A's entities wrongly given B or a narrower concept.
 
-    A is a typical concept. Reviews say what is wrong, and then only reviewed entities count. Without any, B is
-    taken for wrong if it is typical, in none of the entity's topics, and shares no entity with A.
+    A is a typical concept (one listed in a topic). If there are reviews, they say what is wrong, and only reviewed
+    entities count. Otherwise B is wrong if it is typical, in none of the entity's topics, and shares no entity with A.
     """
     names = {concept_key(concept): concept for topic in topics.topics for concept in topic.concepts}
     reviewed = {entity for entity, _ in judge.reviews}

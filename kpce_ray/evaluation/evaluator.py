@@ -1,4 +1,4 @@
-"""An evaluation, once its models are trained. It runs them on this machine's CPU."""
+"""Runs the trained models of an evaluation on this machine's CPU, and scores them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ _SEVERAL_TOPICS = 3
 
 @dataclass(frozen=True)
 class Evaluator:
-    """`domain` are the entities on which transfer is scored."""
+    """Runs and scores systems on `entities`. `domain` holds the entities on which domain transfer is scored."""
 
     entities: Sequence[Entity]
     domain: Sequence[Entity]
@@ -40,7 +40,7 @@ class Evaluator:
     on_progress: OnProgress
 
     def given_run(self, name: str, path: Location) -> SystemRun:
-        """An output, a model, or any table of edges."""
+        """Load a run from `path`, which may be an output folder, a model folder or any table of edges."""
         if path.is_dir() and (path / MANIFEST).is_file():
             return output_run(name, FinishedOutput.open(path), self.entities)
         if path.is_dir() and (path / CARD).is_file():

@@ -23,9 +23,9 @@ from kpce_ray.storage.locks import exclusive
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Compares `runs`, and either `model` or the models that it trains on `train`. It adapts those to `transfer`.
+    """Compares `runs` with `model`, or with models trained on `train`. With `transfer`, it also adapts the models.
 
-    `fit` trains a model from a table of entities, a folder to write, a model to adapt or None, and an executor.
+    `fit(entities, out, init, executor)` trains one model, where `init` is a model to adapt or None.
     """
 
     entities: Location
@@ -80,7 +80,7 @@ class Evaluation:
         check_outside(self.out, *filter(None, [self.entities, self.train, self.transfer]))
 
     def _domain(self, table: Location, reviewed: set[str]) -> tuple[list[Entity], list[Entity]]:
-        """The entities to adapt with, and others to score on."""
+        """Split a sample of the other domain's table into entities to adapt with and entities to score on."""
         count, size = self.settings.evaluate.transfer_examples, self.settings.evaluate.max_entities
         sample = sample_entities(table, self.settings.input, count + size, reviewed)
         if len(sample) <= count:
@@ -89,7 +89,7 @@ class Evaluation:
         return sample[:count], [entity for entity in sample[count:] if entity.abstract not in seen]
 
     def _adapt(self, examples: list[Entity], places: Mapping[str, Location]) -> dict[str, Path]:
-        """Table 5: the full model and the one without a prompt, as they are and after `kpce train --init`."""
+        """Return the models for the paper's table 5: the full and no-prompt ones, before and after adapting."""
         table, adapted = self.out / "models" / "examples.jsonl", {}
         rows = ({"id": it.id, "name": it.name, "abstract": it.abstract, "concepts": it.concepts} for it in examples)
         write_bytes(table, "".join(json.dumps(row) + "\n" for row in rows).encode())

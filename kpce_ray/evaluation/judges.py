@@ -1,4 +1,4 @@
-"""Who says whether an edge is right: reviewers or, as an estimate, the graph."""
+"""Judges whether an edge is right, by reviewers' verdicts or, as an estimate, by the graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from kpce_ray.topics.topics import generalisations
 
 @dataclass(frozen=True)
 class EdgeJudge:
-    """With no reviews, the graph judges."""
+    """Judges edges by the reviews or, if there are none, by the concepts that the graph already has."""
 
     entities: Sequence[Entity]
     reviews: Reviews
@@ -27,9 +27,9 @@ class EdgeJudge:
         return [{concept_key(it.text[a:b]) for a, b in it.spans} for it in labelled]
 
     def verdict(self, found: FoundEdge) -> bool | None:
-        """None is no verdict. The graph accepts a concept that has the head of a known one.
+        """Return whether an edge is right, or None. Without reviews, it is right if it has a known concept's head.
 
-        It rejects others only where the abstract states a known concept, and even so it rejects many that are right.
+        Without reviews, only entities whose abstracts state a known concept are judged, and many right edges fail.
         """
         entity = self.entities[found.entity]
         if found.known:

@@ -1,4 +1,4 @@
-"""Looks into a model: its topic classifier, and what its prompt does."""
+"""Inspects a model: how accurate its topic classifier is, and what effect its prompt has."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from kpce_ray.extraction.windows import Framer
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 from kpce_ray.topics.topics import read_topics
 
-# The paper's two cases, in model-written sentences. Each names a concept that only keeps the entity's company.
+# The paper's two cases, in model-written sentences. Each also names a related concept that the entity does not have.
 CASES = {
     "en": [
         ("Louisa May Alcott", "Louisa May Alcott was an American writer, remembered for the novel Little Women."),
@@ -38,7 +38,7 @@ class WrongTopics(OnnxRuntime):
 
 
 def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
-    """The classifier against the graph, and the scores of each number of topics (figure 5).
+    """Score the topic classifier against the graph, and report the score of each number of topics (figure 5).
 
     `confusion[i][j]` counts the entities of topic i that were given j. `unsure` is the share with several likely ones.
     """
@@ -63,7 +63,7 @@ def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
 
 
 def attention_cases(model: Path, unprompted: Path | None, language: str) -> list[dict[str, Any]]:
-    """Figure 6 and table 3. With no model that was trained without a prompt, the prompt is left out of this one's."""
+    """Run the cases of the paper's figure 6 and table 3. If `unprompted` is None, `model` is run without its prompt."""
     return [
         {
             "name": name,

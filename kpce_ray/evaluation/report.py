@@ -1,4 +1,4 @@
-"""The files that `kpce evaluate` leaves."""
+"""Writes the files of `kpce evaluate`."""
 
 import random
 from base64 import b64encode
@@ -31,7 +31,7 @@ _SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Comparison:
-    """Runs over the same entities."""
+    """Several systems' runs over the same entities, and the judge that scores them."""
 
     runs: Sequence[SystemRun]
     judge: EdgeJudge
@@ -42,7 +42,7 @@ class Comparison:
 
 
 def foreign_file(out: Location) -> Location | None:
-    """A file that a report would replace, in a folder that holds no earlier report."""
+    """Return a file that writing a report would overwrite, unless the folder holds an earlier report."""
     with suppress(DamagedError):
         if isinstance(card := read_json(out / CARD), dict) and {"format_version", "scores"} <= card.keys():
             return None
@@ -72,9 +72,9 @@ def write_report(out: Location, report: EvaluationReport, comparisons: Sequence[
 
 
 def _write_sheet(out: Location, comparisons: Sequence[Comparison]) -> str | None:
-    """The new edges that lack a review, shuffled, so that the first rows are a random sample and hide their run.
+    """Write a review sheet of the unreviewed new edges, shuffled so that its first rows are a blind random sample.
 
-    The name follows from the content. A sheet that is there may have been filled in, and is never written over.
+    The file is named after a hash of its edges. An existing sheet may have been filled in, so it is never overwritten.
     """
     edges = {}
     for each in comparisons:

@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluationReport:
-    """The parts that need a model, or another domain, are None without one. docs/evaluation.md lists the measures."""
+    """An evaluation's results (see docs/evaluation.md). A part is None if it needs a model or domain not given."""
 
     format_version: int = 1
     scores: dict[str, Any]

@@ -22,7 +22,7 @@ from kpce_ray.tables.sources import find_sources
 
 
 class FoundEdge(NamedTuple):
-    """`entity` is a place in the sample. A system with no scores gives 1."""
+    """An edge that a system found. `entity` is an index into the sample. `score` is 1 if the system has no scores."""
 
     entity: int
     concept: str
@@ -41,7 +41,7 @@ class SystemRun:
     def of(
         cls, name: str, entities: Sequence[Entity], found: Iterable[Iterable[tuple[str, float]]], threshold: float = 1
     ) -> "SystemRun":
-        """`found` has each entity's concepts and scores, best first."""
+        """Build a run from `found`, which has each entity's concepts and scores, best first."""
         candidates: list[FoundEdge] = []
         for place, (entity, pairs) in enumerate(zip(entities, found, strict=True)):
             known, own = set(map(name_key, entity.concepts)), dict[str, FoundEdge]()
@@ -103,7 +103,7 @@ _EDGES = Layout({"concept": ("concept",), "entity_id": ("entity_id", "id")}, ("c
 
 
 def table_run(name: str, table: Location, encoding: str, entities: Sequence[Entity]) -> SystemRun:
-    """Another system's edges."""
+    """Read another system's edges from a table."""
     found: dict[str, list[tuple[str, float]]] = {entity.id: [] for entity in entities}
     for entity, concept in read_whole("edges", [table], _EDGES, encoding):
         if entity in found:

@@ -15,7 +15,7 @@ _COUNTS = "known", "new", "wrong", "unjudged", "words", "recalled", "stated", "p
 
 
 def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> list[dict[str, Any]]:
-    """Entities are resampled, the same ones for every run, so `gain` over the first run has a paired interval."""
+    """Score each run. All runs share the same bootstrap samples, so `gain` over the first run has a paired interval."""
     counts, size = _counts(runs, judge), len(judge.entities)
     generator = np.random.default_rng(seed)
     draws = (np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))
@@ -33,7 +33,7 @@ def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> li
 
 
 def _counts(runs: Sequence[SystemRun], judge: EdgeJudge) -> np.ndarray:
-    """[counts, runs, entities]"""
+    """Return an array of shape [counts, runs, entities], with the counts in the order of `_COUNTS`."""
     counts = {name: np.zeros((len(runs), len(judge.entities))) for name in _COUNTS}
     pool = set()
     for number, run in enumerate(runs):
@@ -53,7 +53,7 @@ def _counts(runs: Sequence[SystemRun], judge: EdgeJudge) -> np.ndarray:
 def _measures(counts: np.ndarray) -> dict[str, np.ndarray]:
     known, new, wrong, unjudged, words, recalled, stated, pool = counts
     edges, new_precision, recall = known + new + wrong + unjudged, new / (new + wrong), new / pool
-    # Known edges are all counted, and reviewed ones may be a sample, so the latter stand for the unjudged too.
+    # The judged edges may be only a sample, so assume that the unjudged ones are right at the same rate.
     precision = (known + new + np.where(unjudged, unjudged * new_precision, 0)) / edges
     f1 = np.where(recall == 0, 0, 2 * precision * recall / (precision + recall))
     return {
@@ -75,7 +75,7 @@ def _interval(values: np.ndarray) -> list[float] | None:
 
 
 def _curve(run: SystemRun, judge: EdgeJudge) -> list[dict[str, float]]:
-    """At falling thresholds: the new edges, those judged right, and the latter's share of the judged."""
+    """Return, for falling thresholds, the number of new edges, the number judged right, and their precision."""
     ranked = sorted((found for found in run.candidates if not found.known), key=lambda found: -found.score)
     verdicts = [judge.verdict(found) for found in ranked]
     right, wrong = (np.cumsum([verdict is wanted for verdict in verdicts]) for wanted in (True, False))

@@ -1,1 +1,1 @@
-"""A model folder and the one path from text to concepts. It needs no Ray."""
+"""The model folder, and the code that extracts concepts from text with it. This package does not need Ray."""

@@ -1,6 +1,6 @@
-"""The CPU's side of the GPU runtime: rows into padded batches, and the device's few spans back into tables.
+"""The CPU side of the GPU runtime: pads rows into batches, and expands the device's sparse scores into tables.
 
-It needs no torch, so it can run in other processes than the device's.
+It does not need torch, so it can run outside the process that holds the device.
 """
 
 from collections.abc import Callable, Sequence

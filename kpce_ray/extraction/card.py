@@ -34,7 +34,7 @@ class ClassifierShape:
 
 
 class Validation(TypedDict, total=False):
-    """How the finished model does against the labels of the held-out entities."""
+    """The finished model's scores against the labels of the held-out entities."""
 
     entities: int
     precision: float
@@ -45,7 +45,7 @@ class Validation(TypedDict, total=False):
 
 
 class TrainingReport(TypedDict, total=False):
-    """How a model was made. The fields from `gate` on are a student's."""
+    """How a model was trained. The fields from `gate` on describe a distilled student."""
 
     fingerprints: dict[str, str]
     settings: dict[str, dict[str, Any]]
@@ -66,7 +66,7 @@ class TrainingReport(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Card:
-    """`prompts` are the topics' names at training time, so renaming a topic cannot change a result."""
+    """The contents of `model.json`. `prompts` are the topic names from training, so renaming changes no result."""
 
     encoder: str
     head: Literal["conditional", "softmax"]
@@ -115,7 +115,7 @@ def _checks(card: Card) -> dict[str, bool]:
 
 
 def read_topic_names(folder: Path, card: Card) -> list[str]:
-    """The topics' names as the user may have edited them."""
+    """Read the topics' display names, which the user may have edited since training."""
     with damage_in(folder / TOPICS, RETRAIN):
         names = [str(topic["name"]) for topic in json.loads((folder / TOPICS).read_bytes())["topics"]]
     if len(names) != len(card.prompts):
@@ -127,13 +127,13 @@ def read_topic_names(folder: Path, card: Card) -> list[str]:
 
 
 def read_compounds(folder: Path) -> set[str]:
-    """The pairs of words within which no concept starts. A model need not have any."""
+    """Read the word pairs, such as "science fiction", that a concept must not split. The file is optional."""
     with damage_in(folder / COMPOUNDS, RETRAIN):
         return set(json.loads((folder / COMPOUNDS).read_bytes())) if (folder / COMPOUNDS).is_file() else set()
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files that make up a model, all of which must be there."""
+    """Return the files that make up a model. Raise an error if a required one is missing."""
     read_card(folder)
     names = CARD, TOPICS, TOKENIZER, CLASSIFIER_WEIGHTS, POINTER_WEIGHTS, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
     files = [

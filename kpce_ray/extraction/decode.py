@@ -42,7 +42,7 @@ def decode(
 
 
 def defined_at(passage: Passage, found: Sequence[Concept]) -> int:
-    """Where the first sure concept ends, or else the text."""
+    """Return the offset at which the first confident concept ends, or the text's length if there is none."""
     return min((concept.end for concept in found if concept.score >= DEFINES), default=len(passage.text))
 
 
@@ -61,7 +61,7 @@ def _spans(passage: Passage, scores: Sequence[np.ndarray | None], floor: float, 
 
 
 def _best_heads(text: str, found: list[Concept]) -> list[Concept]:
-    """Of two neighbouring words, only one heads a phrase. The other would give "ocean" for "ocean current"."""
+    """Where concepts end at adjacent words, keep the better-scoring end: "ocean current" and not also "ocean"."""
     best: dict[int, float] = {}
     for concept in found:
         best[concept.end] = max(concept.score, best.get(concept.end, 0))
@@ -77,5 +77,5 @@ def _cuts_compound(text: str, concept: Concept, compounds: Container[str]) -> bo
 
 
 def _is_phrase(passage: Passage, first: int, last: int, phrase: str) -> bool:
-    """Whether some tokens, which spell `phrase`, are whole words within one clause."""
+    """Whether the tokens `first` to `last`, which spell `phrase`, are whole words within one clause."""
     return bool(passage.opens[first] and passage.closes[last] and not _CLAUSE_BREAK.search(phrase))

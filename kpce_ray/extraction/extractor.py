@@ -1,4 +1,4 @@
-"""From abstracts to concepts. Every caller goes through here, so none can disagree."""
+"""Extracts concepts from abstracts. Every caller uses this module, so all get the same results."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -19,11 +19,11 @@ from kpce_ray.nn.batching import within_memory
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
 
 WindowScores: TypeAlias = list[np.ndarray | None]
-"""The span scores of each of a passage's windows that has been read."""
+"""The span scores of each of a passage's windows, or None for a window that has not been read."""
 
 
 class Extractor:
-    """A model folder, ready to run."""
+    """Loads a model folder, and extracts topics and concepts with it."""
 
     def __init__(
         self,
@@ -43,18 +43,18 @@ class Extractor:
         self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None) -> Result:
-        """The topic and concepts of one entity."""
+        """Return the topic and concepts of one entity."""
         for value in (abstract, name):
             if value is not None and (not isinstance(value, str) or not is_unicode(value)):
                 raise KpceError(f"An abstract or name must be valid Unicode text, and {value!r:.60} is not.")
         return self.extract_many([Entity("", name, abstract)])[0]
 
     def extract_many(self, entities: Sequence[Entity]) -> list[Result]:
-        """One result for each entity, in order."""
+        """Return one result for each entity, in order."""
         return self.finish(self.reader.read(entities))
 
     def finish(self, readings: Sequence[Reading]) -> list[Result]:
-        """The second half of extraction, for readings that may have been made in another process."""
+        """Do the second half of extraction: score and decode readings, which another process may have made."""
         prompted = [reading for reading in readings if isinstance(reading, Prompted)]
         tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
         found: list[list[Concept]] = [[] for _ in prompted]
@@ -71,7 +71,7 @@ class Extractor:
         return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
 
     def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[np.ndarray]:
-        """The span scores of some windows of each reading, in order."""
+        """Return the span scores of the given windows of each reading, in order."""
         pairs = [(reading, n) for reading, numbers in zip(readings, windows, strict=True) for n in numbers]
         frame = self.reader.framer.row
         rows = [frame(it.passage, it.passage.windows[n], topic) for it, n in pairs for topic in it.topics]
@@ -90,7 +90,7 @@ class Extractor:
 
 
 def _overlooked(passage: Passage, tables: WindowScores, found: list[Concept]) -> list[int]:
-    """A gate may spare the encoder only what follows a definition. These windows it must read after all."""
+    """Return the windows that the gate skipped but that must be read, because no definition comes before them."""
     defined = defined_at(passage, found) if passage.doubted else 0
     unread = (number for number in passage.doubted if tables[number] is None)
     return sorted(number for number in unread if passage.starts[passage.windows[number].own_start] < defined)

@@ -1,6 +1,6 @@
-"""Keeps a GPU busy. Other processes tokenise, pad and decode, and this one only runs the networks for them.
+"""Keeps a GPU busy. Feeder processes tokenise, pad and decode, and this process only runs the networks for them.
 
-Each feeder runs the one `Extractor`, over a device that is a pipe. It ends when that pipe does.
+Each feeder runs the ordinary `Extractor`, and sends its network calls through a pipe. It exits when the pipe closes.
 """
 
 import os
@@ -24,7 +24,7 @@ _DONE, _FAILED = "done", "failed"
 
 
 class Feeders:
-    """With a `count` of 0, all the work is done in this process."""
+    """A pool of `count` feeder processes. With a `count` of 0, all the work is done in this process."""
 
     def __init__(
         self, device: NetworkDevice, load: Callable[[Runtime], Extractor], batch_tokens: int, count: int
@@ -34,14 +34,14 @@ class Feeders:
         self._processes: dict[Any, subprocess.Popen[bytes]] = {}
 
     def extract(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
-        """Each batch's results, in order."""
+        """Yield each batch's results, in order."""
         if self._own:
             yield from map(self._own.extract_many, batches)
             return
         try:
             yield from self._share_out(batches)
         except BaseException as error:
-            self.close()  # Some are half-way through a batch.
+            self.close()  # Some feeders are half-way through a batch.
             if isinstance(error, EOFError | ConnectionError):
                 raise KpceError("A feeder died, perhaps for lack of memory. Lower complete.feeders.") from None
             raise

@@ -1,4 +1,4 @@
-"""A student's gate: a linear model over tokens and their pairs, which says whether a sentence may hold a concept."""
+"""A distilled student's gate: a linear model over tokens and token pairs that says if a sentence may hold a concept."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ FEATURES = 2**18
 
 
 def features(ids: np.ndarray) -> np.ndarray:
-    """[2, tokens]: each token alone, and with the next."""
+    """Return hashed feature ids of shape [2, tokens]: one for each token, and one for its pair with the next."""
     return np.stack([ids, (ids + 1) * 40_503 + np.append(ids[1:], 0) * 7919]) % FEATURES
 
 
@@ -36,5 +36,5 @@ class Gate:
         save_file({"weights": self.weights.astype(np.float32), "least": np.array([self.least])}, folder / GATE)
 
     def passes(self, ids: np.ndarray, starts: list[int]) -> np.ndarray:
-        """For each of the runs of tokens that begin at `starts`."""
+        """Return whether each sentence passes. `starts` holds the index of each sentence's first token."""
         return np.add.reduceat(self.weights[features(ids)].sum(0), starts) >= self.least

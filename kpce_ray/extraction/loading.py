@@ -1,4 +1,4 @@
-"""A model as a job names it, and as each worker then loads it."""
+"""Pins the model that a job uses, and loads it on each worker."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ _CPU_ENTITIES = 64
 
 @dataclass(frozen=True)
 class PinnedModel:
-    """A model folder with its content fixed, so that a worker that starts late cannot load a newer model."""
+    """A model folder and its fingerprint, so that a worker that starts late cannot load a newer model."""
 
     folder: Location
     fingerprint: str
@@ -62,7 +62,7 @@ class PinnedModel:
         return open_extractor(folder, settings, OnnxRuntime(folder, threads=1))
 
     def for_a_job(self, feeders: int) -> ExtractBatches:
-        """On a GPU, as many other processes as `feeders` tokenise and decode."""
+        """Return a function that extracts batches. On a GPU, `feeders` other processes tokenise and decode."""
         if not self.on_gpu:
             return partial(map, self.extractor().extract_many)
         folder, settings = self.local(), self.settings
@@ -79,7 +79,7 @@ class PinnedModel:
         return TorchDevice(folder, gpu_device(self.rehearse), self.settings.gpu_precision, compiler)
 
     def local(self) -> Path:
-        """The folder on this machine."""
+        """Return the model's folder on this machine, after checking that the model has not been replaced."""
         if isinstance(self.folder, Path) and not self.folder.exists():
             raise KpceError(f"A worker cannot see {self.folder}. On a cluster, use s3:// or a shared file system.")
         folder = local_model(self.folder)
@@ -97,7 +97,7 @@ def extractor_options(settings: CompleteSettings) -> dict[str, Any]:
 
 
 def local_model(folder: Location) -> Path:
-    """A model folder on this machine."""
+    """Return a local path to a model folder, which is downloaded if it is remote."""
     with _mirrored(folder) as local:
         read_card(local)
         return local
@@ -105,7 +105,7 @@ def local_model(folder: Location) -> Path:
 
 @contextmanager
 def _mirrored(folder: Location) -> Iterator[Path]:
-    """Errors name the folder that the user gave, not its copy."""
+    """Yield a local copy of a folder, and make errors name the folder that the user gave instead of the copy."""
     local = local_copy(folder)
     try:
         yield local

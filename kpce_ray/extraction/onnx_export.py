@@ -53,7 +53,7 @@ def quantize(source: Path, target: Path) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter and the quantiser warn of much that does not concern these graphs."""
+    """Silence the exporter's and the quantiser's warnings, which do not concern these graphs."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -28,7 +28,7 @@ class Prompted(NamedTuple):
 
 
 Reading: TypeAlias = Prompted | Result
-"""An entity with nothing to read has its result already."""
+"""The outcome of the first half of extraction. An entity with no readable text already has its final `Result`."""
 
 
 def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
@@ -45,7 +45,7 @@ class AbstractReader:
         self._topics, self._max_chars, self._max_topics = topics, max_chars, max_topics
 
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
-        """One reading for each entity, in order."""
+        """Return one reading for each entity, in order."""
         readings: list[Reading] = [Result("no_text")] * len(entities)
         passages: dict[int, Passage] = {}
         for index, entity in enumerate(entities):

@@ -1,4 +1,4 @@
-"""What a runtime does, and the one for CPUs."""
+"""The interface for running the networks, and its ONNX implementation for CPUs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from kpce_ray.extraction.windows import Row
 
 
 class Runtime(Protocol):
-    """Runs the two networks. A row's result must not depend on the other rows. Too many raise `MemoryError`."""
+    """Runs the two networks. A row's result must not depend on other rows. Too many rows raise `MemoryError`."""
 
     def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each row, the topics' logits."""
@@ -34,10 +34,10 @@ class OnnxTopics:
 
 
 class OnnxRuntime(OnnxTopics):
-    """Runs one row at a time.
+    """Runs both networks on the CPU, one row at a time.
 
-    int8 scales activations over the whole input, so rows in one batch would change each other's results.
-    On a CPU, batches are no faster anyway.
+    int8 scales activations over the whole input, so rows in one batch would change each other's results. On a CPU,
+    batches are no faster anyway.
     """
 
     def __init__(self, folder: Path, threads: int = 0) -> None:

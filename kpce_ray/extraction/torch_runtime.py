@@ -1,4 +1,4 @@
-"""The device's side of the GPU runtime: half precision, fused attention, and spans chosen before they leave it."""
+"""The device side of the GPU runtime. It uses half precision and fused attention, and returns only the high scores."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ def _as_memory_error() -> Iterator[None]:
 
 
 class TorchDevice:
-    """`compiler` names a backend of `torch.compile`."""
+    """Runs the two networks on a torch device. `compiler` names a backend of `torch.compile`."""
 
     def __init__(self, folder: Path, device: torch.device | str, precision: str, compiler: str | None = None) -> None:
         card = read_card(folder)
@@ -45,14 +45,14 @@ class TorchDevice:
     @_as_memory_error()
     @torch.inference_mode()
     def spans(self, batches: list[Padded], floor: float) -> list[Spans]:
-        # A copy waits for the device. So all go up first, and all batches are queued before any comes back.
+        # A copy waits for the device, so upload all inputs and queue all batches before downloading any result.
         inputs = [(*_inputs(batch, self._device), _tensor(batch.roles, self._device)) for batch in batches]
         tables = [self._scores(ids, roles, attention) for ids, attention, roles in inputs]
         return [_spans(table, floor) for table in tables]
 
 
 class TorchRuntime(BatchedRuntime):
-    """Both sides in one process."""
+    """The GPU runtime with its CPU side and its device side in one process."""
 
     def __init__(self, folder: Path, device: str, precision: str, batch_tokens: int) -> None:
         super().__init__(TorchDevice(folder, device, precision), batch_tokens)
@@ -72,7 +72,7 @@ def _topic_logits(classifier: TopicClassifier, batches: list[Padded]) -> list[np
 
 def _spans(table: Tensor, floor: float) -> Spans:
     flat = table.flatten()
-    places = (~(flat < floor)).nonzero()[:, 0]  # Unlike `>=`, this keeps what is not a number.
+    places = (~(flat < floor)).nonzero()[:, 0]  # Unlike `>=`, this keeps NaN.
     scores = flat[places].cpu().numpy()
     if not np.isfinite(scores).all():
         raise KpceError("The encoder overflowed. Set complete.gpu_precision to bf16 or fp32.")

@@ -17,7 +17,7 @@ MAX_FRAME_TOKENS = MAX_TOPIC_TOKENS + MAX_SUBJECT_TOKENS + 6
 
 
 class Window(NamedTuple):
-    """The tokens `start:stop`. It answers for the spans that end in `own_start:own_stop`."""
+    """The tokens `start:stop`. Only the spans that end in `own_start:own_stop` are taken from this window."""
 
     start: int
     stop: int
@@ -38,7 +38,7 @@ class Row(NamedTuple):
 class Passage:
     """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
 
-    `opens` and `closes` say whether a word does so there. The windows numbered in `doubted` did not pass a gate.
+    `opens` and `closes` say whether each token starts and ends a word. `doubted` numbers the windows the gate failed.
     """
 
     text: str
@@ -91,7 +91,7 @@ def _breaks(text: str, ends: np.ndarray) -> list[int]:
 
 
 class Framer:
-    """Lays out `[CLS] topic [SEP] subject, text [SEP]` in an encoder's own special tokens.
+    """Builds input rows of the form `[CLS] topic [SEP] subject, text [SEP]`, with the encoder's special tokens.
 
     With a gate, each sentence is a window of its own.
     """

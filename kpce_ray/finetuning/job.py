@@ -18,7 +18,7 @@ COMPARISON = "comparison.json"
 
 
 class Spread(TypedDict):
-    """One measure over the seeds. One seed has no standard deviation."""
+    """One measure's mean, standard deviation and values over the seeds. `sd` is None if there is only one seed."""
 
     mean: float
     sd: float | None
@@ -65,7 +65,7 @@ def finetune_encoders(
 
 
 def _build(plan: Finetuning, target: RunFolder, executor: Executor, sessions: ExitStack, _: Confirm) -> None:
-    """The first run that trains starts the workers, and the later ones use the same."""
+    """Train or measure one run. The first run that trains starts the executor's session, and later ones reuse it."""
     if plan.benchmark.trains:
         sessions.enter_context(executor.session())
         executor.fit(partial(plan.train, target), target, target.run_name())

@@ -17,23 +17,23 @@ _MAX_NAME_TOKENS = 32
 
 
 class Marked(NamedTuple):
-    """`places` are the tokens that the head reads."""
+    """One tokenised input. `places` are the positions of the tokens that the head reads."""
 
     ids: np.ndarray
     places: tuple[int, ...]
 
 
 class Marker:
-    """`cropped` counts the texts that were too long."""
+    """Builds `Marked` inputs. `cropped` counts the texts that were too long and had to be shortened."""
 
     def __init__(self, tokenizer: PlainTokenizer, max_tokens: int) -> None:
         self.tokenizer, self._max_tokens, self.cropped = tokenizer, max_tokens, 0
         self._name = lru_cache(maxsize=2**16)(tokenizer.ids)
-        # An encoder knows these already, which new tokens would take more examples to match.
+        # Brackets are the markers: an encoder knows them already, while new tokens would need more training.
         self._marks = [(tokenizer.ids(f" {left}")[-1], tokenizer.ids(f" {right}")[-1]) for left, right in ("[]", "{}")]
 
     def mentions(self, text: str, spans: Sequence[Span], then: str | None = None) -> Marked:
-        """`places` are the first token, then each mention's two markers. A long text keeps what is nearest to those."""
+        """Put markers around `spans`, and crop a long text around them. `places` is token 0, then each marker."""
         encoding, tokenizer = self.tokenizer.encode(text), self.tokenizer
         tokens = [(start + 0.5, token, -1) for token, (start, _) in zip(encoding.ids, encoding.offsets, strict=True)]
         for number, (start, end) in enumerate(spans):
@@ -55,7 +55,7 @@ class Marker:
         return Marked(ids, (0, *(places[mark] for mark in range(2 * len(spans)))))
 
     def names(self, *names: str) -> Marked:
-        """The head reads the first token."""
+        """Join names with separator tokens. The head reads the first token."""
         ids, room = list(self.tokenizer.prefix), min(_MAX_NAME_TOKENS, self._max_tokens // len(names) - 3)
         for number, name in enumerate(names):
             ids += [*(self.tokenizer.middle if number else ()), *self._name(name)[:room]]
@@ -71,7 +71,7 @@ def tensors(rows: Sequence[Marked], device: torch.device) -> list[Tensor]:
 
 @torch.no_grad()
 def run(forward: Callable[..., Any], device: torch.device, rows: Sequence[Marked]) -> Tensor:
-    """The output of each row, in order. Rows of like length run together."""
+    """Run the network, and return its output for each row, in order. Rows of similar length are batched together."""
     order, outputs, start = sorted(range(len(rows)), key=lambda row: -len(rows[row].ids)), [], 0
     while start < len(rows):
         size = max(_BATCH_TOKENS // len(rows[order[start]].ids), 1)

@@ -13,7 +13,7 @@ def accuracy(gold: Sequence[Any], predicted: Sequence[Any]) -> dict[str, float]:
 
 
 def typing_scores(gold: Sequence[Collection[str]], predicted: Sequence[Collection[str]]) -> dict[str, float]:
-    """Ling and Weld's measures. Their loose micro F1 is `micro_f1`. A mention with no type counts in every mean."""
+    """Return Ling and Weld's measures; `micro_f1` is their loose micro F1. Untyped mentions count in every mean."""
     pairs = [(set(right), set(guess)) for right, guess in zip(gold, predicted, strict=True)]
     hits = Counter(label for right, guess in pairs for label in right & guess)
     rights, guesses = (Counter(label for pair in pairs for label in pair[side]) for side in (0, 1))
@@ -27,13 +27,13 @@ def typing_scores(gold: Sequence[Collection[str]], predicted: Sequence[Collectio
 
 
 def tacred_scores(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, float]:
-    """No relation is neither a guess nor gold."""
+    """Return TACRED's micro F1, precision and recall. The label for no relation counts as neither guess nor gold."""
     hits = sum(right == guess and right not in NO_RELATION for right, guess in zip(gold, predicted, strict=True))
     return _micro(hits, *(sum(label not in NO_RELATION for label in labels) for labels in (predicted, gold)))
 
 
 def semeval_scores(gold: Sequence[str], predicted: Sequence[str | None]) -> dict[str, float]:
-    """The mean F1 of the key's relations but Other. The wrong direction is a wrong guess, and None is no guess."""
+    """Return the mean F1 of the gold relations except Other. A wrong direction is wrong, and None is no guess."""
 
     def count(labels: Sequence[str | None]) -> Counter[str]:
         return Counter(label.partition("(")[0] for label in labels if label and label != "Other")

@@ -13,7 +13,7 @@ HEAD_WEIGHTS = "head.safetensors"
 
 
 class MarkedNetwork(nn.Module):
-    """The head reads `places` tokens side by side or, if that is 0, the mean of all. It may have no `outputs`."""
+    """The head reads `places` tokens concatenated, or the mean of all tokens if 0. With 0 `outputs`, it has no head."""
 
     def __init__(self, encoder: PreTrainedModel, places: int, outputs: int, dropout: float = 0) -> None:
         super().__init__()

@@ -158,7 +158,7 @@ class Finetuning:
             fitter.on_progress("Testing", 1, 1)
 
     def measure(self, target: RunFolder) -> None:
-        """What needs no training, in this process."""
+        """Score a task that needs no training (similarity or zero-shot probing) in this process."""
         task, settings, encoder = self._task(), self.settings.finetune, self.base.local()
         device, train = own_device(self.settings.train.device, self.settings.gpu.rehearse), self.benchmark.splits.train
         if isinstance(task, Typing):
@@ -214,7 +214,7 @@ def json_lines(predictions: Sequence[PredictionLine]) -> str:
 
 
 def predict_file(run: Location, file: Location, encoding: str) -> list[PredictionLine]:
-    """What a run's model makes of a file in its benchmark's form, on this machine's CPU. Labels may be left out."""
+    """Run a fine-tuned model on a file in its benchmark's form, on this machine's CPU. Labels may be left out."""
     folder = run / MODEL if (run / MODEL / TASK_CARD).is_file() else run
     card = read_versioned(folder, TASK_CARD, "a fine-tuned model's", RunFolder.command, RunFolder.version, REBUILD)
     local = local_copy(folder)

@@ -1,1 +1,1 @@
-"""`kpce import`: from downloads to the entity table."""
+"""`kpce import`: converts downloaded dumps into the entity table."""

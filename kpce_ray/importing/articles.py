@@ -40,7 +40,7 @@ def why_no_entity(title: str, lead: str, wikitext: str = "") -> str | None:
 
 
 def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
-    """`language` is for a file that does not name its wiki."""
+    """Yield the statements of a chunk of wiki pages. `language` is used if the file does not name its wiki."""
     named, namespaces = pages.wiki_of(chunk), markup.Namespaces.of(chunk.head)
     wiki, declared = named or wiki_name(language), regex.search(r'xml:lang="([\w-]+)"', chunk.head)
     own = declared[1] if declared else "en" if named == "simplewiki" else named.removesuffix("wiki") or None
@@ -55,7 +55,7 @@ def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
         else:
             is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
             lead = _wikitext_lead(page.text, namespaces) if is_wikitext else _extracted_lead(page.text)
-            # Exports can have another wiki's head.
+            # An export of Chinese pages can carry another wiki's header.
             home, spoken = ("zhwiki", "zh") if own in (None, "en") and is_chinese(lead) else (wiki, own)
             yield from _article(home, page.title, lead, page.text, spoken, line.number, 0)
             yield Statement(page_id(home, page.title), Field.PAGE, f"{home}#{page.id}", spoken)
@@ -111,7 +111,7 @@ def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces) -> str:
 
 
 def _extracted_lead(html: str) -> str:
-    """WikiExtractor writes a heading as a short line that ends with a full stop."""
+    """Return the text before the first heading, which WikiExtractor writes as a short line with a full stop."""
 
     def is_prose(line: str) -> bool:
         return not line.endswith(".") or len(WORD.findall(line)) > _HEADING_WORDS * (1 + is_chinese(line))

@@ -1,4 +1,4 @@
-"""The folder that `kpce import` writes: the entity table, and beside it what readers of that table pass over."""
+"""The folder that `kpce import` writes: the entity table, and an `_import` subfolder that table readers skip."""
 
 import heapq
 from collections import Counter
@@ -36,7 +36,7 @@ _JOINING = "Joining"
 
 
 class ImportProfile(TypedDict, total=False):
-    """What the entities are like. `stated` and `usable` are shares of a random sample, labelled as training would."""
+    """Statistics of the entities. `stated` and `usable` are shares of a random sample, labelled as in training."""
 
     rows: int
     characters: dict[str, int]
@@ -79,7 +79,7 @@ class ImportFolder(ResultFolder[ImportManifest]):
     def write(
         self, joined: JoinedStatements, tally: Tally, labels: LabelSettings, on_progress: OnProgress
     ) -> ImportManifest:
-        """Stage the entities and classes, and describe them."""
+        """Stage the entities and classes, and return the manifest that describes them."""
         files, aside, profile = dict[str, FileEntry](), list[Reject](), _Profile()
         on_progress(_JOINING, 0, None)
         for number, entities in enumerate(in_batches(joined.entities(aside.append))):

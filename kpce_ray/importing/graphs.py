@@ -66,7 +66,7 @@ def _statements(triple: Quad) -> Iterator[Statement]:
                 yield Statement(
                     page_id(wiki_name(page[1]), unquote(page[2])), Field.ITEM, wikidata.short_id(value.value), page[1]
                 )
-        elif _LINKS[predicate] == Field.MERGED:  # Elsewhere it joins two graphs' ids, and both stay in use.
+        elif _LINKS[predicate] == Field.MERGED:  # owl:sameAs means a merge only between two Wikidata items.
             if wikidata.is_item(subject) and wikidata.is_item(target := wikidata.short_id(value.value)):
                 yield Statement(subject, Field.MERGED, target)
         # DBpedia repeats each type in several other vocabularies.
@@ -76,7 +76,7 @@ def _statements(triple: Quad) -> Iterator[Statement]:
 
 @lru_cache(maxsize=1024)
 def _subject(address: str) -> tuple[str, str | None]:
-    """A DBpedia resource goes by its Wikipedia page, which joins it to other dumps. It also has a title."""
+    """Return an address's subject id and title. A DBpedia resource takes its Wikipedia page's id, to join dumps."""
     if found := _RESOURCE.fullmatch(address):
         title = unquote(found[2]).replace("_", " ")
         return page_id(wiki_name(found[1] or "en"), title), title

@@ -23,7 +23,7 @@ _READING = "Reading records"
 def import_files(
     paths: list[Location], out: Location, language: str | None, executor: Executor, overwrite: bool
 ) -> ImportManifest:
-    """Write the entity table, unless this very one is there."""
+    """Write the entity table to `out`, unless one made from the same input and settings is already there."""
     check_outside(out, *paths)
     settings, dumps = executor.settings, find_dumps(paths, executor.settings.input)
     language, stamps = (language or usual_language(dumps)).lower(), in_parallel(InputFile.stamp, dumps)

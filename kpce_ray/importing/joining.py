@@ -22,7 +22,7 @@ _LINKS = "('type', 'occupation', 'parent', 'is_a')"
 _NAMED = "('concept', 'instance_of', 'subclass_of')"
 _NO_ENTITIES = {"Q4167410": DISAMBIGUATION, "Q13406463": LIST, "Q4167836": NOT_ARTICLE, "Q11266439": NOT_ARTICLE}
 _MAX_MERGES = 8
-# Every statement goes under the last id of a chain of merges. A circle of them changes nothing.
+# Moves every statement to the last id of its chain of merges. A circular chain changes nothing.
 _MERGING = f"""
     CREATE TABLE merges AS WITH RECURSIVE
         steps AS (SELECT subject AS former, min(value) AS id FROM statements WHERE field = 'merged' GROUP BY subject),
@@ -59,7 +59,7 @@ _PREPARATION = f"""
 
 
 class JoinedStatements:
-    """The table `statements`, by subject. With no abstract in any file, descriptions stand in."""
+    """Groups the table `statements` by subject. If no file has any abstract, descriptions are used instead."""
 
     def __init__(self, db: Scratch) -> None:
         if db.count("statements WHERE field = 'merged'"):
@@ -103,7 +103,7 @@ class JoinedStatements:
         instance_of = [*given(Field.INSTANCE_OF), *labels(Field.TYPE), *labels(Field.OCCUPATION)]
         subclass_of = [*given(Field.SUBCLASS_OF), *labels(Field.PARENT)]
         concepts = [*given(Field.CONCEPT), *labels(Field.IS_A), *instance_of, *subclass_of]
-        # An entity that others are instances or subclasses of is a class, unless it is only a slip in one of them.
+        # An entity is a class if it has parents, or if others use it as a class and it has no occupation.
         is_class = bool(subclass_of) or (text["is_class"] and not values.get(Field.OCCUPATION)) or None
         return Entity(
             subject if is_item(subject) else _first(values[Field.ADDRESS]) or subject,
@@ -148,7 +148,7 @@ def _first(values: list[dict[str, Any]]) -> str | None:
 
 
 def _own_label(identifier: str) -> str | None:
-    """`musical work` for `http://dbpedia.org/ontology/MusicalWork`. A Wikidata id says nothing."""
+    """Make a label from an id: `.../ontology/MusicalWork` gives `musical work`, and a Wikidata id gives None."""
     if "://" in identifier:
         name = regex.split(r"[/#]", identifier.rstrip("/"))[-1]
         identifier = name if is_item(name) else regex.sub(r"(?<=\p{Ll})(?=\p{Lu})|_", " ", name).lower()

@@ -27,7 +27,7 @@ def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[Input
 
 
 def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
-    """They can be in other languages too."""
+    """Parse a chunk of any format into statements. The result is not yet filtered by language."""
     match chunk.form:
         case form if form in pages.FORMS:
             return articles.from_pages(chunk, language)
@@ -47,7 +47,7 @@ def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
 
 
 def usual_language(dumps: list[InputFile]) -> str:
-    """That of most abstracts at the start of some files. English wins a tie, and stands in if there are none."""
+    """Return the language of most abstracts at the start of some files. English wins a tie, and is the default."""
     counts = Counter({"en": 0})
     for dump in dumps[:: len(dumps) // _PEEKED_FILES + 1]:
         if chunk := next(dump.chunks(), None):
@@ -65,7 +65,7 @@ def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally
             counts[f"language: {_main(tag)}"] += it.field == Field.ABSTRACT
         elif it.field == Field.ASIDE:
             aside.append(Reject(chunk.source, it.line, it.value, it.subject))
-        elif it.value:  # The very language goes before its variants.
+        elif it.value:  # The exact language ranks above its variants, such as zh above zh-hans.
             rows.append((it.subject, it.field, it.value, 2 * it.rank + (tag == language), it.line, chunk.source))
     tally = Tally.of(chunk, folder)
     tally.counts.update(+counts)

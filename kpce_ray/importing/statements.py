@@ -1,4 +1,4 @@
-"""What every format is reduced to, so that files of any kinds can be joined."""
+"""Statements: the common form into which every format is converted, so that different files can be joined."""
 
 import re
 from enum import StrEnum
@@ -23,12 +23,12 @@ class Field(StrEnum):
     OCCUPATION = "occupation"
     PARENT = "parent"
     ITEM = "item"  # A page's id in Wikidata.
-    PAGE = "page"  # Its number in its wiki.
-    ADDRESS = "address"  # Its address in DBpedia.
+    PAGE = "page"  # A page's number in its wiki.
+    ADDRESS = "address"  # A page's address in DBpedia.
     IS_CLASS = "is_class"
-    MERGED = "merged"  # The item that it was merged into.
+    MERGED = "merged"  # The item that the subject was merged into.
     URL = "url"
-    ASIDE = "aside"  # Why it is no entity.
+    ASIDE = "aside"  # Why the subject is not an entity.
 
 
 _WIKIPEDIA = re.compile(r"([a-z]{2,3}(?:_[a-z_]+)?|simple)wiki:(.+)")
@@ -36,7 +36,7 @@ RELATIONS = {"P31": Field.TYPE, "P106": Field.OCCUPATION, "P279": Field.PARENT}
 
 
 class Statement(NamedTuple):
-    """Of several values where one is needed, that of the highest `rank` is taken."""
+    """One value of one field of a subject. Where a field takes a single value, the highest `rank` wins."""
 
     subject: str
     field: str

@@ -38,7 +38,7 @@ def from_cn_dbpedia(line: Line) -> Iterator[Statement]:
 
 
 def from_kpce(line: Line) -> Iterator[Statement]:
-    """A row has one concept and no id, so the rows of one abstract are one entity."""
+    """Parse a row of KPCE's TSV. Rows have no id, so all rows with the same abstract become one entity."""
     text = line.text.encode().decode().rstrip("\r\n\t")
     cells = text.split("\t")
     if cells[0].startswith('"') and cells[0].endswith('"'):

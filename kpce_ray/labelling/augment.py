@@ -1,4 +1,4 @@
-"""Changes labelled abstracts so that a model learns from syntax, and not from place or familiar words."""
+"""Varies labelled abstracts, so that a model learns from syntax and not from position or familiar words."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -22,9 +22,9 @@ _RARE_WORD_LETTERS = 8
 
 @dataclass(frozen=True)
 class VariationPool:
-    """What the variations of one abstract draw from all of them.
+    """Material collected from all the abstracts, for use in varying each one.
 
-    `heads` are the long heads of English definitions, mostly rare words that tokenizers cut into pieces.
+    `heads` are the long head nouns of English definitions, mostly rare words that tokenizers cut into pieces.
     """
 
     heads: Sequence[str] = ()
@@ -40,7 +40,7 @@ class VariationPool:
 
 
 def variations(entity: Labelled, pool: VariationPool, seed: int) -> Iterator[Labelled]:
-    """An abstract, perhaps changed; then, at times, a part of it that defines nothing, and a template."""
+    """Yield the abstract with random changes and, sometimes, a part of it with no label and a filled template."""
     generator = random.Random(f"{seed}:{entity.id}")
     if generator.random() < _RENAMED_SHARE:
         entity = replace(entity, subject=short_name(entity.subject))
@@ -66,7 +66,7 @@ def variations(entity: Labelled, pool: VariationPool, seed: int) -> Iterator[Lab
 
 
 def _without(entity: Labelled, gaps: list[Span]) -> Labelled:
-    """Remove some ranges, in order, that hold no label."""
+    """Remove the character ranges in `gaps`, which must be sorted and hold no label."""
     edges = [0, *(edge for gap in gaps for edge in gap), len(entity.text)]
 
     def move(start: int, end: int) -> Span:
@@ -77,7 +77,7 @@ def _without(entity: Labelled, gaps: list[Span]) -> Labelled:
 
 
 def _with_head(entity: Labelled, word: str, joined: bool) -> Labelled:
-    """Put a word in place of the first definition's head, or after it with "and"."""
+    """Replace the first definition's head noun with `word` or, if `joined`, append "and `word`" to it."""
     text = entity.text
     head = next(((a, b) for a, b in entity.spans if text[a:b].isascii() and text[a:b] in entity.heads), None)
     if head is None or any(a <= head[0] and head[1] < b for a, b in entity.spans):

@@ -1,4 +1,4 @@
-"""Distant labels: where an abstract states its entity's concepts."""
+"""Distant supervision: labels the places where an abstract states its entity's concepts, with no human help."""
 
 import random
 from collections import defaultdict
@@ -18,7 +18,7 @@ _MAX_PATTERN_WORDS = 4
 
 @dataclass(frozen=True)
 class DistantLabeller:
-    """Labels from the graph's known concepts and from Hearst patterns."""
+    """Labels abstracts from the graph's known concepts and from Hearst patterns, such as "X is a Y"."""
 
     settings: LabelSettings
     seed: int = 0
@@ -35,7 +35,7 @@ def parse(text: str, about: str) -> Grammar:
 
 
 def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:
-    """The baseline: the phrases that patterns alone find, with the concepts nested in them."""
+    """Return the phrases that patterns alone find, and the concepts nested in them. This is the baseline system."""
     grammar = parse(abstract, subject(name, abstract))
     return sorted({span for phrase in grammar.definitions() if phrase.sure for span in _nested(grammar, phrase)})
 
@@ -60,7 +60,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
         if best and settings.patterns and (best.last in defined or grammar.is_predicated(best.last)):
             spans.add(grammar.span(best.first, best.last))
             spans.update(_nested(grammar, grammar.phrase_around(best.first, best.last)))
-        elif best:  # A passing mention is often of something else, but may be all that there is.
+        elif best:  # A passing mention is often about something else, so it is weak if a pattern found a concept.
             (weak if stated else spans).add(grammar.span(best.first, best.last))
     strong_ends = {end for _, end in spans}
     spans |= {span for span in weak if span[1] in strong_ends}
@@ -75,7 +75,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
 
 
 def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
-    """Where each of some concepts stands as whole words."""
+    """Return, for each of the concepts, the spans where it occurs in the abstract as whole words."""
     if not concepts:
         return []
     grammar = parse(entity.text, entity.subject)
@@ -84,7 +84,7 @@ def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
-    """A phrase's head, the head with its nearest modifiers or its complement, and the whole unless it is long."""
+    """Return a phrase's concepts: its head, the head with near modifiers or a complement, and the whole if short."""
     starts = grammar.narrower_starts(phrase)
     whole = [start for start in starts[-1:] if phrase.last - start < _MAX_PATTERN_WORDS]
     spans = [grammar.span(start, phrase.last) for start in {*starts[: grammar.nesting], *whole}]
@@ -95,7 +95,7 @@ def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
 
 
 def _occurrences(grammar: Grammar, concepts: tuple[str, ...]) -> dict[str, list[Phrase]]:
-    """Every place where each concept stands as whole words."""
+    """Return every place where each concept occurs as whole words."""
     found: dict[str, list[Phrase]] = {concept_key(concept).replace(" ", ""): [] for concept in concepts}
     keys = [concept_key(word.text).replace(" ", "") for word in grammar.words] if found else []
     for last in range(len(keys)):
@@ -108,7 +108,7 @@ def _occurrences(grammar: Grammar, concepts: tuple[str, ...]) -> dict[str, list[
 
 
 def _choose(grammar: Grammar, found: list[Phrase], defined: set[int]) -> tuple[Phrase | None, str]:
-    """The occurrence that best reads as a statement about the entity, or why there is none."""
+    """Return the occurrence that best reads as a statement about the entity, if any, and the outcome's name."""
     if not found:
         return None, "concepts_not_in_text"
     if found[0].first == found[0].last and grammar.is_empty(found[0].last):

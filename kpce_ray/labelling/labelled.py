@@ -1,4 +1,4 @@
-"""An abstract with the places of its concepts."""
+"""An abstract with the positions of its concepts."""
 
 from dataclasses import dataclass, field
 
@@ -9,8 +9,8 @@ from kpce_ray.records import Span
 class Labelled:
     """An abstract with its labels.
 
-    `spans` are concepts, and `weak` spans may be. An `unsure` range is taught neither way.
-    `heads` are the patterns' head nouns, and `counts` says what became of each known concept.
+    `spans` are concepts, and `weak` spans are possible concepts. Training treats an `unsure` range as neither right nor
+    wrong. `heads` are the head nouns that patterns found, and `counts` counts the outcomes of the known concepts.
     """
 
     id: str

@@ -1,4 +1,4 @@
-"""What training needs of a source of labels."""
+"""The interface that training needs from a source of labels."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,10 +8,10 @@ from kpce_ray.records import Entity
 
 
 class Labeller(Protocol):
-    """It is sent to workers, so it must be small enough to pickle. It loads anything large on first use."""
+    """A source of labels. It is pickled for workers, so it must be small and load anything large on first use."""
 
     def label(self, entities: Sequence[Entity]) -> list[Labelled]:
-        """One for each entity, in order."""
+        """Return one labelled abstract for each entity, in order."""
         ...
 
     def insists_on(self, entity: Entity) -> bool:

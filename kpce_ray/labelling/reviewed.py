@@ -1,4 +1,4 @@
-"""Puts people's decisions into the distant labels."""
+"""Applies reviewers' decisions to the distant labels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from kpce_ray.tables.shards import text_digest
 
 
 def ids_of(entity: Entity) -> list[str]:
-    """Those under which verdicts on an entity may be stored, its present one first."""
+    """Return the ids under which verdicts on an entity may be stored, with its current id first."""
     return [entity.id, *entity.former_ids, *([text_id(text_digest(entity))] if is_row_id(entity.id) else [])]
 
 

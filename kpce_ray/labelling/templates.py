@@ -1,4 +1,4 @@
-"""Short texts that set an entity's own concept against another's, from model-written templates.
+"""Writes short texts that contrast an entity's concept with another entity's, from model-written templates.
 
 Abstracts seldom deny a concept or word a definition in an unusual way, so labels alone cannot teach either.
 """
@@ -17,7 +17,7 @@ from kpce_ray.records import Span
 _MAX_REST_CHARS = 60
 _MAX_NAME_WORDS = 3
 _DRAWS = 8
-_CHINESE_SHARE = 0.5  # It has fewer templates to learn, and its abstracts need the steps.
+_CHINESE_SHARE = 0.5  # Chinese has fewer templates to learn, and its real abstracts need the training steps.
 
 # `own` is the entity's concept and `rest` the words after it. `other` is the concept of the entity `who`.
 # `a` is the article that the next field needs.
@@ -90,7 +90,7 @@ The word "{name}" means {a} {own}{rest}
 {a} {own}{rest}
 {own}{rest}
 the {own}{rest}""".splitlines()
-# What stands around the name where it opens an English template.
+# Text to put before and after the name, when the name opens an English template.
 _LEADS = "", "", "", "The ", "A ", "In law, ", "In ancient Greek mythology , the ", "According to {who}, "
 _ASIDES = [
     *[""] * 5,
@@ -120,7 +120,7 @@ _CHINESE = """\
 
 
 class Definition(NamedTuple):
-    """An entity's first concept at its longest. `spans` are the labels within `phrase`."""
+    """The longest form of the first concept in an entity's abstract. `spans` are the labels within `phrase`."""
 
     name: str
     phrase: str
@@ -130,18 +130,18 @@ class Definition(NamedTuple):
 
 
 def short_name(subject: str) -> str:
-    """A name as a table would give it, where the subject is an abstract's opening words."""
+    """Shorten a subject, which may be an abstract's opening words, to a name: three words, no leading article."""
     words = subject.split()
     return " ".join(words[len(words) > 1 and words[0] in ("The", "A", "An") :][:_MAX_NAME_WORDS])
 
 
 def definition(entity: Labelled) -> Definition | None:
-    """What a template can take from an English or Chinese abstract, if its opening sentence has a label."""
+    """Return the parts of an English or Chinese abstract that templates use, if its first sentence has a label."""
     text, chinese, stop = entity.text, is_chinese(entity.text), sentence_end(entity.text, 0)
     start, end = min(entity.spans, key=lambda span: (span[1], span[0]), default=(0, stop + 1))
     if end > stop or not entity.subject or not (chinese or is_english(text)):
         return None
-    # What follows is kept only if it has no label of its own.
+    # The rest of the sentence is kept only if it has no label of its own.
     is_plain = not any(end < b <= stop for _, b in [*entity.spans, *entity.weak, *entity.unsure])
     rest = text[end:stop].rstrip() if is_plain else "."
     if len(rest) > _MAX_REST_CHARS:
@@ -151,12 +151,12 @@ def definition(entity: Labelled) -> Definition | None:
 
 
 def contrast(entity: Labelled, others: Sequence[Definition], generator: random.Random) -> Labelled | None:
-    """The entity in a random template."""
+    """Fill a random template with the entity's concept and those of other entities, or return None."""
     own = definition(entity)
     if own is None or (own.chinese and generator.random() >= _CHINESE_SHARE):
         return None
     others = [it for it in generator.choices(others, k=_DRAWS) if it.chinese == own.chinese] if others else []
-    others = [it for it in others if it.phrase[-2:] != own.phrase[-2:]]  # Surely another head.
+    others = [it for it in others if it.phrase[-2:] != own.phrase[-2:]]  # These surely have another head noun.
     if not others:
         return None
     template = generator.choice(_CHINESE if own.chinese else _ENGLISH)

@@ -1,1 +1,1 @@
-"""Words, sentences, singulars, heads and grammars, for each language."""
+"""Language-specific text handling: words, sentences, singular forms, head nouns and grammars."""

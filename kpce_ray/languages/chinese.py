@@ -1,4 +1,4 @@
-"""Chinese, in either script."""
+"""Support for Chinese, in simplified or traditional characters."""
 
 import regex
 

@@ -1,4 +1,4 @@
-"""Hearst patterns and noun phrases for Chinese, in either script."""
+"""Hearst patterns and noun phrases for Chinese, in simplified or traditional characters."""
 
 from collections.abc import Iterator
 
@@ -53,7 +53,7 @@ def _compound_head(word: str) -> str | None:
 
 
 class ChineseGrammar(Grammar):
-    nesting = 2  # Further left, a start mostly falls within a name.
+    nesting = 2  # A concept that starts further left mostly starts within a name.
 
     def __init__(self, text: str, subject: str) -> None:
         super().__init__(text, subject, list(_words(text)))

@@ -1,11 +1,11 @@
-"""Which language a text is in."""
+"""Detects which language a text is in."""
 
 from kpce_ray.languages.chinese import Chinese
 from kpce_ray.languages.english import English
 from kpce_ray.languages.language import Language
 
 LANGUAGES: list[Language] = [Chinese(), English()]
-"""They are asked in this order, so those that a script gives away come first. English is last."""
+"""The supported languages, in the order tried. Those recognised by their script come first, and English is last."""
 
 
 def language_of(text: str) -> Language:
@@ -13,5 +13,5 @@ def language_of(text: str) -> Language:
 
 
 def language_of_phrase(phrase: str) -> Language:
-    """A few words show only their script, so a phrase that no other language claims is taken for English."""
+    """Detect a short phrase's language by its script alone. English is assumed if no other language matches."""
     return next((language for language in LANGUAGES[:-1] if language.is_written_in(phrase)), LANGUAGES[-1])

@@ -1,4 +1,4 @@
-"""English."""
+"""Support for English."""
 
 import regex
 
@@ -6,7 +6,7 @@ from kpce_ray.languages.grammar import Grammar
 from kpce_ray.languages.language import Language
 from kpce_ray.languages.text import WORD, concept_key, is_acronym
 
-# How an English plural can end, and how its singular then does.
+# Pairs of a plural ending and the singular ending that replaces it.
 _ENDINGS = [
     pair.split(">")
     for pair in "s> es> zes> ies>y ves>f ves>fe es>is ices>ex ices>ix i>us i>o a>um a>on ata>a ae>a era>us ora>us "
@@ -29,7 +29,7 @@ _DOUBTFUL = _CANCELLING | frozenset(
     "honorary quasi semi anti vice deputy ghost failed".split()
 )
 _MODIFIERS_END = regex.compile(r"(?i)(?r)\b(?:an?|the|and|or|of|for|in|on|by|to|as|with|is|was|are|were)\s|[,;:.(]\s*")
-# Each is a fixed term that is no kind of its last word.
+# Fixed terms that are not a kind of their last word: a sea lion is not a lion.
 _IDIOMS = frozenset(
     map(
         concept_key,
@@ -56,14 +56,14 @@ class English(Language):
         return EnglishGrammar(text, subject)
 
     def singular(self, concept: str) -> str:
-        """Only the head changes: "bodies of water" gives "body of water"."""
+        """Make the head noun singular: "bodies of water" gives "body of water"."""
         stop = _head_end(concept)
         if not (head := regex.search(r"(?r)[A-Za-z]+$", concept[:stop])) or not concept[:stop].isascii():
             return concept
         return concept[: head.start()] + _singular_word(head[0]) + concept[stop:]
 
     def heads(self, concept: str) -> list[str]:
-        """There are none behind a word that puts its noun in doubt, or within a term such as "sea lion"."""
+        """Drop modifiers one by one, stopping at a word such as "fake" or a fixed term such as "sea lion"."""
         stop, cuts = _head_end(concept), []
         starts = [word.start() for word in regex.finditer(r"[^\s_‐-]+", concept[:stop])]
         for earlier, start in zip([0, *starts], starts, strict=False):

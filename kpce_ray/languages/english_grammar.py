@@ -30,7 +30,7 @@ _EITHER = {"both", "either"}
 _LINKS = {",", "and", "or"}
 _JOINS_MODIFIERS = _LINKS | {"but", "yet", "to"}
 _USED_AS = {"defined", "classified", "regarded", "used"}
-# Adjectives that follow their noun: "a shrub native to Peru". Any other there may be the head: "an ocean current".
+# Adjectives that follow their noun: "a shrub native to Peru". Any other after a noun may be the head: "ocean current".
 _POSTPOSED = set(
     "native endemic indigenous similar responsible capable available common present able equivalent equal close "
     "famous popular suitable essential typical unique rich useful important notable active best".split()
@@ -38,7 +38,7 @@ _POSTPOSED = set(
 
 # The concept of "a type of fish" follows the "of".
 _TRANSPARENT = set("type kind form sort variety class subtype subclass example piece category subcategory set".split())
-# Heads that are concepts and are followed by another: "a species of frog".
+# Head nouns that are concepts themselves, and are followed by another concept: "a species of frog".
 _RANKS = set("species subspecies genus family order breed brand style genre subgenre group line series".split())
 # Modifiers that rank, count or praise, and so do not make a narrower concept.
 _OPINIONS = set(
@@ -96,7 +96,7 @@ class EnglishGrammar(Grammar):
 
     def ends_phrase(self, index: int) -> bool:
         following = self.word(index + 1)
-        return self.kind(index + 1) not in ("noun", "name") or following.isupper()  # An abbreviation.
+        return self.kind(index + 1) not in ("noun", "name") or following.isupper()  # Capitals mean an abbreviation.
 
     def is_predicated(self, index: int) -> bool:
         first = self._phrase_start(index)
@@ -150,13 +150,13 @@ class EnglishGrammar(Grammar):
         return bool(words) and words <= self._names | _PRONOUNS
 
     def _role(self, index: int) -> Iterator[Phrase]:
-        """The pattern "As a Y, X ..."."""
+        """Yield Y from the pattern "As a Y, X ..."."""
         phrase = self._noun_phrase(index)
         if phrase and self.word(phrase.last + 1) == "," and self._names_entity(phrase.last + 2, phrase.last + 3):
             yield phrase
 
     def _complement(self, copula: int) -> Iterator[Phrase]:
-        """The patterns "X is a Y", "X is one of the Y", "X is used as a Y" and "X refers to Y"."""
+        """Yield Y from the patterns "X is a Y", "X is one of the Y", "X is used as a Y" and "X refers to Y"."""
         index = copula + (2 if self._lower(copula).startswith("refer") else 1)
         while (self.kind(index) == "degree" and not self.word(index)[0].isdigit()) or self._lower(index) in _EITHER:
             index += 1
@@ -167,11 +167,11 @@ class EnglishGrammar(Grammar):
         elif self._lower(index) in _ARTICLES:
             yield from self._phrases(index)
         elif self.kind(index) in ("noun", "adjective", "name") and (phrase := self._noun_phrase(index)):
-            # With no article, only a plural is surely no adjective or verb that the tagger mistook.
+            # Without an article, the word may be a mistagged adjective or verb, unless it is a plural.
             yield phrase._replace(sure=phrase.sure and self.word(phrase.last).endswith("s"))
 
     def _phrases(self, index: int) -> Iterator[Phrase]:
-        """A noun phrase, and those that "and", a comma, "type of" or "used as" tie to it."""
+        """Yield the noun phrase at a word, and those joined to it by "and", a comma, "type of" or "used as"."""
         listed = False
         while True:
             phrase = self._noun_phrase(index + (self._lower(index) in _ARTICLES))
@@ -180,7 +180,7 @@ class EnglishGrammar(Grammar):
             head, link, then = (self._lower(phrase.last + step) for step in range(3))
             is_modifier = self.kind(phrase.last) in ("adjective", "name", "participle") and link in _JOINS_MODIFIERS
             if not is_modifier:
-                # After a comma, a bare phrase that ends no list is as often a new clause.
+                # After a comma, a phrase that is not clearly part of a list often starts a new clause.
                 yield phrase._replace(sure=phrase.sure and not (listed and link not in {*_LINKS, ".", ""}))
                 listed = link == ","
             index = phrase.last + 2
@@ -201,7 +201,7 @@ class EnglishGrammar(Grammar):
                 return
 
     def _noun_phrase(self, first: int) -> Phrase | None:
-        """The modifiers and head that start at a word."""
+        """Return the noun phrase (modifiers and head) that starts at the word `first`, if there is one."""
         first += self.word(first) in ('"', "“")
         last, after_noun = None, False
         index = first

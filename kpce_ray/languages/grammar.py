@@ -1,4 +1,4 @@
-"""What labelling needs to know of a language."""
+"""The grammatical analysis of an abstract that labelling needs."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class Word(NamedTuple):
 
 
 class Phrase(NamedTuple):
-    """The words `first` to `last` inclusive. One that is not `sure` may hold a concept, or not."""
+    """The words `first` to `last` inclusive. If `sure` is false, it is uncertain whether they hold a concept."""
 
     first: int
     last: int
@@ -24,17 +24,17 @@ class Phrase(NamedTuple):
 
 
 class Grammar:
-    """One abstract as words. Used as it is for languages that have no patterns."""
+    """One abstract, split into words. This base class serves the languages that have no patterns."""
 
     nesting = 3
-    """How many of a phrase's shortest concepts are labelled, besides the whole of it."""
+    """How many of the shortest concepts nested in a phrase are labelled, besides the whole phrase."""
 
     def __init__(self, text: str, subject: str, words: list[Word]) -> None:
         self.text, self.subject, self.words = text, subject, words
         self._starts = [word.start for word in words]
 
     def definitions(self) -> Iterator[Phrase]:
-        """The noun phrases that Hearst patterns say the entity is."""
+        """Yield the noun phrases that state what the entity is, according to Hearst patterns."""
         return iter(())
 
     def ends_phrase(self, index: int) -> bool:
@@ -49,7 +49,7 @@ class Grammar:
         return is_empty_head(self.word(index))
 
     def phrase_around(self, first: int, last: int) -> Phrase:
-        """Widen some words by the modifiers that surely belong to them."""
+        """Extend the words `first` to `last` leftwards over the modifiers that surely belong to them."""
         return Phrase(first, last)
 
     def narrower_starts(self, phrase: Phrase) -> list[int]:
@@ -57,7 +57,7 @@ class Grammar:
         return [phrase.first]
 
     def completed(self, phrase: Phrase) -> Phrase | None:
-        """A head with the concept that follows it, as in "species of frog"."""
+        """Extend a head such as "species" over the concept after it, as in "species of frog", or return None."""
         return None
 
     def word(self, index: int) -> str:

@@ -1,11 +1,11 @@
-"""What the rest of the package needs to know of a language."""
+"""The base class for supporting a language."""
 
 from kpce_ray.languages.grammar import Grammar, Word
 from kpce_ray.languages.text import WORD
 
 
 class Language:
-    """As it stands, this serves any language that has no class of its own: it knows words, and no grammar."""
+    """A language's rules. This base class serves any language with no subclass: it splits words, and no more."""
 
     code = "und"
     cancelling_words: frozenset[str] = frozenset()
@@ -15,7 +15,7 @@ class Language:
         return True
 
     def grammar(self, text: str, subject: str) -> Grammar:
-        """An abstract as words and phrases, for labelling."""
+        """Parse an abstract into words and phrases, for labelling."""
         return Grammar(text, subject, [Word(match[0], *match.span()) for match in WORD.finditer(text)])
 
     def words(self, text: str) -> list[str]:
@@ -25,7 +25,7 @@ class Language:
         return concept
 
     def heads(self, concept: str) -> list[str]:
-        """The ever shorter phrases of which a concept is a kind: "American novelist" gives "novelist"."""
+        """Return the broader concepts made by dropping modifiers: "American novelist" gives "novelist"."""
         return []
 
     def cancels(self, before: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a concept's words say, in whichever language: its singular, its heads, and the keys that it is matched by."""
+"""A concept's singular form, broader forms and matching keys, in any language."""
 
 from functools import lru_cache
 
@@ -6,7 +6,7 @@ from kpce_ray.languages.detection import LANGUAGES, language_of_phrase
 from kpce_ray.languages.text import concept_key, is_acronym, is_empty_head
 
 MAY_CANCEL = "(?i)" + "|".join(sorted(word for language in LANGUAGES for word in language.cancelling_words))
-"""A quick pattern for DuckDB, which matches every text that `is_cancelled` holds for."""
+"""A fast prefilter for DuckDB: a pattern that matches at least every text for which `is_cancelled` is true."""
 CANCELLING_REACH = 80
 
 
@@ -17,18 +17,18 @@ def singular(concept: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def lemma_key(concept: str) -> str:
-    """`concept_key`, with irregular plurals folded too. Edge ids were released with the plain key, and keep it."""
+    """Like `concept_key`, but irregular plurals are folded too. Edge ids keep using `concept_key`, to stay stable."""
     return concept_key(singular(concept))
 
 
 @lru_cache(maxsize=2**16)
 def name_key(name: str) -> str:
-    """The form in which a concept and a class's name must agree. An acronym keeps its capitals: RAM is not *ram*."""
+    """Return the key for matching a concept to a class's name. An acronym keeps its capitals: RAM is not *ram*."""
     return singular(name.strip()).replace(".", "") if is_acronym(name) else lemma_key(name)
 
 
 def heads(concept: str) -> list[str]:
-    """The ever shorter phrases of which a concept is a kind, other than empty ones such as "type"."""
+    """Return the broader concepts made by dropping modifiers, except those that say nothing, such as "type"."""
     found = dict.fromkeys(language_of_phrase(concept).heads(concept))
     return [head for head in found if head != concept and not is_empty_head(head)]
 

@@ -16,7 +16,7 @@ WORD = regex.compile(rf"(?:{_LETTERS}|[{_UNSPACED}]\p{{M}}*)(?:(?:{_JOINER}){_LE
 """A word, such as `singer-songwriter`, `R&B` or `C++`. In scripts without spaces, one character."""
 
 RUN = regex.compile(rf"{_LETTERS}|[{_UNSPACED}]\p{{M}}*", regex.V1)
-"""Letters and digits with nothing between them. In scripts without spaces, one character."""
+"""An unbroken run of letters and digits. In scripts without spaces, one character."""
 
 _HAN = regex.compile(r"\p{Han}")
 _ABBREVIATION = r"\b(?:\p{L}|St|Mt|Dr|Mr|Mrs|Ms|Jr|Sr|Inc|Ltd|Co|Corp|Bros|No|vs|lit|ca|Prof|Rev|Gen|Lt)"
@@ -42,7 +42,7 @@ def sentences(text: str) -> list[Span]:
 
 
 def sentence_end(text: str, offset: int) -> int:
-    """Where the sentence that runs up to an offset ends."""
+    """Return the offset of the first sentence end at or after `offset`."""
     match = _SENTENCE_END.search(text, offset)
     return match.end() if match else len(text)
 
@@ -67,7 +67,7 @@ def is_empty_head(word: str) -> bool:
 
 @lru_cache(maxsize=2**14)
 def concept_key(concept: str) -> str:
-    """A form in which spellings of one concept are equal: case, hyphens and plurals are folded."""
+    """Return a key that is equal for all spellings of one concept: case, hyphens and plurals are folded."""
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
     return " ".join(_singular(word) for word in _WORD_GAP.split(folded) if word)
 

@@ -1,4 +1,4 @@
-"""What the wording of an abstract's sentence says of its subject: whether it is one thing or a class of things."""
+"""Guesses from a sentence's wording whether its subject is one thing or a class of things."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _PARTICULAR = re.compile(r" was |\b\d{4}\b| is (?:an?|the) (?:[\w-]+ ){1,5}(?:in
 
 
 def wording_of(name: str | None, sentence: str) -> Wording:
-    """A common noun names a class, and a proper name one thing. Capitals and articles tell them apart."""
+    """Classify the subject by capitals and articles: a common noun names a class, and a proper name one thing."""
     name = _QUALIFIER.sub("", (name or "").strip())
     if not name and (subject := _SUBJECT.match(sentence)):
         name = subject[0].split(" ", 1)[-1] if subject[0].startswith(("The ", "A ", "An ")) else subject[0]

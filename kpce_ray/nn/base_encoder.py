@@ -10,7 +10,7 @@ from kpce_ray.storage.mirror import local_copy
 
 @dataclass(frozen=True)
 class BaseEncoder:
-    """An encoder under a name that holds on every machine. One that is not from the hub has its `folder`."""
+    """An encoder with a name that is valid on every machine. `folder` is set if it is not from the hub."""
 
     encoder: Encoder
     folder: Location | None
@@ -21,5 +21,5 @@ class BaseEncoder:
         return cls(Encoder(str(folder or encoder.name), layers or encoder.layers), folder)
 
     def local(self) -> Encoder:
-        """As this machine can open it."""
+        """Return the encoder with a name that this machine can load, downloading its folder if that is remote."""
         return replace(self.encoder, name=str(local_copy(self.folder))) if self.folder else self.encoder

@@ -17,7 +17,7 @@ _CHARS_PER_ENTITY = 512
 
 
 def entity_batches(entities: Sequence[Entity], size: int) -> Iterator[Sequence[Entity]]:
-    """Runs of at most `size` entities, and of fewer where abstracts are long, so that each takes about as long."""
+    """Yield batches of at most `size` entities, or fewer if abstracts are long, so that all take a similar time."""
     start = chars = 0
     for stop, entity in enumerate(entities, 1):
         chars += len(entity.abstract or "")
@@ -33,13 +33,13 @@ def within_memory(run: Callable[[Sequence[Item]], list[Outcome]], rows: Sequence
     except MemoryError:
         if len(rows) <= 1:
             raise KpceError("One row alone does not fit in memory. Use fewer workers on each device.") from None
-    # Out here the traceback is gone, and with it the failed attempt's tensors.
+    # Outside the `except` block, the traceback has been freed, and with it the failed attempt's tensors.
     half = len(rows) // 2
     return within_memory(run, rows[:half]) + within_memory(run, rows[half:])
 
 
 def padded_length(length: int, multiple: int = BUCKET) -> int:
-    """The next of a few fixed lengths. Kernels are built and cached for each shape that they meet."""
+    """Round a length up to a multiple. This keeps shapes few, since a kernel is built and cached for each shape."""
     return -(-length // multiple) * multiple
 
 

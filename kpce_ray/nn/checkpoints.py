@@ -26,7 +26,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class StageProgress:
-    """How far a stage has come: the workers' mean loss at each step so far, and the steps judged, with their scores."""
+    """A stage's progress: the workers' mean loss at each step so far, and the score at each step that was scored."""
 
     losses: list[float]
     finished: bool = False
@@ -40,7 +40,7 @@ class StageProgress:
 
 
 class Checkpoints:
-    """`folder` must be named after everything that the training depends on, so that no other run finds it."""
+    """Stores checkpoints in `folder`, whose name must reflect all of the run's inputs so that no other run uses it."""
 
     def __init__(self, folder: Location, save_seconds: float) -> None:
         self._folder, self._save_seconds = folder, save_seconds
@@ -57,7 +57,7 @@ class Checkpoints:
         return StageProgress(**fields) if fields else StageProgress([])
 
     def save(self, stage: Stage, progress: StageProgress, write: Callable[[Path], None]) -> None:
-        """Store what each worker writes to a scratch folder. It counts only once all of it has arrived."""
+        """Store what each worker writes with `write`. The checkpoint is valid only once all files have arrived."""
         folder, started = self._stage(stage), time.monotonic()
         with TemporaryDirectory() as scratch:
             write(Path(scratch))
@@ -73,7 +73,7 @@ class Checkpoints:
 
     @contextmanager
     def fetch(self, stage: Stage, progress: StageProgress) -> Iterator[Path]:
-        """A local folder with what all the workers saved."""
+        """Yield a temporary local folder with the files that all the workers saved."""
         with TemporaryDirectory() as scratch:
             copy_tree(self._stage(stage) / progress.name, Path(scratch))
             yield Path(scratch)

@@ -14,9 +14,9 @@ class CudaError(KpceError):
 
 
 def gpu_device(rehearse: bool) -> torch.device:
-    """This process's GPU, once a real operation has worked on it.
+    """Return this process's GPU, after checking that a real operation works on it.
 
-    This is the whole of what `gpu.rehearse` changes in the networks' code: the CPU stands in for the GPU.
+    With `rehearse`, the CPU is returned instead. That is all that `gpu.rehearse` changes in the networks' code.
     """
     try:
         device = torch.device("cpu") if rehearse else torch.device("cuda", torch.cuda.current_device())
@@ -32,7 +32,7 @@ def gpu_device(rehearse: bool) -> torch.device:
 
 
 def own_device(setting: str, rehearse: bool) -> torch.device:
-    """For work in this process, where `setting` is auto, cpu or gpu."""
+    """Choose the device for work in this process. `setting` is auto, cpu or gpu."""
     if setting == "gpu" or (setting == "auto" and torch.cuda.device_count()):
         try:
             return gpu_device(rehearse)

@@ -1,4 +1,4 @@
-"""What an encoder's name points to. This needs no torch, so a command can check it at once."""
+"""Resolves an encoder's name. This module does not import torch, so a command can check a name quickly."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ def encoder_folder(name: str) -> Location | None:
 
 
 def pretraining_fingerprint(encoder: str) -> dict[str, str]:
-    """`kpce pretrain` can put another encoder under the same path, so its name alone does not identify it."""
+    """Fingerprint an encoder from `kpce pretrain`. Its path is not enough, since another may be written there."""
     folder = encoder_folder(encoder)
     manifest = read_json(folder / PRETRAINING_MANIFEST) if folder else None
     return {"encoder": fingerprint(manifest["fingerprints"])} if manifest else {}

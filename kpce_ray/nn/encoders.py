@@ -71,7 +71,7 @@ def load_tokenizer(name: str) -> Tokenizer:
 
 
 def max_positions(name: str) -> int:
-    """The longest input that is safe. RoBERTa's positions start at 2."""
+    """Return the most tokens that the encoder can safely read. Two are taken off, as RoBERTa's positions start at 2."""
     return int(getattr(pretrained(AutoConfig, name), "max_position_embeddings", 512)) - 2
 
 

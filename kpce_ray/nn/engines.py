@@ -1,4 +1,4 @@
-"""Engines step a network: with plain torch, or with DeepSpeed."""
+"""Training engines, which run a network's forward pass and optimiser step with plain torch or with DeepSpeed."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -22,7 +22,7 @@ class Engine(Protocol):
         ...
 
     def step(self, loss: Tensor) -> None:
-        """Add one pass's gradient. After a step's last pass, move the weights by the mean of them."""
+        """Accumulate one pass's gradient. After a step's last pass, update the weights by the mean gradient."""
         ...
 
     def save(self, folder: Path) -> None:
@@ -30,11 +30,11 @@ class Engine(Protocol):
         ...
 
     def load(self, folder: Path) -> None:
-        """Go on from all the workers' parts."""
+        """Restore the weights and the optimiser from the parts that all the workers saved."""
         ...
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy of the whole trainable parameters, in fp32 on the CPU. All workers must call it together."""
+        """Return a full copy of the trainable parameters, in fp32 on the CPU. All workers must call it together."""
         ...
 
     def close(self) -> None: ...

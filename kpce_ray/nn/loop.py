@@ -35,7 +35,7 @@ _WEIGHTS = "weights.safetensors"
 
 class Objective(Protocol[Network, Given]):
     def network(self) -> Network:
-        """A network to start from."""
+        """Build the network in its initial state."""
         ...
 
     def parameter_groups(self, network: Network) -> list[dict[str, Any]]: ...
@@ -63,7 +63,7 @@ class Feed(Generic[Batch]):
 
 @dataclass(frozen=True)
 class Step:
-    """A step that has been taken. `losses` are means over the workers. If `saving`, a checkpoint follows."""
+    """A finished training step. `losses` are means over the workers. If `saving`, a checkpoint follows."""
 
     number: int
     losses: dict[str, float]
@@ -75,7 +75,7 @@ class Step:
 
 @dataclass(frozen=True)
 class CheckpointChooser:
-    """Scores a network's forward pass some `times`, at even steps and the last. The best one's weights are kept."""
+    """Scores the network `times` times, evenly spaced up to the last step. The best-scoring weights are kept."""
 
     score: Callable[[Callable[..., Any]], float]
     times: int
@@ -86,7 +86,7 @@ class CheckpointChooser:
 
 @dataclass(frozen=True)
 class Fitted(Generic[Network]):
-    """A trained network, whole on every worker. `steps` has each worker's count, `losses` each step's mean."""
+    """A trained network, whole on every worker. `steps` has each worker's step count, `losses` each step's mean."""
 
     network: Network
     steps: list[int]
@@ -95,7 +95,7 @@ class Fitted(Generic[Network]):
 
     @property
     def kept_losses(self) -> list[float]:
-        """Few enough for a card, at even steps."""
+        """An evenly spaced sample of at most about 500 losses, small enough to store in a report."""
         return self.losses[:: len(self.losses) // (_LOSSES_KEPT + 1) + 1]
 
 
@@ -119,7 +119,7 @@ class Fitter:
     ) -> Fitted[Network]:
         """Train on examples that are in memory."""
         # A worker that took fewer steps would leave the others waiting for ever, so all take the
-        # longest one's count. One without examples borrows some.
+        # largest step count. A worker without examples borrows some.
         shares = group.gather((len(examples), examples[: schedule.batch_size]))
         most, spare = max(shares, key=lambda share: share[0])
         examples = examples or spare
@@ -140,7 +140,7 @@ class Fitter:
         watch: Callable[[Step], None] = lambda _: None,
         chooser: CheckpointChooser | None = None,
     ) -> Fitted[Network]:
-        """Train a network, going on from the stage's checkpoint if it has one."""
+        """Train a network on a feed of batches, resuming from the stage's checkpoint if it has one."""
         progress = self.checkpoints.latest(stage)
         if progress.finished:
             with self.checkpoints.fetch(stage, progress) as folder:
@@ -201,7 +201,7 @@ class Fitter:
             means = {name: fmean(values[name] for values, _ in reports) for name in own}
             losses.append(sum(means.values()))
             if not math.isfinite(losses[-1]):
-                if not self.checkpoints.latest(stage).losses:  # Hours of work stay, in case the hardware slipped.
+                if not self.checkpoints.latest(stage).losses:  # Keep any checkpoint: the fault may be the hardware's.
                     self.checkpoints.discard()
                 raise KpceError(f"{stage.label}: the loss overflowed at step {step + 1:,}. Lower the learning rate.")
             saving = reports[0][1] and step + 1 < total  # The first worker's clock decides for all.
@@ -223,7 +223,7 @@ class Fitter:
         return weights, StageProgress(losses, finished=True, scores=scores)
 
     def _uses_bf16(self, progress: StageProgress) -> bool:
-        """All workers agree. DeepSpeed loads a checkpoint only in its own precision, whatever the hardware is now."""
+        """Whether all workers use bf16. A resumed DeepSpeed run must keep the precision of its checkpoint."""
         if self.settings.precision != "auto":
             return self.settings.precision == "bf16"
         if self.settings.engine == "deepspeed" and progress.bf16 is not None:
@@ -272,7 +272,7 @@ def _save_weights(weights: dict[str, Tensor], folder: Path) -> None:
 
 
 def _save_state(engine: Engine, device: torch.device, best: dict[str, Tensor], folder: Path) -> None:
-    """Dropout draws from the generators, so the losses repeat only if those are restored too."""
+    """Save the engine, the best weights and the random generators, so that dropout repeats after a resume."""
     generators = {"cpu": torch.get_rng_state()}
     if device.type == "cuda":
         generators["cuda"] = torch.cuda.get_rng_state(device)

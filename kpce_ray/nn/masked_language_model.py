@@ -23,7 +23,7 @@ _WORD_HEADS = {
 
 
 class ConceptHead(nn.Module):
-    """Equation 1, up to the sigmoid."""
+    """Computes concept logits from a mention's first and last token: ConcEPT's equation 1, without the sigmoid."""
 
     def __init__(self, width: int, concepts: int) -> None:
         super().__init__()
@@ -43,10 +43,10 @@ class ConceptNetwork(nn.Module):
     def forward(
         self, ids: Tensor, positions: Tensor, segments: Tensor, masked: Tensor, bounds: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Word logits [M, vocabulary] and concept logits [N, concepts].
+        """Return word logits [M, vocabulary] and concept logits [N, concepts].
 
-        A token sees only its own segment, so packing changes no result. `masked` [M] and `bounds` [N, 2], a mention's
-        first and last token, count through all the rows. Both heads always run, since workers wait for each other's.
+        A token sees only its own segment, so packing changes no result. `masked` [M] and `bounds` [N, 2] (a mention's
+        first and last token) index the flattened rows. Both heads always run, as workers exchange their gradients.
         """
         model, config = self.language_model, self.language_model.config
         attention = (segments[:, :, None] == segments[:, None, :])[:, None]
@@ -78,13 +78,13 @@ def load_language_model(encoder: Encoder, *dropout: float) -> tuple[PreTrainedMo
     config = encoder_config(encoder, *dropout)
     options = {"config": config, "dtype": torch.float32, "attn_implementation": "sdpa", "output_loading_info": True}
     model, report = pretrained(AutoModelForMaskedLM, encoder.name, **options)
-    model.tie_weights()  # Loading leaves a missing head's two biases apart.
+    model.tie_weights()  # If the checkpoint has no head, loading leaves the head's two biases untied.
     is_whole = config.num_hidden_layers == encoder_config(Encoder(encoder.name)).num_hidden_layers
     return model, is_whole and not report["missing_keys"]
 
 
 def save_network(folder: Path, network: ConceptNetwork, start: Encoder) -> None:
-    """Pre-training leaves the pooler alone. It is carried over, so that `AutoModel` finds every weight."""
+    """Save the network. The untrained pooler is copied from `start`, so that `AutoModel` finds every weight."""
     if pooler := getattr(load_encoder(start), "pooler", None):
         network.language_model.base_model.pooler = pooler
     network.language_model.save_pretrained(folder)

@@ -1,4 +1,4 @@
-"""Which parameters train, in a network that is a pre-trained `encoder` under a `head`."""
+"""Chooses which parameters train, in a network made of a pre-trained `encoder` and a `head`."""
 
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def freeze(network: Network, embeddings: bool) -> Network:
-    """Leave out the pooler, which no head reads, and the word embeddings if asked."""
+    """Freeze the pooler, which no head reads, and also the word embeddings if `embeddings` is true."""
     encoder: Any = network.encoder
     encoder.get_input_embeddings().requires_grad_(not embeddings)
     if pooler := getattr(encoder, "pooler", None):

@@ -14,7 +14,7 @@ SAMPLE = "_sample"
 
 @dataclass(frozen=True, kw_only=True)
 class EncoderManifest(Manifest):
-    """`base` is the encoder that training started from. `validation` has the scores on the held-out entities."""
+    """Describes a pre-trained encoder. `base` is the one it started from, and `validation` has its held-out scores."""
 
     base: dict[str, Any]
     corpus: dict[str, int]
@@ -34,12 +34,12 @@ class EncoderFolder(ResultFolder[EncoderManifest]):
 
     @property
     def logs(self) -> Location:
-        """Its name keeps it out of the copies that workers download."""
+        """The folder of TensorBoard logs. Its underscore keeps it out of the copies that workers download."""
         return self.folder / "_logs"
 
 
 def model_card(manifest: EncoderManifest) -> str:
-    """README.md, in the form that the Hugging Face Hub shows. Users' names stand only in a code block."""
+    """Return README.md, in the Hugging Face Hub's form. Names that users supplied appear only in a code block."""
     facts = {
         key: getattr(manifest, key) for key in ("base", "corpus", "steps", "tokens", "losses", "validation", "settings")
     }

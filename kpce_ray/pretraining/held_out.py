@@ -14,11 +14,11 @@ from kpce_ray.pretraining.masking import Masker, collate
 from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.tables.lookup import Lookup, column_hashes
 
-_MAX_MENTIONS = 20  # Of one held-out entity, so that none sways the figures.
+_MAX_MENTIONS = 20  # The most that a held-out entity may have, so that no one entity dominates the scores.
 
 
 def choose(members: EntityConcepts, segments: int, settings: PretrainSettings, seed: int) -> np.ndarray:
-    """The numbers of random entities. Each of their mentions costs training a segment at most."""
+    """Pick random entities to hold out, by number. Each of their mentions removes at most one training segment."""
     budget = min(settings.validation_mentions, int(settings.validation_share * segments))
     order = column_hashes(members.entities, f"{seed}:").argsort()
     order = order[members.mentions[order] <= min(_MAX_MENTIONS, budget)]
@@ -26,7 +26,7 @@ def choose(members: EntityConcepts, segments: int, settings: PretrainSettings, s
 
 
 def frequencies(members: EntityConcepts, concepts: int, held_out: np.ndarray, by_mention: bool) -> np.ndarray:
-    """The share of the training entities, or of their mentions, that have each concept. None is 0 or 1."""
+    """Return the share of training entities, or of their mentions, with each concept, smoothed to avoid 0 and 1."""
     weights = members.mentions.astype(float) if by_mention else np.ones(len(members.mentions))
     weights[held_out] = 0
     counts = np.bincount(members.concepts, weights.repeat(np.diff(members.starts)), concepts)
@@ -34,7 +34,7 @@ def frequencies(members: EntityConcepts, concepts: int, held_out: np.ndarray, by
 
 
 def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Mean average precision and top-1 accuracy over the rows of [mentions, concepts]. Each has a true concept."""
+    """Return mean average precision and top-1 accuracy. Arrays are [mentions, concepts]; each row needs a true one."""
     hits = np.take_along_axis(truth, np.argsort(-scores, axis=1, kind="stable"), axis=1)
     precisions = hits.cumsum(1) / np.arange(1, hits.shape[1] + 1)
     return {"map": float(((precisions * hits).sum(1) / hits.sum(1)).mean()), "accuracy": float(hits[:, 0].mean())}

@@ -18,7 +18,7 @@ from kpce_ray.storage.locks import Confirm
 def pretrain_encoder(
     corpus: Corpus, taxonomy: Taxonomy, out: Location, executor: Executor, overwrite: bool
 ) -> EncoderManifest:
-    """Pre-train an encoder, unless this very one is there."""
+    """Pre-train an encoder into `out`, unless one made from the same input and settings is already there."""
     plan = Pretraining.of(corpus, taxonomy, executor.settings)
     check_outside(out, *filter(None, [plan.base.folder]))
     target = EncoderFolder(out, plan.fingerprints())

@@ -13,7 +13,7 @@ _OURS = re.compile(r"events\.out\.tfevents\.\d{10}\.kpce")
 
 
 class Log:
-    """S3 cannot append, so each flush is a file, named by its first step. Flush before every checkpoint."""
+    """A TensorBoard log. S3 cannot append, so each flush writes a new file. Flush before every checkpoint."""
 
     def __init__(self, folder: Location) -> None:
         self._folder = folder

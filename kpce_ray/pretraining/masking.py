@@ -1,4 +1,4 @@
-"""From packed rows to a batch for the network, with words and whole mentions masked."""
+"""Turns packed rows into a batch for the network, with words and whole mentions masked."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Masked(NamedTuple):
 
 @dataclass(frozen=True)
 class Masker:
-    """`words` are the ids that are not special tokens, and `frame` counts those before and after a text."""
+    """Masks segments. `words` are the non-special token ids. `frame` counts the special tokens at each end."""
 
     mask_id: int
     words: np.ndarray
@@ -35,7 +35,7 @@ class Masker:
     mention_rate: float
 
     def at_random(self, segment: Segment, generator: np.random.Generator) -> Masked:
-        """A mention is masked whole or not at all, since a part of a name gives the rest away."""
+        """Mask random words and mentions. A mention is masked whole, since part of a name gives the rest away."""
         ids, length = segment.ids.copy(), len(segment.ids)
         asked, (lots, whole) = generator.random(length) < self.rate, (generator.random(length), np.zeros(length, bool))
         asked[: self.frame[0]] = asked[length - self.frame[1] :] = False
@@ -48,7 +48,7 @@ class Masker:
         return Masked(segment, ids, asked | whole)
 
     def for_testing(self, segment: Segment, hide: bool) -> Masked:
-        """With every mention hidden, or none."""
+        """Mask every mention if `hide` is true, and nothing otherwise."""
         ids = segment.ids.copy()
         for mention in segment.mentions if hide else ():
             ids[mention.start : mention.end] = self.mask_id
@@ -84,7 +84,7 @@ class PackedBatch:
 
 
 def collate(rows: Sequence[Sequence[Masked]], find: Callable[[list[str]], np.ndarray]) -> PackedBatch:
-    """A mention whose entity `find` does not know is left out: to have no known concept is not to have none."""
+    """Build a batch. A mention whose entity `find` does not know is left out, since its concepts are unknown."""
     length = padded_length(max(1, *(sum(len(segment.ids) for segment in row) for row in rows)))
     ids, positions, segments, words, asked = np.zeros((5, len(rows) * length), np.int64)
     bounds, names = [], []
@@ -105,5 +105,5 @@ def collate(rows: Sequence[Sequence[Masked]], find: Callable[[list[str]], np.nda
 
 
 def without(row: PackedRow, entities: frozenset[str]) -> PackedRow:
-    """The segments that mention none of some entities."""
+    """Return the row's segments that mention none of `entities`."""
     return [segment for segment in row if entities.isdisjoint(mention.entity for mention in segment.mentions)]

@@ -27,7 +27,7 @@ _STEPS_AHEAD = 4
 
 
 class MicroBatch(NamedTuple):
-    """A batch, and the mean counts over its step's passes, so that how a step is split changes no gradient."""
+    """One pass's batch, with its step's mean counts per pass, so that splitting a step changes no gradient."""
 
     batch: PackedBatch
     words: float
@@ -36,9 +36,9 @@ class MicroBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class ConceptObjective:
-    """`prior` is each concept's frequency. `heads` are weights to start from.
+    """ConcEPT's training objective. `prior` is each concept's frequency. `heads` are head weights to start from.
 
-    With `word_counts`, only the heads train, and the MLM head starts from those frequencies.
+    If `word_counts` is given, only the heads train, and the MLM head starts from those word frequencies.
     """
 
     start: Encoder
@@ -62,7 +62,7 @@ class ConceptObjective:
         return network
 
     def parameter_groups(self, network: ConceptNetwork) -> list[dict[str, Any]]:
-        """As in BERT, biases and layer norms do not decay."""
+        """Group the parameters for the optimiser. As in BERT, biases and layer norms have no weight decay."""
         head_rate = self.settings.head_learning_rate
         rates: dict[nn.Module | None, float] = {
             network.language_model: self.settings.learning_rate if self.word_counts is None else head_rate,
@@ -76,7 +76,7 @@ class ConceptObjective:
         ]
 
     def loss(self, forward: Callable[..., Any], given: MicroBatch, device: torch.device) -> dict[str, Tensor]:
-        """A mention's loss is the sum over the concepts. Their mean would be too small to move the encoder."""
+        """Return the word and concept losses. The latter sums over concepts, as a mean is too small to train on."""
         batch, weight = given.batch, self.settings.concept_weight
         words, concepts = forward(*batch.inputs(device))
         right = torch.from_numpy(batch.words).to(device)
@@ -97,7 +97,7 @@ def stream_feed(
     steps: int,
     seed: int,
 ) -> Feed[MicroBatch]:
-    """All workers walk one order of the rows, and each takes its own. A row's masks follow from its place in it."""
+    """Return this worker's share of a row order that all workers use. A row's masks depend on its position in it."""
     size, workers, rank = settings.batch_size, group.size(), group.rank()
     share = size // workers
     passes = -(-share // settings.micro_batch_size)

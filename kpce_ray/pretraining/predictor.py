@@ -1,4 +1,4 @@
-"""The concepts of a mention, by a pre-trained encoder's concept head."""
+"""Predicts the concepts of a mention with a pre-trained encoder's concept head."""
 
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class ConceptPredictor:
 
     @torch.inference_mode()
     def predict(self, text: str, mention: str | Span, top: int | None = 5) -> list[Prediction]:
-        """The likeliest concepts, best first. A mention is its offsets, or its words where they first stand."""
+        """Return the likeliest concepts, best first. `mention` is offsets, or words whose first match is used."""
         if len(text) > DEFAULT_MAX_CHARS or not is_unicode(text):
             raise KpceError(f"The text must be valid Unicode of at most {DEFAULT_MAX_CHARS:,} characters.")
         start, end = _find(text, mention) if isinstance(mention, str) else mention
@@ -45,7 +45,7 @@ class ConceptPredictor:
 
 
 def _find(text: str, words: str) -> Span:
-    """Whole words go before parts of longer ones, which is all that a script without spaces has."""
+    """Find the first whole-word match or, failing that, any match, as scripts without spaces need."""
     exact = regex.escape(words)
     if not (found := regex.search(rf"(?<!\w){exact}(?!\w)", text) or regex.search(exact, text)):
         raise KpceError(f"The text does not hold {words[:100]!r}.")

@@ -1,4 +1,4 @@
-"""Pre-training, from the checks that come before it to the files that it leaves."""
+"""Runs pre-training: the checks before it, the training on each worker, and the writing of the encoder's files."""
 
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean

@@ -1,4 +1,4 @@
-"""A graph's classes: those that `kpce import` found, or a table of the user's."""
+"""Reads a graph's classes, from the result of `kpce import` or from a user's table."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial

@@ -1,4 +1,4 @@
-"""Reads CSV and TSV as people save them."""
+"""Reads CSV and TSV, allowing for title rows, other delimiters and stray quotes."""
 
 import csv
 from collections import deque
@@ -27,7 +27,7 @@ class _Header(NamedTuple):
 def read_delimited(
     source: str, lines: Iterator[Line], usual: str, layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
-    """`usual` is the delimiter that the file's extension promises. The header has the last word."""
+    """Yield each row as a record or a reject. The extension implies the delimiter `usual`, but the header decides."""
     csv.field_size_limit(MAX_RECORD_CHARS)
     waiting = deque(islice(lines, _MAX_LINES_TO_HEADER))
     if not any(line.text.strip() for line in waiting):
@@ -43,7 +43,7 @@ def read_delimited(
             cells = _record(line, waiting, lines, header)
             while len(cells) > width and not cells[-1].strip():
                 cells.pop()
-            # A header comes again where files were joined.
+            # Skip blank rows, and the headers that are repeated where files were concatenated.
             if not "".join(cells).strip() or [*map(column_key, cells)] == [*map(column_key, header.cells)]:
                 continue
             cells += [""] * (width - len(cells)) if layout.ragged else []
@@ -55,7 +55,7 @@ def read_delimited(
 
 
 def _find_header(source: str, lines: list[Line], usual: str, layout: Layout[Record], encoding: str) -> _Header:
-    """The first row that names the main column and is wider than any title above it."""
+    """Find the header: the first row that names the main column and is wider than any title row above it."""
     wanted = {column_key(column) for column in layout.columns[layout.required[0]]}
     if "\0" in lines[0].text:
         raise KpceError(f"{source} is not {encoding} text. If it is UTF-16, set input.encoding=utf-16.")
@@ -72,7 +72,7 @@ def _find_header(source: str, lines: list[Line], usual: str, layout: Layout[Reco
             if found and found[-1].delimiter == delimiter and len(found[-1].cells) > 1:
                 break
     if found:
-        # A title that is just the column's name gives way to a fuller header.
+        # A title row may be just the column's name, so prefer the row that names the most known columns.
         fields = {column_key(column) for names in layout.columns.values() for column in names}
         return max(found, key=lambda header: len(fields.intersection(map(column_key, header.cells))))
     first = next(line for line in lines if line.text.strip())
@@ -83,7 +83,7 @@ def _find_header(source: str, lines: list[Line], usual: str, layout: Layout[Reco
 
 
 def _record(first: Line, waiting: deque[Line], lines: Iterator[Line], header: _Header) -> list[str]:
-    """The cells of the record that starts on a line. A stray quote costs that line and no other."""
+    """Return the cells of the record that starts on the line `first`. A stray quote spoils only that line."""
     if first.too_long:
         raise ValueError(TOO_LONG)
     taken: list[Line] = []

@@ -1,4 +1,4 @@
-"""From a table's columns and values to a record, such as an entity."""
+"""Converts a table's columns and values into records, such as entities."""
 
 import ast
 import json
@@ -22,7 +22,7 @@ GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url"
 
 
 class Number(str):
-    """A JSON number, as it was written."""
+    """A JSON number, kept as the text in which it was written."""
 
 
 def column_key(column: str) -> str:
@@ -31,11 +31,11 @@ def column_key(column: str) -> str:
 
 @dataclass(frozen=True)
 class Layout(Generic[Record]):
-    """One kind of table. `columns` has the names that each field may go by, the preferred one first.
+    """Describes one kind of table. `columns` has the column names that each field may have, preferred name first.
 
-    The header is the row that names the first `required` field. `convert` takes a row's values by field, its source
-    and its line, and raises a ValueError that says what is wrong with them. `setting` is where users rename columns.
-    A `ragged` table is typed by people, who leave off the empty cells at a row's end.
+    The header is the row that names the first `required` field. `convert` makes a record from a row's values by field,
+    its source and its line, or raises a ValueError. `setting` names the setting that renames columns. In a `ragged`
+    table, which people type, a row may leave off its trailing empty cells.
     """
 
     columns: dict[str, tuple[str, ...]]
@@ -77,7 +77,7 @@ class Layout(Generic[Record]):
 
 
 def entity_layout(settings: InputSettings) -> Layout[Entity]:
-    """The abstract must be there, and so must every column that a setting names."""
+    """Return the entity table's layout. It requires the abstract, and every column that a setting has renamed."""
     return Layout(
         {field: (column,) for field, column in settings.columns.as_dict().items()} | {it: (it,) for it in GRAPH_FIELDS},
         ("abstract", *(field for field, column in settings.columns.as_dict().items() if column != field)),
@@ -133,7 +133,7 @@ def as_text(field: str, value: Any) -> str | None:
 
 
 def filled(field: str, values: Mapping[str, Any]) -> str:
-    """A field that no row may leave empty, without the spaces around it."""
+    """Return a required field's text without surrounding spaces. Raise a ValueError if it is empty."""
     if text := (as_text(field, values.get(field)) or "").strip():
         return text
     raise ValueError(f"{field} is empty")
@@ -148,7 +148,7 @@ def as_verdict(field: str, values: Mapping[str, Any]) -> bool | None:
 
 
 def as_url(value: Any) -> str | None:
-    """A table may have a column of this name for other ends, so what is no web address is passed over."""
+    """Return the value if it is a web address, or else None, since a `url` column may be used for other things."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     return (
         text.strip()
@@ -167,7 +167,7 @@ def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:
 
 
 def _written_list(field: str, cell: str) -> list[Any]:
-    """A list that JSON or pandas wrote into one cell."""
+    """Parse a list that JSON or pandas wrote into one cell."""
     try:
         if "' '" in cell or "'\n" in cell:  # NumPy's form has no commas, and Python would join its items.
             raise ValueError

@@ -54,7 +54,7 @@ def to_arrow(frame: Frame, layout: Layout[Any]) -> pa.Table:
 
 
 def like(table: pa.Table, frame: Frame) -> Frame:
-    """An Arrow table as the kind of table that `frame` is. A mapping gets Arrow."""
+    """Convert an Arrow table to the same kind of table as `frame`. If `frame` is a mapping, it stays Arrow."""
     if _library(frame) == "polars":
         import polars
 

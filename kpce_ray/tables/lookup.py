@@ -22,7 +22,7 @@ def column_hashes(keys: pa.Array | pa.ChunkedArray, salt: str = "") -> np.ndarra
 
 @dataclass(frozen=True)
 class Lookup:
-    """A key takes 16 bytes, and not the hundred of a dictionary. Of equal keys, the first is found."""
+    """A hash index of strings. A key takes 16 bytes, against about 100 in a dict. Of equal keys, the first is found."""
 
     sorted_hashes: np.ndarray
     positions: np.ndarray
@@ -34,7 +34,7 @@ class Lookup:
         return cls(found[order], order)
 
     def find(self, keys: Iterable[str]) -> np.ndarray:
-        """The position of each key among those given at first, or -1."""
+        """Return each key's position in the array that the index was built from, or -1 if it is absent."""
         wanted = hashes(keys)
         if not len(self.positions):
             return np.full(len(wanted), -1)

@@ -1,4 +1,4 @@
-"""Parquet files of our own, on disk or S3."""
+"""Reads and writes the Parquet files that this package produces, on disk or S3."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ def _reading(file: Location) -> Iterator[None]:
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """What an older format lacks is null."""
+    """Cast a table to `schema`. Columns that it lacks, as files of an older format do, are filled with nulls."""
     names = table.column_names
     return pa.table(
         [table[it.name].cast(it.type) if it.name in names else pa.nulls(len(table), it.type) for it in schema],

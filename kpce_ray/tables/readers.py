@@ -1,4 +1,4 @@
-"""Streams a file's records. Each comes out converted or as a reject."""
+"""Streams a file's rows, each as a converted record or as a reject."""
 
 import json
 import lzma
@@ -46,7 +46,7 @@ def read_records(source: Source, settings: InputSettings) -> Iterator[Entity | R
 
 @contextmanager
 def reading(source: Source) -> Iterator[None]:
-    """A file that breaks off is an error, not a reject."""
+    """Turn the errors of a damaged or truncated file into a `KpceError`. Such a file is not treated as a reject."""
     try:
         yield
     except _DAMAGED as error:
@@ -56,7 +56,7 @@ def reading(source: Source) -> Iterator[None]:
 def read_table(
     source: str, form: str, stream: IO[bytes], layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
-    """Blank lines, a title and a header are not records."""
+    """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
     if form == "parquet":
         return _read_parquet(source, stream, layout)
     return read_text_table(source, form, read_lines(stream, encoding), layout, encoding)

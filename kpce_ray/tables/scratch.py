@@ -23,13 +23,13 @@ _CONFIG: dict[str, Any] = {
 
 
 class Scratch:
-    """Users' text reaches a query only as a parameter or in a table."""
+    """A connection to the scratch database. Pass users' text only as a parameter or in a table, never as SQL."""
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
 
     def run(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        """For statements, and for results that are small."""
+        """Run a query and return all its rows. Use it for statements, and for results that are small."""
         return self._connection.execute(query, parameters).fetchall()
 
     def count(self, source: str) -> int:
@@ -78,7 +78,7 @@ def table_of(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
 
 
 def at_least_one(tables: Iterable[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
-    """An empty table still has a file, for its schema."""
+    """Yield the tables, or one empty table if there are none, so that a file with the schema is always written."""
     remaining = iter(tables)
     yield next(remaining, schema.empty_table())
     yield from remaining

@@ -38,13 +38,13 @@ class Shard:
         return hashlib.sha256(content.encode()).hexdigest()
 
     def number(self, copies: Mapping[int, int]) -> None:
-        """Give an id of its own to each row that repeats an earlier one's text."""
+        """Append a copy number to the ids of rows that repeat a text. `copies` maps row indices to those numbers."""
         for place, number in copies.items():
             self.entities[place] = replace(self.entities[place], id=f"{self.entities[place].id}-{number}")
 
 
 def _digested(entity: Entity) -> tuple[Any, ...]:
-    """For a table with only the first four columns, this is what every stored fingerprint was made from."""
+    """Return the fields to hash. The optional graph fields count only if set, so stored fingerprints stay valid."""
     identifier = entity.id if entity.has_own_id else f"{entity.source}:{entity.line}"
     more = entity.instance_of, entity.subclass_of, entity.former_ids, entity.is_class
     return identifier, entity.name, entity.abstract, entity.concepts, *(more if more != ((), (), (), None) else ())
@@ -78,7 +78,7 @@ def text_digest(entity: Entity) -> int:
 
 
 def sample_rank(entity: Entity, concepts_first: bool = True) -> int:
-    """An entity's place in the queue for training: a fixed shuffle, in which those without text come last."""
+    """Return an entity's sort key for the training sample: a fixed shuffle, with entities that lack text last."""
     return id_hash(entity) >> 2 | max(_tier(entity), _WITH_CONCEPTS if concepts_first else _WITHOUT_CONCEPTS) << 62
 
 
@@ -88,7 +88,7 @@ def _tier(entity: Entity) -> int:
 
 @dataclass(frozen=True)
 class ShardSummary:
-    """What the driver keeps of a shard: 10 bytes an entity."""
+    """The summary of a shard that the driver keeps in memory. It takes 10 bytes for each entity."""
 
     name: str
     digest: str
@@ -109,7 +109,7 @@ class ShardSummary:
 
 
 class Survey:
-    """An input that has been read through once, and found fit to use."""
+    """The summary of an input that has been read through once and has passed all checks."""
 
     def __init__(self, sources: list[Source], settings: InputSettings, summaries: Sequence[ShardSummary]) -> None:
         self.sources, self.settings = sources, settings
@@ -137,7 +137,7 @@ class Survey:
         return int(ranks[-1]), len(ranks)
 
     def copies(self) -> dict[str, dict[int, int]]:
-        """Rows without ids may repeat a text. For each shard, the places of such rows, and which copy each is."""
+        """Find id-less rows that repeat an earlier text. For each shard, map their indices to copy numbers."""
         places = [np.flatnonzero(summary.has_text_id) for summary in self._summaries]
         hashes = np.concatenate([it.id_hashes[own] for it, own in zip(self._summaries, places, strict=True)])
         order, numbers = hashes.argsort(kind="stable"), np.empty(len(hashes), np.int64)

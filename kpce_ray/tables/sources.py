@@ -1,4 +1,4 @@
-"""Finds the input's files and opens them, whatever they are packed in."""
+"""Finds the input's files and opens them, unpacking archives and compression."""
 
 import bz2
 import gzip
@@ -56,7 +56,7 @@ def list_sources(path: Readable) -> list[Source]:
 
 
 def find_sources(entities: Readable, settings: InputSettings) -> list[Source]:
-    """The files of an entity table, whose names must all give their format."""
+    """Return the files of an entity table, after checking that the format of each can be determined."""
     if isinstance(entities, MemoryFile):
         return list_sources(entities)
     if (entities / WORK / "import/job.json").is_file() and not (entities / IMPORT_CARD).is_file():

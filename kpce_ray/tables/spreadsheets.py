@@ -1,4 +1,4 @@
-"""CSV for people, in which a spreadsheet takes no text for a formula."""
+"""Writes CSV for spreadsheets, escaping any text that a spreadsheet would run as a formula."""
 
 import csv
 import io
@@ -19,5 +19,5 @@ def to_cell(value: Any) -> Any:
 
 
 def from_cell(cell: str) -> str:
-    """The text that `to_csv` was given."""
+    """Undo `to_cell`: remove the apostrophe that escapes a formula."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_RISKY) else cell

@@ -1,1 +1,1 @@
-"""Groups of a graph's concepts, which prompt the extractor."""
+"""Topics: groups of a graph's concepts, whose names are used to prompt the extractor."""

@@ -48,7 +48,7 @@ def overlap(members: Sequence[set[int]]) -> np.ndarray:
 
 
 def _typical_concepts(entities: Sequence[Labelled], count: int) -> dict[str, set[int]]:
-    """The commonest concepts and their entities. Pattern heads fill in where the graph is mostly empty."""
+    """Return the commonest concepts and their entities. If most entities have no concept, pattern heads are used."""
     sparse = sum(bool(entity.concepts) for entity in entities) < _SPARSE_GRAPH * len(entities)
     members: dict[str, set[int]] = defaultdict(set)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -62,7 +62,7 @@ def _typical_concepts(entities: Sequence[Labelled], count: int) -> dict[str, set
 
 
 def terms(text: str) -> list[str]:
-    """The telling words of an abstract's opening."""
+    """Return the words of an abstract's opening, without stop words, numbers and single characters."""
     text = text[:_OPENING_CHARS]
     words = language_of_phrase(text).words(text)
     return [word for word in words if len(word) > 1 and word.isalpha() and word not in ENGLISH_STOP_WORDS]
@@ -78,7 +78,7 @@ def _word_similarity(entities: Sequence[Labelled], members: Sequence[set[int]]) 
 
 
 def _cluster(similarity: np.ndarray, sizes: range, seed: int) -> tuple[np.ndarray, list[dict[str, float]]]:
-    """Cluster for every k, and keep the one whose worse score, after rescaling, is best."""
+    """Cluster with each k in `sizes`, and keep the clustering for which the lower of two rescaled scores is best."""
     vectors = _spectrum(similarity)
     # Scores compare across k only within one space, so each concept is placed by its similarities.
     space = normalize(similarity)
@@ -109,7 +109,7 @@ def _spectrum(similarity: np.ndarray) -> np.ndarray:
 
 
 def _name(group: list[str], members: dict[str, set[int]]) -> str:
-    """Up to three of a topic's commonest concepts: enough to cover half of its entities."""
+    """Name a topic after up to three of its commonest concepts, stopping once they cover half of its entities."""
     everyone = set().union(*(members[concept] for concept in group))
     covered: set[int] = set()
     names: list[str] = []

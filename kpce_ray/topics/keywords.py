@@ -13,7 +13,7 @@ _TOPICS = 17
 
 
 class KeywordTopics:
-    """Each topic is named by its likeliest word."""
+    """An LDA topic model of some texts. Each topic is named after its likeliest word."""
 
     def __init__(self, texts: Sequence[str], seed: int) -> None:
         self._counter = CountVectorizer(analyzer=terms, min_df=2, max_features=20_000)

@@ -30,7 +30,7 @@ class Topics(BaseModel):
         return {concept_key(c): number for number, topic in enumerate(self.topics) for c in topic.concepts}
 
     def of(self, known: Sequence[str], heads: Sequence[str] = ()) -> int | None:
-        """The topic that most of an entity's concepts have or, failing that, its pattern heads."""
+        """Return the topic of most of the `known` concepts or, if none of them has a topic, of most `heads`."""
         for concepts in (known, heads):
             votes = Counter(topic for concept in concepts if (topic := self._find(concept)) is not None)
             if votes:
@@ -41,7 +41,7 @@ class Topics(BaseModel):
         return self._index.get(self.typical(concept) or "")
 
     def typical(self, concept: str) -> str | None:
-        """The key of the narrowest concept in any topic that a concept is, or falls under."""
+        """Return the key of the narrowest concept in any topic that equals or generalises `concept`."""
         return next((key for key in generalisations(concept) if key in self._index), None)
 
 

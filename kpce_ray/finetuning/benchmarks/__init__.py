@@ -1,1 +1,1 @@
-"""The benchmarks of ConcEPT's section 4, as their makers publish them, and builders for those that nobody does."""
+"""Readers for the published benchmarks of ConcEPT's section 4, and builders for the unpublished ones."""

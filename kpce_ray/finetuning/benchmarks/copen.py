@@ -1,4 +1,4 @@
-"""COPEN's three tasks, as choices among options. A row's fields tell which task it is of."""
+"""Reads COPEN's three tasks as multiple-choice questions. A row's fields show which task it belongs to."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -14,9 +14,9 @@ _EXPECTED = (
 
 
 class Choice(NamedTuple):
-    """`span` is the entity or concept within `text`. `values` are the ways in which a label can name each option.
+    """One multiple-choice question. `span` is the entity or concept within `text`.
 
-    `label` is the right option's number, and `form` the way in which the file named it.
+    `values` lists the options in each form (id, name, index). `label` numbers the right one; `form` is the file's form.
     """
 
     id: Any

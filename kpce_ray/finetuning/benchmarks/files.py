@@ -1,4 +1,4 @@
-"""Finds a benchmark's splits, and reads their rows with errors that say where and what."""
+"""Finds a benchmark's splits and reads their rows. Errors name the file, the row and the fault."""
 
 import json
 import random
@@ -30,7 +30,7 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Splits(Generic[Row]):
-    """`origins` says where each split is from."""
+    """A benchmark's train, dev and test rows. `origins` names the file that each split came from."""
 
     train: list[Row]
     dev: list[Row]
@@ -39,7 +39,7 @@ class Splits(Generic[Row]):
 
 
 def find_splits(folder: Location) -> dict[str, Source]:
-    """The file of each role that has one. Files in the folder itself go before those in its subfolders."""
+    """Find the train, dev and test files, where present. Files in the folder itself win over those in subfolders."""
     if folder.is_file():
         raise KpceError(f"{folder} is a file. Give the folder that holds the train, dev and test files.")
     sources, found = list_sources(folder), {}
@@ -58,7 +58,7 @@ def find_splits(folder: Location) -> dict[str, Source]:
 
 
 def read_splits(folder: Location, read: Callable[[Source, bool], list[Row]], trains: bool = True) -> Splits[Row]:
-    """`read` is told whether labels are needed. With two files, dev is cut from the one that trains."""
+    """Read the splits with `read(source, needs_labels)`. With only two files, 10% of the first becomes dev."""
     files = find_splits(folder)
     *earlier, last = files.values()
     if trains and not earlier:
@@ -75,7 +75,7 @@ def read_splits(folder: Location, read: Callable[[Source, bool], list[Row]], tra
 
 
 def sample(rows: Sequence[Row], size: int) -> list[Row]:
-    """The same rows for every encoder and seed."""
+    """Return a random sample of at most `size` rows, which is the same for every encoder and seed."""
     return random.Random(0).sample(rows, min(size, len(rows)))
 
 
@@ -88,7 +88,7 @@ def read_text(source: Source, encoding: str) -> str:
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Those that are not blank."""
+    """Yield the lines that are not blank, with their line numbers."""
     return ((number, line) for number, line in enumerate(regex.split(r"\r\n?|\n", text), 1) if line.strip())
 
 
@@ -111,7 +111,7 @@ def json_rows(source: Source, text: str, expected: str) -> Iterator[tuple[int, A
 def convert_rows(
     source: Source, rows: Iterable[tuple[int, Any]], convert: Callable[[Any], Iterable[Row]], expected: str
 ) -> list[Row]:
-    """`convert` raises a ValueError that says what is wrong with a row."""
+    """Convert numbered rows. A ValueError from `convert` becomes an error that names the file and the row."""
     converted: list[Row] = []
     for number, row in rows:
         try:
@@ -129,7 +129,7 @@ def wrong_row(source: Source, number: int, fault: str, expected: str) -> KpceErr
 
 @dataclass_transform(kw_only_default=True)
 class Fields:
-    """A row of JSON. The limit has pydantic look at each string, and so refuse one that is not valid Unicode."""
+    """Base class for validated JSON rows. Setting `str_min_length` makes pydantic refuse invalid Unicode."""
 
     __pydantic_config__: ClassVar = {"str_min_length": 0}
 
@@ -165,6 +165,6 @@ def checked_span(start: int, end: int, length: int) -> tuple[int, int]:
 
 
 def char_span(tokens: Sequence[str], start: int, end: int) -> tuple[int, int]:
-    """Where some tokens lie, once all are joined by spaces."""
+    """Convert the token range `start:end` to character offsets in the tokens joined by spaces."""
     checked_span(start, end, len(tokens))
     return sum(map(len, tokens[:start])) + start, sum(map(len, tokens[:end])) + end - 1

@@ -11,9 +11,9 @@ from kpce_ray.storage.files import Location
 
 
 def build_finer(folder: Location, max_count: int, encoding: str) -> dict[str, bytes]:
-    """Types with more than `max_count` training mentions go, and so do mentions that have no other.
+    """Drop the types with more than `max_count` training mentions, and the mentions that are left with no type.
 
-    Few test mentions remain, so dev mentions join them until the two splits are of one size.
+    Few test mentions remain, so dev mentions are moved to test until the two splits have the same size.
     """
     splits = files.read_splits(folder, partial(read_mentions, encoding=encoding))
     counts = Counter(label for mention in splits.train for label in set(mention.labels or ()))

@@ -57,7 +57,7 @@ def read_mentions(source: Source, labelled: bool, encoding: str) -> list[TypedMe
 
 
 def _tagged(source: Source, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """A token and its tag on each line, and blank lines between sentences."""
+    """Parse FIGER's test file, which has a token and its tag on each line and blank lines between sentences."""
     for _, group in groupby(enumerate(files.numbered_lines(text)), lambda line: line[1][0] - line[0]):
         tokens, mentions = [], list[dict[str, Any]]()
         for _, (number, line) in group:

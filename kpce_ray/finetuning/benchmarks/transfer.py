@@ -13,7 +13,7 @@ from kpce_ray.tables.dumps.wikidata import Fact
 
 
 def build_transfer(folder: Location, isa: Iterable[Fact], groups: int, encoding: str) -> dict[str, bytes]:
-    """Each group's support fact trains, and its two query facts are for dev and test."""
+    """Build the benchmark's files. Each group's support fact goes to train, and its two query facts to dev and test."""
     read = [triples.read_triples(source, True, encoding) for source in files.find_splits(folder).values()]
     facts = sorted({triple.fact for split in read for triple in split if triple.true is not False})
     entities, concepts = {entity for head, _, tail in facts for entity in (head, tail)}, defaultdict(set)
@@ -37,7 +37,7 @@ def build_transfer(folder: Location, isa: Iterable[Fact], groups: int, encoding:
 
 
 def _groups(facts: list[tuple[str, str, str]], concepts: dict[str, set[str]]) -> Iterator[list[Triple]]:
-    """No entity in which a query differs is in any support fact. Rare concepts go first, since they say more."""
+    """Yield groups, trying rare concepts first. A query's distinguishing entity appears in no support fact."""
     generator, frames = random.Random(0), defaultdict(list)
     for head, relation, tail in facts:
         frames["head", relation, tail].append(head)

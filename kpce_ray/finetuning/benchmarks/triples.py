@@ -15,7 +15,7 @@ _TRUTH = {"1": True, "0": False, "-1": False}
 
 
 class Triple(NamedTuple):
-    """`true` is the file's own label, if any. `side` is the one to replace for a negative, if only one may be."""
+    """A fact. `true` is the file's own label, if any. `side`, if set, is the only side that a negative may replace."""
 
     head: str
     relation: str
@@ -30,7 +30,7 @@ class Triple(NamedTuple):
 
 
 def _cells(line: str) -> list[str]:
-    """Quotes are text, unless every cell has them."""
+    """Split a line at tabs. Quotes are removed only if every cell is quoted."""
     cells = [cell.strip() for cell in line.strip().split("\t")]
     is_quoted = all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells)
     return [cell[1:-1].replace('""', '"') for cell in cells] if is_quoted else cells
@@ -53,7 +53,7 @@ def read_triples(source: Source, labelled: bool, encoding: str) -> list[Triple]:
 
 
 def read_names(folder: Location, file: str, encoding: str) -> dict[str, str]:
-    """Each id's name. The file need not be there."""
+    """Read a file of ids and names into a dictionary, which is empty if the file is missing."""
 
     def convert(line: str) -> list[tuple[str, str]]:
         key, *name = _cells(line)

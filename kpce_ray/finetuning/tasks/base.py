@@ -1,4 +1,4 @@
-"""What a downstream task is."""
+"""The base class of the downstream tasks, and its adapter for the training loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from kpce_ray.tables.sources import Source
 
 Row = TypeVar("Row")
 Forward: TypeAlias = Callable[[Sequence[Marked]], Tensor]
-"""The network's output for each of some inputs."""
+"""A function that returns the network's output for each of the given inputs."""
 PredictionLine: TypeAlias = dict[str, Any]
 """A line of predictions.jsonl."""
 
@@ -31,7 +31,7 @@ class Example(NamedTuple):
 
 
 class Downstream(ABC, Generic[Row]):
-    """`facts` are all that the task learnt from its data, other than weights. They are stored with the model."""
+    """A downstream task. `facts` is what it took from its data, such as the labels, and is stored with the model."""
 
     places: ClassVar[int] = 1
     """How many tokens the head reads."""
@@ -42,7 +42,7 @@ class Downstream(ABC, Generic[Row]):
     @staticmethod
     @abstractmethod
     def read(source: Source, labelled: bool, encoding: str) -> list[Row]:
-        """One file's rows."""
+        """Read one file's rows. If `labelled`, the rows must have labels."""
 
     @classmethod
     def splits(cls, folder: Location, settings: Settings, trains: bool) -> Splits[Row]:
@@ -51,10 +51,10 @@ class Downstream(ABC, Generic[Row]):
     @classmethod
     @abstractmethod
     def read_facts(cls, splits: Splits[Row], folder: Location, settings: Settings) -> dict[str, Any]:
-        """The facts."""
+        """Collect from the benchmark what the task must store with the model, such as the list of labels."""
 
     def know(self, splits: Splits[Row]) -> None:
-        """Take in the whole benchmark, if the measure needs it."""
+        """Show the task all the splits before training. Override it if the loss or the measure needs them."""
 
     @property
     def outputs(self) -> int:
@@ -64,7 +64,7 @@ class Downstream(ABC, Generic[Row]):
     def examples(self, rows: Sequence[Row]) -> list[Example]: ...
 
     def lengths(self, examples: list[Example]) -> list[int]:
-        """By which examples are put into batches."""
+        """Return the length of each example. Examples of similar length are batched together."""
         return [len(example.inputs[0].ids) for example in examples]
 
     @abstractmethod
@@ -75,17 +75,17 @@ class Downstream(ABC, Generic[Row]):
 
     @abstractmethod
     def baseline(self, train: Sequence[Row], rows: Sequence[Row]) -> list[PredictionLine]:
-        """The commonest answer, with no encoder."""
+        """Predict without an encoder, by giving the commonest answer."""
 
     def is_labelled(self, row: Any) -> bool:
         return row.label is not None
 
     @abstractmethod
     def score(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, float]:
-        """The official measures. The first chooses the checkpoint."""
+        """Return the benchmark's official measures. The first of them is used to choose the best checkpoint."""
 
     def extra_files(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, Any]:
-        """JSON files beside predictions.jsonl."""
+        """Return further JSON files to write beside predictions.jsonl, by name."""
         return {}
 
 

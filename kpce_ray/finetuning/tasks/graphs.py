@@ -1,4 +1,4 @@
-"""What triple classification and link prediction share: a graph that is known only by its names."""
+"""The base of triple classification and link prediction, which see entities and relations only as names."""
 
 from collections import Counter
 from typing import Any
@@ -12,7 +12,7 @@ from kpce_ray.storage.files import Location
 
 
 def entity_names(splits: Splits[Triple], folder: Location, encoding: str) -> dict[str, str]:
-    """Of every entity that a file lists or a triple has. Those with no name have an empty one."""
+    """Map every entity that is listed in a file or used in a triple to its name, or to "" if it has none."""
     listed = triples.read_names(folder, triples.ENTITIES, encoding)
     names = triples.read_names(folder, triples.ENTITY_NAMES, encoding)
     used = {it for split in (splits.train, splits.dev, splits.test) for row in split for it in (row.head, row.tail)}
@@ -35,10 +35,10 @@ class GraphTask(Downstream[Triple]):
         return True
 
     def entity(self, entity: str) -> str:
-        """One with no name is its own."""
+        """Return an entity's name or, if it has none, its id with spaces for underscores."""
         return self.facts["entities"].get(entity) or entity.replace("_", " ")
 
     def relation(self, relation: str) -> str:
-        """Freebase's names repeat their words, which would only take time."""
+        """Return a relation's name without repeated words, which Freebase's names have and which only cost time."""
         name = self.facts["relations"].get(relation) or relation.replace("_", " ").replace("/", " ")
         return " ".join(dict.fromkeys(name.replace(".", " ").split()))

@@ -1,4 +1,4 @@
-"""Link prediction as in LMKE (Wang et al. 2022): a query is drawn to its answer, and from the batch's other answers.
+"""Link prediction as in LMKE (Wang et al. 2022): a query must pick its answer from among the batch's answers.
 
 That teaches how much likelier an entity is for a query than in general, so ranking adds the log of its degree.
 """
@@ -38,7 +38,7 @@ def _answers(rows: Iterable[Triple]) -> dict[Query, set[str]]:
 
 
 def filtered_rank(scores: Tensor, answer: int, right: list[int]) -> float:
-    """Other right answers do not count against this one. Ties share their ranks, so equal names gain nothing."""
+    """Return the answer's rank, ignoring the other right answers. Tied entities all get their mean rank."""
     rivals = scores.clone()
     rivals[[answer, *right]] = -torch.inf
     return 1 + int((rivals > scores[answer]).sum()) + int((rivals == scores[answer]).sum()) / 2
@@ -67,7 +67,7 @@ class LinkPrediction(GraphTask):
         return [Example([self._query(query), self._key(answer)], (query, answer)) for query, answer in pairs]
 
     def lengths(self, examples: list[Example]) -> list[int]:
-        """Batches of one length would hold few relations, and so negatives unlike those that ranking meets."""
+        """Turn off batching by length. Such batches would hold few relations, and so give untypical negatives."""
         return [0] * len(examples)
 
     def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
@@ -79,7 +79,7 @@ class LinkPrediction(GraphTask):
         return functional.cross_entropy(logits, torch.arange(len(batch), device=device))
 
     def predict(self, run: Forward, rows: Sequence[Triple]) -> list[PredictionLine]:
-        """Each entity is encoded once, and so is each query."""
+        """Rank all entities for each query. Each entity and each query is encoded only once."""
         keys = functional.normalize(run([self._key(entity) for entity in self._ids]))
 
         def scores(queries: list[Query]) -> Iterator[Tensor]:
@@ -101,7 +101,7 @@ class LinkPrediction(GraphTask):
     def _ranked(
         self, rows: Sequence[Triple], scores: Callable[[list[Query]], Iterable[Tensor]]
     ) -> list[PredictionLine]:
-        """For each side, the best entity that is not known from training, and the rank of the row's own."""
+        """For each row and side, give the best entity that training did not show, and the true entity's rank."""
         predictions: list[PredictionLine] = [{"prediction": dict.fromkeys(SIDES), "ranks": {}} for _ in rows]
         waiting = defaultdict(list)
         for row, found in zip(rows, predictions, strict=True):

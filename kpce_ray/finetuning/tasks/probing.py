@@ -27,7 +27,7 @@ class Probing(Downstream[Choice]):
 
     @classmethod
     def read_facts(cls, splits: Splits[Choice], folder: Location, settings: Settings) -> dict[str, Any]:
-        """A prediction names its option as the labels do."""
+        """Record which COPEN task this is and how its labels name an option, so that predictions do the same."""
         rows = [*splits.train, *splits.dev, *splits.test]
         if len({row.kind for row in rows}) > 1:
             raise KpceError(f"The files in {folder} are of different tasks of COPEN's.")
@@ -39,7 +39,7 @@ class Probing(Downstream[Choice]):
         return 1
 
     def examples(self, rows: Sequence[Choice]) -> list[Example]:
-        """Of many options, the right one and a few others are enough to learn from."""
+        """Build the examples. A row with many options keeps only the right one and a few random others."""
         generator, examples = random.Random(0), []
         for row in rows:
             inputs, label = self._inputs(row), row.label or 0
@@ -62,7 +62,7 @@ class Probing(Downstream[Choice]):
         return {"id": row.id, "prediction": row.values[self.facts["form"]][option], "option": option}
 
     def baseline(self, train: Sequence[Choice], rows: Sequence[Choice]) -> list[PredictionLine]:
-        """The option that was most often right, and of equals any."""
+        """Choose the option that was most often right in training, breaking ties at random."""
         counts, generator = Counter(row.options[row.label or 0] for row in train), random.Random(0)
         keys = ([(counts[option], generator.random()) for option in row.options] for row in rows)
         return [self.answer(row, key.index(max(key))) for row, key in zip(rows, keys, strict=True)]

@@ -43,7 +43,7 @@ class Relation(Downstream[Pair]):
         return [{"prediction": max(counts, key=counts.__getitem__, default=train[0].label)}] * len(rows)
 
     def score(self, rows: Sequence[Pair], predictions: Sequence[PredictionLine]) -> dict[str, float]:
-        """The relations' names tell the benchmark."""
+        """Score with SemEval's measure, TACRED's or plain accuracy, depending on the names of the relations."""
         gold, found, labels = (
             [row.label or "" for row in rows],
             [it["prediction"] for it in predictions],

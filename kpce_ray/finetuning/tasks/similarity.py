@@ -14,10 +14,10 @@ from kpce_ray.finetuning.tasks.entity_typing import Typing
 def similarity(
     task: Typing, run: Forward, train: Sequence[TypedMention], test: Sequence[TypedMention]
 ) -> tuple[dict[str, float], list[PredictionLine]]:
-    """For each test mention and type, its mean cosine with the training mentions that have the type.
+    """Compute the mean cosine between each test mention and the training mentions of each type.
 
-    `within` is the mean for its own types, and `between` for the others. An encoder that draws all mentions together
-    raises both, so `gap` is what tells. A mention's prediction is its nearest type.
+    `within` is the mean for a mention's own types, and `between` for the others. An encoder that draws all mentions
+    together raises both, so compare their difference, `gap`. A mention's prediction is its nearest type.
     """
     labels = sorted({label for row in train for label in row.labels or ()})
     has, owns = (torch.tensor([[it in (row.labels or ()) for it in labels] for row in rows]) for rows in (train, test))

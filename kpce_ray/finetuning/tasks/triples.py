@@ -41,7 +41,7 @@ def corrupt(rows: list[Triple], known: Sequence[Triple], entities: list[str], se
 class Triples(GraphTask):
     @classmethod
     def splits(cls, folder: Location, settings: Settings, trains: bool) -> Splits[Triple]:
-        """Every encoder and seed meets the same negatives. Those for training know nothing of dev or test."""
+        """Read the splits, and add fixed negatives. Training negatives are drawn without looking at dev or test."""
         read = super().splits(folder, settings, trains)
         entities = list(entity_names(read, folder, settings.input.encoding))
         everything = [*read.train, *read.dev, *read.test]

@@ -45,7 +45,7 @@ class ZeroShot:
 
     @torch.inference_mode()
     def mean_loss(self, text: str) -> float:
-        """Each token is masked in turn. A text that is too long keeps its end, where the option is."""
+        """Return the mean loss with each token masked in turn. A long text keeps its end, where the option is."""
         prefix, words = self._tokenizer.prefix, self._tokenizer.ids(text)[-self._room :]
         ids = torch.tensor([*prefix, *words, *self._tokenizer.suffix], device=self._device)
         positions, total = torch.arange(len(ids), device=self._device), 0.0

@@ -1,4 +1,4 @@
-"""The work on one chunk of a corpus. Its workers are spared torch."""
+"""Processes one chunk of a corpus. This module avoids importing torch, so its workers do not load it."""
 
 from collections import Counter
 
@@ -43,7 +43,7 @@ def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer_json: str, setting
 
 
 def to_segments(linked: LinkedText, tokenizer: PlainTokenizer, size: int) -> list[Segment]:
-    """All of a text's tokens, in segments of at most `size`. A mention that none can hold joins the text's rejects."""
+    """Tokenise a text into segments of at most `size` tokens. A mention that fits in none joins `linked.rejects`."""
     encoding, prefix, suffix = tokenizer.encode(linked.text), tokenizer.prefix, tokenizer.suffix
     ids, offsets = encoding.ids, np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2)
     room = size - len(prefix) - len(suffix)

@@ -30,7 +30,7 @@ _FILES_MIXED = 32
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusManifest(TallyManifest):
-    """`encoder` is the one whose tokenizer made the rows, with its `name` and `layers`."""
+    """The contents of `corpus.json`. `encoder` has the `name` and `layers` of the encoder whose tokenizer was used."""
 
     encoder: dict[str, Any]
     max_tokens: int
@@ -72,7 +72,7 @@ class CorpusFile:
         return pa.table({"entity": counts.field("values").cast(pa.large_string()), "mentions": counts.field("counts")})
 
     def segments_with(self, entities: frozenset[str]) -> list[Segment]:
-        """The segments that mention some entities, with those mentions alone."""
+        """Return the segments that mention any of `entities`, keeping only the mentions of those entities."""
         segments = self.read().flatten()
         mentions = segments.field("mentions")
         wanted = pc.is_in(mentions.flatten().field("entity"), pa.array(entities, pa.string()))
@@ -104,7 +104,7 @@ class Corpus(Stored[CorpusManifest]):
 
     @property
     def text_fingerprint(self) -> str:
-        """Of the text and its mentions, however they are tokenised."""
+        """A fingerprint of the text and its mentions, which does not depend on the tokenizer."""
         return fingerprint([self.manifest.fingerprints[key] for key in ("input", "linking")])
 
     @property
@@ -115,7 +115,7 @@ class Corpus(Stored[CorpusManifest]):
         return (self.folder / TOKENIZER).read_bytes().decode()
 
     def stream(self, seed: int, skip: int = 0) -> Iterator[pa.Scalar]:
-        """Every row once in each epoch, for ever, with a few files in memory. What is skipped is not read."""
+        """Yield shuffled rows, epoch after epoch, with a few files in memory. The first `skip` rows are left out."""
         parts = self.parts
         skipped_epochs, skip = divmod(skip, self.counts["rows"])
         for epoch in count(skipped_epochs):

@@ -27,7 +27,7 @@ _LINKING, _READING = "Linking and packing", "Reading titles"
 def make_corpus(
     texts: list[Location], title_files: list[Location], out: Location, executor: Executor, overwrite: bool
 ) -> Corpus:
-    """Write a corpus, unless this very one is there."""
+    """Write a corpus to `out`, unless one made from the same input and settings is already there."""
     plan = CorpusPlan.of(texts, title_files, executor.settings)
     check_outside(out, *texts, *title_files)
     target = CorpusFolder(out, plan.fingerprints())
@@ -40,7 +40,7 @@ def make_corpus(
 
 
 def _build(plan: CorpusPlan, target: CorpusFolder, executor: Executor, confirm: Confirm) -> CorpusManifest:
-    """Write every chunk that has no receipt yet."""
+    """Write every chunk that has no receipt (a record that it is finished) yet, and return the manifest."""
     on_progress = executor.on_progress
     settings, receipts = plan.settings, target.work / f"receipts-{CHUNK_CHARS}"
     resolved, tally = _titles(plan, target, executor)
@@ -74,7 +74,7 @@ def _build(plan: CorpusPlan, target: CorpusFolder, executor: Executor, confirm: 
 
 
 def _titles(plan: CorpusPlan, target: CorpusFolder, executor: Executor) -> tuple[pa.Table, Tally]:
-    """Each title's entity, which is kept for a job that resumes."""
+    """Resolve each title to its entity. The result is stored, so that a resumed job does not repeat the work."""
     table, receipt, tally = target.work / "titles.parquet", target.work / "titles.json", Tally()
     wiki, is_guessed, on_progress = plan.wiki, plan.settings.corpus.wiki is None, executor.on_progress
 

@@ -1,4 +1,4 @@
-"""Text whose mentions name entities: by a wiki's own links, or as another linker annotated it."""
+"""Reads text whose mentions are linked to entities, by a wiki's own links or by an entity linker's annotations."""
 
 import math
 from collections import Counter, defaultdict
@@ -64,7 +64,7 @@ def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iter
 
 
 def repeats(text: str, links: list[LinkedMention], known: Mapping[str, str | None]) -> list[LinkedMention]:
-    """Wikis link a name once. Find where its exact words come again, and give them the latest such link's entity."""
+    """Find unlinked repeats of linked names, as wikis link a name only once. Each gets the latest link's entity."""
     entities: dict[str, str | None] = {}
     lengths: dict[str, set[int]] = defaultdict(set)
 

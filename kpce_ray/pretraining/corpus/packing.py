@@ -13,7 +13,7 @@ _NEVER, _IN_WORD, _AT_WORD, _AT_SENTENCE = range(4)
 
 
 class LinkedMention(NamedTuple):
-    """Offsets into a text or, once that is tokenised, into its tokens. A link may lead to no known entity."""
+    """A mention's character offsets or, after tokenising, token offsets. `entity` is None if it is unknown."""
 
     start: int
     end: int
@@ -21,7 +21,7 @@ class LinkedMention(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """What the encoder reads as one input, special tokens included. Its mentions count tokens."""
+    """One input of the encoder, special tokens included. The offsets of its mentions count tokens."""
 
     ids: np.ndarray
     mentions: list[LinkedMention]
@@ -35,12 +35,12 @@ def token_spans(offsets: np.ndarray, spans: Sequence[Span]) -> list[Span]:
 
 
 def cut(text: str, offsets: np.ndarray, mentions: Sequence[LinkedMention], room: int) -> Iterator[Span]:
-    """Runs of at most `room` tokens that cover the text, ending with a sentence where that fills half the room.
+    """Cut a text into runs of at most `room` tokens. A run ends at a sentence end if that fills half of `room`.
 
-    Only mentions that overlap for more than the room are cut.
+    A mention is cut only where overlapping mentions together are longer than `room`.
     """
     count = len(offsets)
-    merit = np.full(count + 1, _IN_WORD)  # Of cutting before each token.
+    merit = np.full(count + 1, _IN_WORD)  # How good a cut before each token would be.
     if count > room:
         merit[1:-1][offsets[1:, 0] > offsets[:-1, 1]] = _AT_WORD
         merit[[first for first, _ in token_spans(offsets, sentences(text))]] = _AT_SENTENCE

@@ -1,4 +1,4 @@
-"""What is settled about a corpus before any worker starts."""
+"""The inputs, wiki, language and tokenizer of a corpus, which are decided before any worker starts."""
 
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -38,7 +38,7 @@ class CorpusPlan:
 
     @classmethod
     def of(cls, texts: list[Location], title_files: list[Location], settings: Settings) -> "CorpusPlan":
-        """Look at the start of the input, to know its wiki and language and to refuse what is wrong at once."""
+        """Read the start of the input to detect its wiki and language, and to report faults early."""
         corpus, encoding, name = settings.corpus, settings.input.encoding, settings.pretrain.encoder
         inputs = find_inputs(TEXT, texts, pages.FORMS, annotated_layout(corpus.min_score), encoding)
         sampled = inputs[:: -(-len(inputs) // _SAMPLED_FILES)]
@@ -69,7 +69,7 @@ class CorpusPlan:
         }
 
     def manifest(self, tally: Tally) -> CorpusManifest:
-        """What `corpus.json` says, if the corpus is of any use."""
+        """Return the contents of `corpus.json`. Raise an error if no mention is linked to an entity."""
         counts = tally.counts
         if not counts["mentions"]:
             raise KpceError(

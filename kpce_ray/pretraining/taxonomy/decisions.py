@@ -47,7 +47,7 @@ def _key(name: str) -> str:
 
 @dataclass
 class ConceptChoices:
-    """Decisions by concept id. `merged` leads to the end of each chain. `unmatched` names are not in this build."""
+    """Decisions by concept id. `merged` maps to the final concept of a merge. `unmatched` names match no concept."""
 
     kept: set[str] = field(default_factory=set)
     dropped: set[str] = field(default_factory=set)
@@ -56,7 +56,7 @@ class ConceptChoices:
 
     @classmethod
     def of(cls, decisions: list[TaxonomyDecision], labels: Mapping[str, str]) -> "ConceptChoices":
-        """A decision names a concept by its id, or by a label that no other has."""
+        """Resolve decisions to concept ids. A decision names a concept by its id, or by a label that is unique."""
         verdicts, named = cls(), defaultdict(set)
         for concept, label in labels.items():
             named[_key(label)].add(concept)

@@ -38,7 +38,7 @@ class EntitiesFile(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class TaxonomyManifest:
-    """`concepts` are those that were kept. `left_out` counts the others by their reason."""
+    """The contents of `taxonomy.json`. `concepts` are the kept ones, and `left_out` counts the others by reason."""
 
     format_version: int = FORMAT_VERSION
     corpus: str
@@ -68,7 +68,7 @@ class ScanFolder(ResultFolder[TallyManifest]):
 def write_taxonomy(
     folder: Location, selection: Selection, corpus: Corpus, settings: TaxonomySettings
 ) -> TaxonomyManifest:
-    """The manifest goes last and names the entities' file by its content, so a crash leaves the old one whole."""
+    """Write a taxonomy. The manifest goes last and names its data by hash, so a crash leaves the old taxonomy whole."""
     if (folder / CANDIDATES).is_file() and b"decision" in (folder / CANDIDATES).read_bytes().split(b"\n")[0].lower():
         raise KpceError(
             f"{folder / CANDIDATES} holds decisions, and every build replaces it. Name it {decisions.FILE}."
@@ -110,7 +110,7 @@ class EntityConcepts:
     concepts: np.ndarray
 
     def table(self, entities: np.ndarray, concepts: int) -> np.ndarray:
-        """Whether each of some entities, by number, has each concept."""
+        """Return a boolean array [entities, concepts] that says which concepts each of the numbered entities has."""
         table = np.zeros((len(entities), concepts), bool)
         for row, entity in zip(table, entities.tolist(), strict=True):
             row[self.concepts[self.starts[entity] : self.starts[entity + 1]]] = True

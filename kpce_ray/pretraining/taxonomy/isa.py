@@ -48,9 +48,9 @@ QRANKS = Layout({"entity": ("Entity",), "qrank": ("QRank",)}, ("qrank", "entity"
 def scan(
     chunk: Chunk, relations: list[str], language: str, mentioned: Lookup
 ) -> tuple[pa.Table, pa.Table, dict[str, int]]:
-    """A chunk's edges from entities that the corpus mentions, its labels and ranks, and its counts.
+    """Return a chunk's edges from the entities that the corpus mentions, its labels and ranks, and its counts.
 
-    A table's row with no relation is an edge. One with several, between bars, is one if any of them counts.
+    A table row counts as an edge if it names no relation, or if any of its `|`-separated relations is in `relations`.
     """
     labels = [label_key(language), label_key(ANY_LANGUAGE)]
     facts: list[Fact] = (
@@ -71,7 +71,7 @@ def scan(
 
 
 def distinct_edges(edges: pa.Table) -> pa.Table:
-    """Each `entity` and `concept` once. A person's genre is that of their works, so it is left out."""
+    """Return the distinct `entity` and `concept` pairs. A person's genre is left out: it describes their works."""
     humans = edges.filter((pc.field("key") == _INSTANCE_OF) & (pc.field("value") == _HUMAN))["entity"]
     edges = edges.filter(pc.invert(pc.and_(pc.equal(edges["key"], _GENRE), pc.is_in(edges["entity"], humans))))
     pairs = edges.group_by(["entity", "value"]).aggregate([]).rename_columns(["entity", "concept"])
@@ -83,7 +83,7 @@ def describe(concepts: list[str], notes: Iterable[pa.RecordBatch], language: str
     wanted, known = set(concepts), dict[tuple[str, str], str]()
     for batch in notes:
         rows = [row for row, entity in enumerate(batch["entity"].to_pylist()) if entity in wanted]
-        for note in batch.take(pa.array(rows, pa.int64())).to_pylist():  # They come in no order, so the greatest wins.
+        for note in batch.take(pa.array(rows, pa.int64())).to_pylist():  # Their order varies, so keep the greatest.
             key = note["entity"], note["key"]
             known[key] = max(known.get(key, ""), note["value"])
     keys = _GIVEN_LABEL, label_key(language), label_key(ANY_LANGUAGE)

@@ -35,8 +35,8 @@ def make_taxonomy(
             return _scan(plan, target, executor)
 
     with exclusive(out) as confirm:
-        _read_decisions(out, given, encoding)  # A fault in them is worth knowing before the hours of a scan.
-        target.ensure(build, overwrite or not (out / CARD).is_file(), confirm)  # A scan alone is no result to guard.
+        _read_decisions(out, given, encoding)  # Report a fault in the decisions before the hours of a scan.
+        target.ensure(build, overwrite or not (out / CARD).is_file(), confirm)  # A scan alone may be replaced.
         made = _read_decisions(out, given, encoding)
         confirm()
         if not given and not (out / decisions.FILE).is_file():

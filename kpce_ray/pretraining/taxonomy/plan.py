@@ -34,7 +34,7 @@ class TaxonomyPlan:
             find_inputs("labels", labels, (), isa.LABELS, settings.input.encoding),
             find_inputs("ranks", qrank, (), isa.QRANKS, settings.input.encoding),
         ]
-        for inputs in filter(None, roles):  # A wrong header is worth knowing at once.
+        for inputs in filter(None, roles):  # Read each role's first chunk, to report a wrong header early.
             if not next((chunk for file in inputs for chunk in file.chunks()), None):
                 raise KpceError(f"{inputs[0].source.path} holds no {inputs[0].role}.")
         return cls([file for inputs in roles for file in inputs], corpus, settings)
@@ -48,7 +48,7 @@ class TaxonomyPlan:
         return (self.settings.taxonomy.language or self.corpus.manifest.language).lower()
 
     def fingerprints(self) -> dict[str, str]:
-        """Of the scan. Thresholds and decisions come after it."""
+        """Fingerprint what the scan depends on. Thresholds and decisions are applied later, so are left out."""
         return {
             "input": fingerprint([in_parallel(InputFile.stamp, self.inputs), self.settings.input.encoding]),
             "corpus": self.corpus.text_fingerprint,

@@ -1,4 +1,4 @@
-"""Builds CSJ and CiC items, in COPEN's form, from a taxonomy and linked text."""
+"""Builds items for COPEN's CSJ (similar entities) and CiC (concept in context) from a taxonomy and linked text."""
 
 import json
 import random
@@ -20,7 +20,7 @@ _TRIES = 200
 
 
 class _Entity(NamedTuple):
-    """`concepts` are the rarest first. `pos` is the name's place among `words`."""
+    """An entity in context. `concepts` are sorted rarest first, and `pos` is the name's position in `words`."""
 
     id: str
     name: str
@@ -30,7 +30,7 @@ class _Entity(NamedTuple):
 
 
 def build_probes(texts: Iterable[LinkedText], taxonomy: Taxonomy, items: int) -> dict[str, bytes]:
-    """At most `items` for each task. No entity is in two splits, and each concept is asked about in turn."""
+    """Build at most `items` items for each task. No entity is in two splits, and concepts are asked about in turn."""
     generator, entities = random.Random(0), _entities(texts, taxonomy)
     names = [f"{it['id']}_{it['label'].replace('_', ' ')}" for it in taxonomy.concepts]
     generator.shuffle(entities)
@@ -50,7 +50,7 @@ def build_probes(texts: Iterable[LinkedText], taxonomy: Taxonomy, items: int) ->
 
 
 def _entities(texts: Iterable[LinkedText], taxonomy: Taxonomy) -> list[_Entity]:
-    """Each at its first mention."""
+    """Return the mentioned entities that have concepts, each with the context of its first mention."""
     members, found = taxonomy.members(), dict[str, _Entity]()
     lookup, sizes = Lookup.of(members.entities), Counter(members.concepts.tolist())
     for linked in texts:
@@ -67,7 +67,7 @@ def _entities(texts: Iterable[LinkedText], taxonomy: Taxonomy) -> list[_Entity]:
 
 
 def _similar(entities: list[_Entity], generator: random.Random) -> Iterator[dict[str, Any]]:
-    """The answer has the query's rarest concept. The others lack it, and share fewer of its concepts."""
+    """Yield CSJ items. The answer has the query's rarest concept. Wrong options lack it, and share fewer concepts."""
     having = defaultdict(list)
     for entity in entities:
         for concept in entity.concepts:
@@ -90,7 +90,7 @@ def _similar(entities: list[_Entity], generator: random.Random) -> Iterator[dict
 
 
 def _in_context(entities: list[_Entity], names: list[str], generator: random.Random) -> Iterator[dict[str, Any]]:
-    """The answer is the entity's rarest concept. The others are other items' answers, so frequency is no help."""
+    """Yield CiC items. The answer is the rarest concept. Wrong options are others' answers, so frequency is no help."""
     for entity in entities:
         drawn = (other.concepts[0] for other in generator.choices(entities, k=_TRIES))
         answer, wrong = entity.concepts[0], [it for it in dict.fromkeys(drawn) if it not in entity.concepts]

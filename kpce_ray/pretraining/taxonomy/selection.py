@@ -23,7 +23,7 @@ _RARE, _UNLABELLED, _PHRASE = "too rare", "no label", "not a single word"
 
 @dataclass
 class Candidate:
-    """`mentions` is the paper's MFE, and `qrank` its SFC. The counts include the concepts merged into this one."""
+    """A concept that may be kept. `mentions` is the paper's MFE and `qrank` its SFC. Counts include merged concepts."""
 
     concept: str
     label: str
@@ -39,7 +39,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Selection:
-    """`candidates` has the most mentioned first. `edges` lead to those that are kept."""
+    """The chosen concepts. `candidates` has the most mentioned first, and `edges` lead only to the kept ones."""
 
     candidates: list[Candidate]
     edges: pa.Table
@@ -55,7 +55,7 @@ def select(
     is_word: Callable[[str], bool],
     settings: TaxonomySettings,
 ) -> Selection:
-    """`edges` has entity, concept and the entity's mentions. `concepts` has concept, label and qrank."""
+    """Choose the concepts. `edges` has entity, concept and mentions. `concepts` has concept, label and qrank."""
     labels, ranks = (
         dict(zip(concepts["concept"].to_pylist(), concepts[key].to_pylist(), strict=True)) for key in ("label", "qrank")
     )

@@ -1,1 +1,1 @@
-"""Wikimedia's dumps, as users download them."""
+"""Readers for Wikimedia's dump formats."""

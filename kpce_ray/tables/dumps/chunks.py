@@ -1,4 +1,4 @@
-"""Cuts dumps and tables into chunks, which any worker can parse. So one compressed file keeps many workers busy."""
+"""Cuts dumps and tables into chunks that any worker can parse, so that one compressed file keeps many workers busy."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -26,9 +26,9 @@ _MAX_HASHED_BYTES = 64 * 2**20
 
 @dataclass
 class Chunk:
-    """Consecutive records of one file: a dump's as lines of text, and a table's converted already.
+    """Consecutive records of one file. A dump's records are lines of text, and a table's are already converted.
 
-    `head` is what the file says before them, such as a wiki's name. The same input always gives the same chunks.
+    `head` is the part of the file's header that they need, such as a wiki's name. One input always gives one chunking.
     """
 
     name: str
@@ -41,7 +41,7 @@ class Chunk:
     count: int = 0
 
     def parse(self, parser: Callable[[Line], Iterable[Parsed]]) -> Iterator[Parsed]:
-        """What the records hold. One that raises a ValueError becomes a reject, and gives nothing."""
+        """Yield what `parser` makes of each record. A record that raises a ValueError becomes a reject instead."""
         if self.form == DumpFormat.TABLE:
             yield from self.records
             return
@@ -57,7 +57,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file that a command takes in some role, such as "text". A table there has the given layout."""
+    """A file that a command reads in some role, such as "text". If the file is a table, `layout` describes it."""
 
     role: str
     number: int
@@ -88,7 +88,7 @@ class InputFile:
                     yield chunk
 
     def stamp(self) -> list[Any]:
-        """What tells this file from another. A large one is not read for it."""
+        """Return values that identify the file's content: its S3 ETag, its hash or, if large, its size and time."""
         path = self.source.path
         if isinstance(path, MemoryFile):
             raise TypeError("A table in memory has no stamp.")
@@ -124,7 +124,7 @@ def find_inputs(
 
 
 def read_whole(role: str, paths: Iterable[Readable], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
-    """Tables in which a row that cannot be read is an error, since passing over it would undo a person's work."""
+    """Read tables strictly: an unreadable row is an error, since skipping it would lose a person's work."""
     for chunk in (chunk for source in find_inputs(role, paths, (), layout, encoding) for chunk in source.chunks()):
         if chunk.rejects:
             raise KpceError("\n".join(f"{it.source} line {it.line}: {it.reason}." for it in chunk.rejects[:10]))

@@ -1,4 +1,4 @@
-"""Tells a dump's form by its content, since names such as `enwiki….xml-p1p41242.bz2` do not, and finds its records."""
+"""Detects a dump's format by its content, as names like `enwiki….xml-p1p41242.bz2` hide it, and finds its records."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import StrEnum
@@ -46,7 +46,7 @@ _SQL_CHORES = ("--", "/*", "LOCK ", "UNLOCK ", "DROP ", "SET ", "COMMIT")
 
 
 def recognise(opening: Sequence[Line], wanted: Collection[DumpFormat]) -> DumpFormat:
-    """Any of the first lines will do, so a broken one is only a reject."""
+    """Detect the format from any one of the opening lines, so that a broken first line does not hide it."""
     has_header = any(
         regex.search(r"(?i)(^|\t)\W*(id|entity|entity_id|abstract)\W*(\t|$)", it.text[:500]) for it in opening
     )
@@ -58,7 +58,7 @@ def recognise(opening: Sequence[Line], wanted: Collection[DumpFormat]) -> DumpFo
 
 
 def raw_records(form: DumpFormat, lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
-    """Each record's text and first line, after the part of the file's head that it needs."""
+    """Yield pairs of the part of the file's header that a record needs, and the record's line number and text."""
     if form == DumpFormat.MEDIAWIKI:
         return _pages(lines)
     if form == DumpFormat.SQL:
@@ -97,7 +97,7 @@ def _inserts(lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
 
 
 def _statements(lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
-    """Turtle, cut after each line that ends a statement. The head declares the prefixes in force."""
+    """Yield Turtle statements, cut at line ends, each paired with the prefix declarations in force."""
     prefixes, head, is_quoted = dict[str, str](), "", False
 
     def is_last(text: str) -> bool:
@@ -114,7 +114,7 @@ def _statements(lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
 
 
 def _objects(lines: Iterator[Line]) -> Iterator[Line]:
-    """The outermost objects of indented JSON, each of which closes as far in as the first one opens."""
+    """Yield the outermost objects of indented JSON. Each ends at a `}` with the same indent as the first `{`."""
     inner = dropwhile(lambda line: not line.text.lstrip().startswith("{"), lines)
     if first := next(inner, None):
         closing = first.text.partition("{")[0] + "}"
@@ -135,7 +135,7 @@ def _joined(lines: Iterator[Line], is_last: Callable[[str], bool]) -> Iterator[L
 
 
 def _blocks(lines: Iterator[Line], opening: str, closing: str) -> Iterator[Line]:
-    """The text, cut before each opening and after each closing. So a broken block spoils no other."""
+    """Cut the text before each `opening` and after each `closing`, so that a broken block spoils no other."""
     cuts = regex.compile(f"(?={opening})|(?<={closing})")
     parts: list[str] = []
     number = size = 0

@@ -1,4 +1,4 @@
-"""From a page's markup to its prose and the links in it."""
+"""Converts a page's markup into plain prose and the links in it."""
 
 import html
 from collections.abc import Iterator
@@ -51,21 +51,21 @@ class Namespaces(NamedTuple):
 
 
 def from_wikitext(wikitext: str, namespaces: Namespaces) -> tuple[str, list[WikiLink]]:
-    """Templates, tables, footnotes, headings and pictures are left out."""
+    """Return the prose and links of wikitext. Templates, tables, footnotes, headings and pictures are left out."""
     titles: list[str] = []
     code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
     return _unmarked("".join(_prose(code, namespaces, titles)), titles)
 
 
 def from_html(text: str) -> tuple[str, list[WikiLink]]:
-    """WikiExtractor's text, whose anchors may be escaped or not."""
+    """Return the prose and links of WikiExtractor's text, whose anchors may be escaped or not."""
     titles: list[str] = []
     text = html.unescape(text).translate(_NO_MARKS)
     return _unmarked(_ANCHOR.sub(lambda anchor: _marked(unquote(anchor[1]), anchor[2], titles), text), titles)
 
 
 def _prose(code: Wikicode, namespaces: Namespaces, titles: list[str] | None) -> Iterator[str]:
-    """`titles` is None within a link, which can hold no other."""
+    """Yield the prose, and append link targets to `titles`. That is None inside a link, since links cannot nest."""
     for node in code.nodes:
         if isinstance(node, nodes.Text):
             yield node.value
@@ -85,7 +85,7 @@ def _link(node: nodes.Wikilink, namespaces: Namespaces, titles: list[str] | None
     prefix = target.lstrip(":").partition(":")[0].strip().casefold() if ":" in target.lstrip(":") else None
     if prefix in namespaces.hidden and not target.startswith(":"):
         return ""
-    if prefix in namespaces.others or regex.match(r":?[a-z-]{1,12}:\S", target):  # The second is another wiki.
+    if prefix in namespaces.others or regex.match(r":?[a-z-]{1,12}:\S", target):  # Or a link to another wiki.
         return words if node.text else ""
     return words if titles is None else _marked(target.lstrip(":"), words, titles)
 

@@ -28,7 +28,7 @@ class Page(NamedTuple):
 
 
 def title_key(title: str) -> str:
-    """A title as MediaWiki stores it, but with spaces."""
+    """Normalise a title as MediaWiki does, but with spaces in place of underscores."""
     title = " ".join(title.replace("_", " ").split())
     return title[:1].upper() + title[1:] if title[:1] != "ß" else title
 
@@ -58,7 +58,7 @@ def pages(chunk: Chunk, line: Line) -> Iterator[Page]:
 
 
 def _from_xml(line: Line) -> Iterator[Page]:
-    if not line.text.startswith("<page>"):  # So no document type, and no entity of the file's own, reaches the parser.
+    if not line.text.startswith("<page>"):  # This also keeps document types and entity definitions from the parser.
         raise ValueError("the page has no opening tag")
     try:
         page = ElementTree.fromstring(line.text.encode())

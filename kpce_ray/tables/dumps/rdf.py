@@ -1,4 +1,4 @@
-"""The triples of N-Triples, N-Quads and Turtle."""
+"""Parses the triples of N-Triples, N-Quads and Turtle."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -16,7 +16,7 @@ RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 
 
 def from_triples(chunk: Chunk, convert: Callable[[Iterator[Quad]], Iterable[Parsed]]) -> list[Parsed]:
-    with suppress(ValueError):  # Record by record is much slower, so it is only for finding what is wrong.
+    with suppress(ValueError):  # Parse the whole chunk. Going record by record is slow, so it only locates faults.
         if not any(line.too_long for line in chunk.records):
             return list(convert(_parsed(chunk, "".join(line.text for line in chunk.records))))
     return list(chunk.parse(lambda line: convert(_parsed(chunk, line.text))))

@@ -21,7 +21,7 @@ class SqlTable(NamedTuple):
 
     @classmethod
     def of(cls, source: str, head: str) -> "SqlTable":
-        """Columns come and go between MediaWiki's releases, so they are read from the dump."""
+        """Read the table's definition from the dump's header, since columns vary between MediaWiki releases."""
         if not (name := regex.search(r"CREATE TABLE `(\w+)`", head)):
             raise KpceError(f"{source} has no CREATE TABLE statement to name its columns.")
         wiki = regex.search(r"Database: (\w+)", head)

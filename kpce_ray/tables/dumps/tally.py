@@ -1,4 +1,4 @@
-"""Accounts for every record of some chunks: how many were read, and which were set aside."""
+"""Counts the records of chunks: how many were read, and which were rejected."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class FileEntry(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class TallyManifest(Manifest):
-    """`records` and `rejects` are counted by the role of their file, such as "text"."""
+    """A manifest with record counts. `records` and `rejects` are counted by their file's role, such as "text"."""
 
     records: dict[str, int]
     rejects: dict[str, int]
@@ -34,7 +34,7 @@ class TallyManifest(Manifest):
 
 @dataclass
 class Tally:
-    """`records`, `rejects` and `examples` are by role. `files` describes each file written."""
+    """Running counts over chunks. `records`, `rejects` and `examples` are by role. `files` lists the files written."""
 
     records: Counter[str] = field(default_factory=Counter)
     rejects: Counter[str] = field(default_factory=Counter)
@@ -44,7 +44,7 @@ class Tally:
 
     @classmethod
     def of(cls, chunk: Chunk, folder: Location) -> "Tally":
-        """Account for a chunk that has been parsed."""
+        """Count the records of a parsed chunk, and write its rejects to `folder`."""
         tally = cls()
         tally.set_aside(folder, chunk.name, chunk.role, chunk.count, chunk.rejects)
         return tally
@@ -57,7 +57,7 @@ class Tally:
             self.examples[role] += [f"{it.source} line {it.line}: {it.reason}" for it in rejects[:_SHOWN]]
 
     def add(self, other: dict[str, Any]) -> None:
-        """Take in another tally's `vars`, which is also how it is stored."""
+        """Add another tally, given as `vars(tally)`, which is also the form in which a tally is stored."""
         for name in ("records", "rejects", "counts", "files"):
             getattr(self, name).update(other[name])
         for role, examples in other["examples"].items():

@@ -1,4 +1,4 @@
-"""Which entity a wiki's link leads to, by its redirects and its ids."""
+"""Resolves a wiki's page titles to entities, through its redirects and its Wikidata ids."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _REDIRECT_HOPS = 3
 
 
 class PageFact(NamedTuple):
-    """What one record says of a page, which it names by its number, its title or both."""
+    """What one record says about a page. The record identifies the page by its number, its title or both."""
 
     page: str | None = None
     title: str | None = None
@@ -61,7 +61,7 @@ def page_facts(chunk: Chunk, wiki: str) -> pa.Table:
 
 
 def check_wiki(source: str, found: str, wiki: str) -> None:
-    """Another wiki's page numbers and titles would match some of ours, and give them the wrong entities."""
+    """Refuse a file from another wiki, whose page numbers and titles would map our pages to the wrong entities."""
     if found and wiki and found != wiki:
         raise KpceError(f"{source} is from {found}, and the text is from {wiki} (corpus.wiki). Give one wiki's files.")
 
@@ -79,7 +79,7 @@ def _from_sql(source: str, table: SqlTable, text: str) -> Iterator[PageFact]:
 
 
 def resolve(found: pa.Table, with_ids: bool) -> pa.Table:
-    """The `entity` of each `title`. Without ids, an entity is its article's title, and only redirects are listed."""
+    """Map each `title` to its `entity`. Without ids, an entity is its article's title, so only redirects are listed."""
     named = found.select(["page", "title"]).drop_null()
     titles = pc.coalesce(found["title"], _follow(found["page"], named["page"], named["title"]))
     ids, redirects = (pa.table({"title": titles, "entity": found[key]}).drop_null() for key in ("entity", "target"))

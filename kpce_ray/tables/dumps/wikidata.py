@@ -37,12 +37,12 @@ def is_item(name: str) -> bool:
 
 
 def short_id(entity: str) -> str:
-    """`Q5` for its address, and anything else as it is."""
+    """Shorten a Wikidata address to its id, such as `Q5`. Return any other string unchanged."""
     return match[1] if "wikidata.org" in entity and (match := _ENTITY.fullmatch(entity)) else entity
 
 
 def facts(chunk: Chunk, keys: Collection[str]) -> list[Fact]:
-    """The chunk's facts under some keys. Deprecated statements, and those with no item as their value, are none."""
+    """Return the chunk's facts for `keys`, skipping deprecated statements and those whose value is not an item."""
     if chunk.form == DumpFormat.WIKIDATA:
         return list(chunk.parse(lambda line: _from_json(line.text, keys)))
     return from_triples(chunk, lambda triples: _from_triples(triples, keys))
@@ -58,7 +58,7 @@ def json_of(text: str) -> Any:
 
 
 def json_objects(text: str) -> list[Any]:
-    """Those on one line of an array."""
+    """Parse the objects on one line of a JSON array, ignoring the array's brackets and a trailing comma."""
     return json_of(f"[{text.strip().removeprefix('[').removesuffix(']').removesuffix(',')}]")
 
 
