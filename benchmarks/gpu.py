@@ -20,11 +20,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 
-from kpce_ray.execution.models import in_batches_of
-from kpce_ray.nn.checkpoints import Stage
-from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.outputs.writer import OutputWriter
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # The package need not be installed.
 
 import torch
@@ -33,13 +28,16 @@ from gpu_models import SHAPES, abstracts, objectives, random_encoder, random_mod
 from kpce_ray import KpceError
 from kpce_ray.completion.shard import ShardCompleter
 from kpce_ray.config import InputSettings, Schedule, TrainSettings
+from kpce_ray.execution.models import in_batches_of
 from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.feeders import Feeders
 from kpce_ray.extraction.torch_runtime import TorchDevice, TorchRuntime
-from kpce_ray.nn.checkpoints import Checkpoints
+from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.devices import gpu_device
 from kpce_ray.nn.loop import Feed, Fitter
+from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.tables.shards import read_shards
 from kpce_ray.tables.sources import Source
 

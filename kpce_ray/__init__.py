@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Concept, Prediction, Result
+from kpce_ray.records import Concept, Entity, Prediction, Result
 
 if TYPE_CHECKING:
     from kpce_ray.api.completion import complete, estimate, extract, load, serve
@@ -35,7 +35,7 @@ _NAMES = {
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-__all__ = ["Concept", "KpceError", "Prediction", "Result"]
+__all__ = ["Concept", "Entity", "KpceError", "Prediction", "Result"]
 __all__ += _MODULES
 
 

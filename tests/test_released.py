@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from graph_helpers import export, exported_pairs, read_csv, run
+from graph_helpers import export, exported_pairs, read_csv, run, write_csv
 from helpers import IN_PROCESS, edges, labelled_sample, once, read_manifest, records, table, train_here
 from released.make import TOY
 
@@ -91,6 +91,16 @@ def test_an_evaluation_is_ours_to_write_again(stored):
     before = json.loads(card.read_text())
     run("evaluate", "entities.csv", "edges.csv", "--out", "evaluation")
     assert json.loads(card.read_text())["scores"] == before["scores"]
+
+
+def test_an_output_and_reviews_that_name_rows_are_evaluated(stored):
+    folder = stored("0.4.0")
+    new = next(edge for edge in edges(folder / "rows/january") if not edge["known"])
+    reviews = write_csv(folder / "a.csv", [{"entity_id": new["entity_id"], "concept": new["concept"], "verdict": "no"}])
+    for options in ({}, {"reviews": reviews}):
+        [run] = kpce_ray.evaluate("no-ids.csv", "report", runs="rows/january", **options).scores["runs"]
+        assert sum(run[key] for key in ("known", "new", "wrong", "unjudged")) == len(edges(folder / "rows/january"))
+    assert (new["entity_id"].startswith("no-ids.csv:"), run["wrong"]) == (True, 1)
 
 
 def test_an_import_a_student_and_a_fine_tuned_model_open(stored):

@@ -16,11 +16,10 @@ from kpce_ray.graph.linking.links import LINKED, Links, LinksManifest
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST
 from kpce_ray.outputs.tables import GRAPH_COLUMNS
-from kpce_ray.storage.files import WORK, Location, check_outside, list_files, parent
+from kpce_ray.storage.files import WORK, Location, check_outside, list_files
 from kpce_ray.tables.fields import Layout
 from kpce_ray.tables.frames import Frame, MemoryFile, like, to_arrow
 
-_SCRATCH = "kpce-edges-"
 _FACTS = Layout({name: (name,) for name in GRAPH_COLUMNS}, ("entity_id",), lambda *_: None)
 
 
@@ -54,7 +53,7 @@ def as_output(edges: Edges, options: Options, out: Location | None = None) -> Fi
     if out:
         check_outside(out, *([] if isinstance(table, MemoryFile) else [table]))
         return store_edges(table, facts, out, encoding, options.get("overwrite", False), progress_of(options))
-    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH))
+    scratch = Path(tempfile.mkdtemp(prefix="kpce-edges-"))
     try:
         output = store_edges(table, facts, scratch / "edges", encoding, False, progress_of(options))
     except BaseException:
@@ -70,11 +69,6 @@ def is_output(edges: Edges) -> bool:
         return isinstance(edges, Linked)
     path = place(edges)
     return not path.is_file() and ((path / MANIFEST).is_file() or (path / WORK).is_dir() or not any(list_files(path)))
-
-
-def has_home(output: FinishedOutput) -> bool:
-    """Whether there is a lasting place for an output's decisions."""
-    return bool(output.manifest.origin) or not parent(output.folder).name.startswith(_SCRATCH)
 
 
 def kind_of(edges: Edges) -> Frame:

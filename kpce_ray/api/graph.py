@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Unpack
 
-from kpce_ray.api.edges import Edges, Linked, as_output, has_home, is_output, kind_of
+from kpce_ray.api.edges import Edges, Linked, as_output, is_output, kind_of
 from kpce_ray.api.options import (
     Options,
     PathLike,
@@ -64,7 +64,8 @@ def review(
 
     `verdicts` is a table with a `verdict` column, such as a filled-in sheet. `accept` and `reject` name concepts that
     are right or wrong everywhere. The three sheets are CSV files to write, of what is still undecided. `decisions` is
-    the folder that keeps the verdicts. It is needed only for edges that are in memory.
+    a folder for the verdicts. By default they are kept beside the edges or, for edges in memory, in the working
+    directory.
     """
     from kpce_ray.graph.review.sheets import VERDICTS_LAYOUT
 
@@ -132,8 +133,8 @@ def export(
 ) -> ExportSummary:
     """Write edges for a graph to load, without those that reviewers rejected.
 
-    `out` is a file or, for Neo4j, a folder. `only` keeps the edges that pass every filter in it. Edges that are in
-    memory have no decisions unless `decisions` names their folder.
+    `out` is a file or, for Neo4j, a folder. `only` keeps the edges that pass every filter in it. `decisions` is the
+    folder of verdicts, if `review` was given one.
     """
     settings, overwrite = settings_of(options).export, options.get("overwrite", False)
     if is_path(edges) and is_within(place(out), place(edges)) and not is_output(edges):
@@ -148,8 +149,5 @@ def _reviewing(edges: Edges, decisions: PathLike | None, size: int, options: Opt
 
     if not 1 <= size <= MAX_SAMPLE:
         raise KpceError(f"The sample's size lies between 1 and {MAX_SAMPLE:,}.")
-    output = as_output(edges, options)
-    if not decisions and not has_home(output):
-        raise KpceError("These edges are in memory, so name a folder for their verdicts in `decisions`.")
-    with reviewing(output, optional_place(decisions), size) as work:
+    with reviewing(as_output(edges, options), optional_place(decisions), size) as work:
         yield work

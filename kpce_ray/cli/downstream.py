@@ -2,7 +2,7 @@
 
 import json
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 import typer
 
@@ -20,7 +20,7 @@ builders = typer.Typer(help="Build a benchmark for `finetune`.", no_args_is_help
 app.add_typer(builders, name="dataset")
 
 Data = Annotated[str, typer.Option(help="A benchmark's folder, with its train, dev and test files.")]
-Task = StrEnum("Task", "typing probing relation triples links similarity")
+Task = StrEnum("Task", get_args(TaskName))  # type: ignore[misc]
 
 
 @app.command()

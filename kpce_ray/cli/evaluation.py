@@ -91,7 +91,7 @@ def calibrate(
     show_json(result) if as_json else show_table(*graph_summary.of_levels(result))
     if result.chosen is None:
         raise KpceError(result.shortfall)
-    edges_now = kpce_ray.FinishedOutput.open(locate(output)).manifest.counts["new_edges"]
+    edges_now = kpce_ray.FinishedOutput.open(output).manifest.counts["new_edges"]
     show(graph_summary.of_calibration(result, edges_now), error=as_json)
     if out:
         with working(config, overrides, overwrite) as options:

@@ -2,7 +2,7 @@
 
 import threading
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 
 import typer
 
@@ -20,7 +20,7 @@ from kpce_ray.cli.options import (
     working,
 )
 from kpce_ray.errors import KpceError
-from kpce_ray.records import ExportFormat
+from kpce_ray.records import ExportFilter, ExportFormat
 from kpce_ray.stopping import until_stopped
 from kpce_ray.storage.files import is_stream
 
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Format = StrEnum("Format", "ntriples nquads neo4j quickstatements csv")
-Only = StrEnum("Only", "new accepted added removed")
+Format = StrEnum("Format", get_args(ExportFormat))  # type: ignore[misc]
+Only = StrEnum("Only", get_args(ExportFilter))  # type: ignore[misc]
 
 
 @app.command("import")

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kpce_ray.config import InputSettings
@@ -17,7 +17,8 @@ from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.fields import Layout, filled
-from kpce_ray.tables.shards import ShardSummary, Survey, id_hash, read_shards
+from kpce_ray.tables.identity import is_row_id, text_id
+from kpce_ray.tables.shards import ShardSummary, Survey, id_hash, read_shards, text_digest
 from kpce_ray.tables.sources import find_sources
 
 
@@ -62,11 +63,15 @@ class SystemRun:
 def sample_entities(table: Location, settings: InputSettings, size: int, wanted: Collection[str]) -> list[Entity]:
     """A fixed random sample of the entities with text, and those with the `wanted` ids. The table is checked whole."""
     sources, summaries, kept = find_sources(table, settings), [], {}
+    by_place = any(map(is_row_id, wanted))
 
     def entities() -> Iterator[Entity]:
         for number, source in enumerate(sources):
             for shard in read_shards(number, source, settings):
                 summaries.append(ShardSummary.of(shard))
+                shard.entities = (
+                    [replace(it, id=_names(it)[-1]) for it in shard.entities] if by_place else shard.entities
+                )
                 kept.update({entity.id: entity for entity in shard.entities if entity.id in wanted})
                 yield from (entity for entity in shard.entities if entity.has_text)
 
@@ -87,12 +92,18 @@ def hearst_run(entities: Sequence[Entity]) -> SystemRun:
 
 
 def output_run(name: str, output: FinishedOutput, entities: Sequence[Entity]) -> SystemRun:
-    ids = [entity.id for entity in entities]
+    ids = [name for entity in entities for name in _names(entity)]
     rows = {row["entity_id"]: row["candidates"] for table in output.table("entities") for row in rows_of(table, ids)}
-    if missing := [it for it in ids if it not in rows]:
+    if missing := [entity.id for entity in entities if rows.keys().isdisjoint(_names(entity))]:
         raise KpceError(f"{output.folder} lacks {len(missing):,} of the entities, such as {missing[0]!r:.80}.")
-    found = ([(it["concept"], it["score"]) for it in rows[entity]] for entity in ids)
+    own = (next(rows[name] for name in _names(entity) if name in rows) for entity in entities)
+    found = ([(it["concept"], it["score"]) for it in candidates] for candidates in own)
     return SystemRun.of(name, entities, found, output.threshold)
+
+
+def _names(entity: Entity) -> list[str]:
+    """The ids that an entity may go by. Output formats 1 and 2, and their review sheets, have FILE:LINE for no id."""
+    return [entity.id] if entity.has_own_id else [text_id(text_digest(entity)), f"{entity.source}:{entity.line}"]
 
 
 def _edge(values: Mapping[str, Any], source: str, line: int) -> tuple[str, str]:
@@ -105,9 +116,10 @@ _EDGES = Layout({"concept": ("concept",), "entity_id": ("entity_id", "id")}, ("c
 def table_run(name: str, table: Location, encoding: str, entities: Sequence[Entity]) -> SystemRun:
     """Read another system's edges from a table."""
     found: dict[str, list[tuple[str, float]]] = {entity.id: [] for entity in entities}
+    named = {name: found[entity.id] for entity in entities for name in _names(entity)}
     for entity, concept in read_whole("edges", [table], _EDGES, encoding):
-        if entity in found:
-            found[entity].append((concept, 1))
+        if entity in named:
+            named[entity].append((concept, 1))
     if not any(found.values()):
         raise KpceError(f"{table} has no edge for any of the entities. Do its ids match theirs?")
     return SystemRun.of(name, entities, found.values())

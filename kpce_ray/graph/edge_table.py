@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -103,9 +104,9 @@ def _load(db: Scratch, table: Readable, encoding: str) -> str:
 
 
 def _origin(table: Readable) -> dict[str, list[str]]:
-    """Decisions on a file are kept beside it or, if it is part of an output, beside that output."""
+    """Decisions are kept beside a file, beside the output that it is part of, or else in the working directory."""
     if isinstance(table, MemoryFile):
-        return {}
+        return {"home": [str(Path.cwd())]}
     homes = [table]
     for _ in range(4):
         homes.append(parent(homes[-1]))

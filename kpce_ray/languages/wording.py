@@ -32,7 +32,7 @@ def wording_of(name: str | None, sentence: str) -> Wording:
         # The first word of a name or a sentence has a capital in any case.
         if _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
             return "unclear"
-    elif " are " in sentence and not sentence.startswith("The "):
+    if " are " in sentence and not sentence.startswith("The "):
         return "unclear"
     return "instance"
 

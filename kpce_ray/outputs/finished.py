@@ -12,7 +12,7 @@ from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing, i
 from kpce_ray.outputs.manifest import OutputManifest
 from kpce_ray.outputs.report import REPORT
 from kpce_ray.outputs.tables import ABSENT, KEPT, files_of, read_tables, select
-from kpce_ray.storage.files import Location, fingerprint, read_json, write_json
+from kpce_ray.storage.files import Location, fingerprint, locate, read_json, write_json
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.tables.parquet import conformed, read_parquet
@@ -24,7 +24,8 @@ class FinishedOutput(Stored[OutputManifest]):
     """An output that `kpce complete` has written to the end."""
 
     @classmethod
-    def open(cls, folder: Location) -> "FinishedOutput":
+    def open(cls, folder: Location | str) -> "FinishedOutput":
+        folder = locate(folder) if isinstance(folder, str) else folder
         if not (folder / MANIFEST).is_file() and is_half_published(folder):
             with exclusive(folder):
                 finish_publishing(folder)

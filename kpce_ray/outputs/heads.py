@@ -1,6 +1,6 @@
 """A model's heads, by name. Each turns its part of some results into Arrow columns of the `entities` table.
 
-To add a head, give `Result` its answer and add a class here. The table, and what a refresh reuses, follow from `HEADS`.
+The table, and what a refresh reuses, follow from `HEADS`. docs/extending.md has the steps for adding one.
 """
 
 from bisect import bisect_left, bisect_right

@@ -23,6 +23,12 @@ CLASSES = pa.table({"id": ["t", "p"], "label": ["town", "painter"], "parents": [
 PLANTED = [entity("1", "port town", "port town", "town", held=["town"]), entity("2", "poet"), entity("3", "painter")]
 
 
+@pytest.fixture(autouse=True)
+def own_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+
 def exported(edges, file, **options):
     kpce_ray.export(edges, file, format="csv", overwrite=True, **options)
     return {(row["entity_id"], row["concept"], row["class_id"]) for row in read_csv(file)}
@@ -44,15 +50,12 @@ def test_an_outputs_own_edges_give_the_same_export(tmp_path):
     assert (tmp_path / "a.nt").read_text() == (tmp_path / "b.nt").read_text() != ""
 
 
-def test_verdicts_on_a_table_in_memory_are_kept_in_the_named_folder(tmp_path):
-    with pytest.raises(KpceError, match="name a folder for their verdicts"):
-        kpce_ray.review(pd.DataFrame(EDGES))
-    undecided = kpce_ray.review(pd.DataFrame(EDGES), decisions=tmp_path).undecided
-    summary = kpce_ray.review(
-        pd.DataFrame(EDGES), verdicts=undecided.assign(verdict=undecided.concept != "town"), decisions=tmp_path
-    )
+def test_verdicts_on_a_table_in_memory_reach_its_export(tmp_path):
+    undecided = kpce_ray.review(pd.DataFrame(EDGES)).undecided
+    summary = kpce_ray.review(pd.DataFrame(EDGES), verdicts=undecided.assign(verdict=undecided.concept != "town"))
     assert (summary.taken, summary.precision.precision, len(summary.undecided)) == (4, 0.75, 0)
-    assert exported(EDGES, tmp_path / "a.csv", decisions=tmp_path) == {
+    assert summary.decisions == tmp_path / "work/kpce-decisions"
+    assert exported(EDGES, tmp_path / "a.csv") == {
         ("2", "painter", ""),
         ("3", "lighthouse", ""),
         ("1", "port town", ""),
@@ -91,7 +94,7 @@ def test_a_table_within_an_output_keeps_that_outputs_rejections(tmp_path):
 def test_a_wrong_table_is_named(tmp_path, table, message):
     with pytest.raises(KpceError, match=message):
         kpce_ray.export(pd.DataFrame(table), tmp_path / "a.nt")
-    assert [*tmp_path.iterdir()] == []
+    assert [*tmp_path.rglob("*")] == [tmp_path / "work"]
 
 
 def test_the_scratch_copy_goes_with_its_result():

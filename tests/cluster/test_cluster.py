@@ -73,7 +73,7 @@ def test_pretraining_is_submitted_with_no_arguments(head):
     assert [sorted(concept) for concept in json.loads(found.stdout)] == [["id", "label", "score"]] * 7
 
 
-def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucket, demo, model, tmp_path):
+def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucket, demo, model, tmp_path, request):
     copy_tree(model, bucket / "model")
     copy(SAMPLE, bucket / SAMPLE.name)
     config, [port] = yaml.safe_load((ROOT / "configs/serve.yaml").read_text()), free_ports(1)
@@ -81,6 +81,7 @@ def test_a_deployed_endpoint_and_a_submitted_job_share_a_cluster(head, s3, bucke
     config["applications"][0]["args"] |= {"model": f"{bucket}/model", "token_sha256": hashlib.sha256(b"t").hexdigest()}
     (tmp_path / "serve.yaml").write_text(yaml.safe_dump(config))
     head.run("serve", "deploy", tmp_path / "serve.yaml")
+    request.addfinalizer(lambda: head.run("serve", "shutdown", "--yes"))
 
     def concepts(token="t"):
         with suppress(httpx.TransportError), httpx.Client(trust_env=False, timeout=60) as client:

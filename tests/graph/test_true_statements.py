@@ -84,6 +84,7 @@ def test_a_class_is_a_subclass_and_a_thing_an_instance(tmp_path):
         ("Hope", "Hope is a town in Vessia.", "instance"),
         ("Orsa Veltri", "Orsa Veltri (born 1970) is a cyclist.", "person"),
         ("Chalk", "Chalk is a rock.", "unclear"),
+        ("Tarnella", "Tarnella are bacteria.", "unclear"),
     ],
 )
 def test_wording_tells_a_class_from_a_thing(name, sentence, expected):
