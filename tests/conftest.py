@@ -1,9 +1,13 @@
 import os
+import pickle
+import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+import torch
 from concept_helpers import tiny_encoder
+from filelock import FileLock
 from helpers import IN_PROCESS, PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
@@ -20,6 +24,7 @@ settings.load_profile("seeded")
 # Without these, Ray's workers and torch's threads crawl beside the other test process.
 os.environ.setdefault("RAY_worker_niceness", "0")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+torch.set_num_threads(1)
 
 
 NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese_model": "training"}
@@ -27,15 +32,23 @@ NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark each test by what its fixtures need.
+    """Mark each test by what its fixtures need, and deal the tests out to three processes.
 
-    Two processes use the time that each spends waiting for servers. Only one of them has to train the demo.
+    Each process uses the time that the others spend waiting for servers. The first two share the demo's training.
     """
     for item in items:
         on_s3 = getattr(item, "callspec", None) and item.callspec.params.get("store") == "s3"
         for mark in {NEEDS[name] for name in item.fixturenames if name in NEEDS} | ({"s3"} if on_s3 else set()):
             item.add_marker(mark)
-        item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else "rest"))
+        on_cluster = item.path.parent.name in ("cluster", "cli") and "demo" in item.fixturenames
+        group = (
+            "cluster"
+            if on_cluster or "head" in item.fixturenames
+            else "demo"
+            if "demo" in item.fixturenames
+            else "rest"
+        )
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -77,8 +90,12 @@ def demo(tmp_path_factory, request):
     """The packaged sample, run by the real command with default settings and its own Ray."""
     if WEED:
         request.getfixturevalue("s3")  # It takes few writes in its first 15 seconds, which can pass meanwhile.
-    out = tmp_path_factory.mktemp("demo")
-    return out, kpce("demo", "--out", out, "--set", PRECISION)
+    base = tmp_path_factory.getbasetemp()
+    common = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with FileLock(common / "demo.lock"):
+        if not (printed := common / "demo.pickle").is_file():
+            printed.write_bytes(pickle.dumps(kpce("demo", "--out", common / "trained-demo", "--set", PRECISION)))
+    return shutil.copytree(common / "trained-demo", base / "demo/out"), pickle.loads(printed.read_bytes())
 
 
 @pytest.fixture(scope="session")

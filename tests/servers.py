@@ -32,8 +32,8 @@ INSTALL_WEED = (
 def free_ports(count):
     """Ports below the range that the kernel hands out and Ray's workers take, so that they stay free."""
     found = []
-    first = 5000 + 1500 * (os.environ.get("PYTEST_XDIST_WORKER") == "gw1") + os.getpid() % 20 * 50
-    for port in range(first + free_ports.taken, 8000):
+    first = 5000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) + os.getpid() % 10 * 50
+    for port in range(first + free_ports.taken, 9999):
         free_ports.taken += 1
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             found.append(port)

@@ -20,6 +20,7 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.records import OnProgress
 
 _SENDER_CPUS = 0.05
+_REQUESTS_PER_SHARD = 4
 _CPU_WORKERS_PER_READER = 32
 _PARTS_AHEAD = 32  # For each worker. Ray gives the readers about half of this, and by default all the memory there is.
 
@@ -93,7 +94,9 @@ class RayModelWorkers(ModelWorkers):
         from kpce_ray.cluster.serving import serving_a_job
 
         with serving_a_job(self._model, pool, self._job) as (handles, check_replicas):
-            size = settings.serve.extractor.batch_entities or self._model.batch_entities
+            # Serve adds replicas only if requests queue, so each sender needs several of them under way.
+            most = math.ceil(settings.input.shard_rows / _REQUESTS_PER_SHARD)
+            size = settings.serve.extractor.batch_entities or min(self._model.batch_entities, most)
             # All the senders start at once, since their requests are what makes Serve ask for more nodes.
             options = {"compute": strategy(min_size=pool.most), "num_cpus": _SENDER_CPUS}
             yield partial(in_batches_of, size, handles.extract_batches), options, check_replicas

@@ -17,9 +17,14 @@ _ABORT_SECONDS = 20
 def starting_ray() -> Iterator[None]:
     """Start Ray with no API server, and without its taking over SIGTERM.
 
-    Even with the dashboard and usage statistics off, that server asks cloud metadata addresses where it runs.
+    Even with the dashboard and usage statistics off, that server asks cloud metadata addresses where it runs. Ray has
+    two handlers of SIGTERM. The one in C++ also makes the signal fatal again when Ray shuts down.
     """
-    with patch("ray._private.node.Node.start_api_server"), patch("ray._private.utils.set_sigterm_handler"):
+    with (
+        patch("ray._private.node.Node.start_api_server"),
+        patch("ray._private.utils.set_sigterm_handler"),
+        patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
         yield
 
 

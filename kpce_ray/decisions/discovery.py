@@ -16,10 +16,10 @@ import pyarrow as pa
 import regex
 
 from kpce_ray.decisions.store import FILE, Decisions, editing
-from kpce_ray.errors import KpceError, damage_in
+from kpce_ray.errors import KpceError, StorageError, damage_in
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import CHANGES, RENAMED, select
-from kpce_ray.storage.files import Location, locate, parent, read_json, subfolders, write_json
+from kpce_ray.storage.files import Location, locate_from, parent, read_json, subfolders, write_json
 from kpce_ray.tables.identity import ROW_ID, TEXT_ID_OF_DIGEST, is_row_id
 from kpce_ray.tables.scratch import Scratch, scratch
 
@@ -83,14 +83,20 @@ class GraphDecisions:
     def _recorded(self, kind: str) -> list[Location]:
         """A place is recorded both whole and relative to the output, in case either has been moved."""
         folder, names = self.output.folder, self.output.manifest.origin.get(kind, ())
-        return [locate(name if "://" in name or not isinstance(folder, Path) else folder / name) for name in names]
+        places: list[Location] = []
+        for name in names:
+            with suppress(StorageError):  # An output may have been copied to where its old store is out of reach.
+                places.append(locate_from(folder, name))
+        return places
 
     def _inherited(self) -> Location | None:
-        places = self._recorded("decisions")
-        if places and not (places := [place for place in places if (place / FILE).is_file()]):
-            lost = self._recorded("decisions")[-1]
-            raise KpceError(f"The decisions on {self.output.folder} were in {lost}. Give their folder in --decisions.")
-        return next(iter(places), None)
+        names = self.output.manifest.origin.get("decisions")
+        place = next((place for place in self._recorded("decisions") if (place / FILE).is_file()), None)
+        if names and not place:
+            raise KpceError(
+                f"The decisions on {self.output.folder} were in {names[-1]}. Give their folder in --decisions."
+            )
+        return place
 
     def _find(self, entities: "_Entities") -> Location:
         inherited = [home for home in self._recorded("home") if home.is_dir()][:1]
@@ -127,7 +133,7 @@ class GraphDecisions:
         samples = self._samples_of(self.folder, decisions)
         with _Entities(self.output) as entities:
             others = [sample for sample in samples if not entities.are_those_of(sample)]
-            if samples and others == samples and not self._is_given and not self._recorded("decisions"):
+            if samples and others == samples and not self._is_given and "decisions" not in self.output.manifest.origin:
                 raise KpceError(f"{self.folder} has just been taken for another graph. Start the review again.")
             return [*others, entities.sample()]
 

@@ -28,10 +28,9 @@ def wording_of(name: str | None, sentence: str) -> Wording:
         return "class"
     if _LIFE.search(sentence):
         return "person"
-    if name[:1].isupper() and name[1:].islower():
-        # The first word of a name or a sentence has a capital in any case.
-        if _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
-            return "unclear"
+    may_be_common = name[:1].isupper() and name[1:].islower()  # The first word of a name has a capital in any case.
+    if may_be_common and _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
+        return "unclear"
     if " are " in sentence and not sentence.startswith("The "):
         return "unclear"
     return "instance"

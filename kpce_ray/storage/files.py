@@ -41,6 +41,13 @@ def locate(text: str | os.PathLike[str]) -> Location:
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 - a link keeps its own extension
 
 
+def locate_from(folder: Location, name: str) -> Location:
+    """A path that a file in `folder` records. It is relative to that folder, or else complete."""
+    if isinstance(folder, S3Path) and name.startswith(prefix := f"s3://{folder.bucket}/"):
+        return replace(folder, key=name.removeprefix(prefix))
+    return locate(folder / name if isinstance(folder, Path) and "://" not in name else name)
+
+
 def is_within(inner: Location, outer: Location) -> bool:
     if isinstance(inner, Path) and isinstance(outer, Path):
         return inner.resolve().is_relative_to(outer.resolve())

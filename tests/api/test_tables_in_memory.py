@@ -41,7 +41,7 @@ def test_a_table_with_missing_values_gives_the_commands_rows(local_job, model, e
 
 
 def test_a_csv_file_read_by_pandas_gives_the_edges_of_the_job_on_ray(demo, extractor):
-    assert as_rows(extractor.complete(pd.read_csv(SAMPLE)).edges) == table(demo[0], "edges")
+    assert as_rows(extractor.complete(pd.read_csv(SAMPLE, dtype=str)).edges) == table(demo[0], "edges")
 
 
 def test_an_empty_table_gives_empty_tables(extractor):

@@ -62,7 +62,6 @@ def test_bad_deploy_arguments_are_named(arguments, message):
         application(arguments)
 
 
-@pytest.mark.usefixtures("demo")  # Only so that it runs in the process that has the head.
 def test_pretraining_is_submitted_with_no_arguments(head):
     log = head.run("ray", "job", "submit", "jobs/pretrain.py")
     folder = Path(re.search(r"Encoder +(\S+)", log)[1])

@@ -117,8 +117,8 @@ def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
 OUT_OF_MEMORY = """
 import resource, sys, psutil, torch
 from pathlib import Path
-from kpce_ray.inference.extractor import Extractor
-from kpce_ray.inference.torch_runtime import TorchRuntime
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.torch_runtime import TorchRuntime
 from kpce_ray.records import Entity
 
 torch.set_num_threads(1)

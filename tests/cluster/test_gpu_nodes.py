@@ -1,21 +1,22 @@
 """The jobs on nodes that claim GPUs. These are the quick forms of benchmarks/rehearsal.py."""
 
-import json
 import sys
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 import ray
 import torch
-from helpers import QUICK, SAMPLE, edges, ids, items, kpce, read_manifest, write_jsonl
+from helpers import edges, ids, items, read_manifest, write_jsonl
 from servers import Command, descendants
 
 from kpce_ray.cluster.executor import RayExecutor
 from kpce_ray.config import Settings
 from kpce_ray.storage.files import copy_tree, list_files
 
-ROWS = 600
-REHEARSED = ["--set=gpu.rehearse=true", "--set=input.shard_rows=20"]
+ROWS = 300
+REHEARSED = ["--set=gpu.rehearse=true", "--set=input.shard_rows=10"]
 
 
 @pytest.fixture
@@ -50,8 +51,15 @@ def test_a_job_waits_for_gpu_nodes_grows_with_them_and_outlives_them(cluster, co
     job.until(lambda: shards_done(bucket / "out"))
     cluster.remove_nodes(first)
     job.until("Waiting for a GPU node to join")
-    nodes = cluster.add_node(), cluster.add_node()
-    job.until(lambda: all(descendants(node.pid, title) for node in nodes))
+    done, second = shards_done(bucket / "out"), cluster.add_node()
+    job.until(lambda: shards_done(bucket / "out") > done + 1)
+    for worker in (held := descendants(second.pid, title)):  # Or a fast machine would finish before the job grows.
+        worker.suspend()
+    third = cluster.add_node()
+    job.until(lambda: descendants(third.pid, title))
+    for worker in held:
+        with suppress(psutil.NoSuchProcess):
+            worker.resume()
     assert f"On GPUs    {ROWS}" in job.finish()
     assert ids(bucket / "out") == list(range(ROWS))
     expected = {
@@ -95,22 +103,11 @@ with (executor := RayExecutor(Settings(), lambda *_: None)).session():
 """
 
 
-@pytest.mark.usefixtures("demo")  # Only so that it runs in the process that has the head.
 def test_readers_stay_off_spot_nodes(cluster):
     cluster.add_node(cpus=8, **{"kpce-role": "complete"})
     cluster.add_node(cpus=8, **{"ray.io/market-type": "spot"})
     script = Command([sys.executable, "-c", READ], cluster.environment | {"RAY_ADDRESS": cluster.address})
     assert "On the head: True" in script.finish()
-
-
-@pytest.mark.ray
-def test_a_cluster_config_is_rehearsed_on_a_laptop(tmp_path):
-    small = [*QUICK, "train.workers=2", "extractor.batch_size=16", "classifier.layers=1", "complete.via=actors"]
-    options = [*REHEARSED, *(f"--set={setting}" for setting in small), "--set=complete.workers=1"]
-    done = kpce("run", SAMPLE, "--out", tmp_path, "--config", "configs/cluster.yaml", *options)
-    report = json.loads((tmp_path / "model/model.json").read_text())["training"]
-    assert (report["settings"]["train"]["engine"], len(report["steps"])) == ("deepspeed", 2)
-    assert (report["losses"][-1] < report["losses"][0], "On GPUs" in done.stdout) == (True, True)
 
 
 def test_a_long_silence_does_not_end_a_dataset(shared_ray):

@@ -15,6 +15,7 @@ from kpce_ray.config import CompleteSettings
 from kpce_ray.decisions.store import Decisions, editing
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.storage.files import copy_tree
 from kpce_ray.tables.identity import digest_of, text_id
 
 
@@ -158,3 +159,12 @@ def test_a_mis_edited_file_of_decisions_is_named_and_left_alone(tmp_path, old, n
         with pytest.raises(KpceError, match=rf"^[^\n]*decisions\.json is damaged: [^\n]*{cause}[^\n]*Undo the edit"):
             command()
     assert file.read_text() == edited
+
+
+def test_an_output_that_was_copied_from_s3_opens_without_its_store(s3, bucket, tmp_path):
+    pairs = [entity("1", "town")]
+    copy_tree(
+        write_output(bucket / "february", pairs, previous=write_output(bucket / "january", pairs)), tmp_path / "out"
+    )
+    with s3.exported(AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY=""):
+        assert exported_pairs(tmp_path / "out") == {("Name 1", "town")}

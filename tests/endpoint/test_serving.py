@@ -158,7 +158,10 @@ def test_the_token_guards_concepts_and_metrics(server):
 def test_the_api_is_described(server):
     operation = server.client.get("/openapi.json").json()["paths"]["/v1/concepts"]["post"]
     entity = operation["requestBody"]["content"]["application/json"]["schema"]["properties"]["entities"]["items"]
-    assert (entity["required"], set(operation["responses"])) == (["abstract"], {"200", "401", "413", "422", "503"})
+    assert (entity["required"], set(operation["responses"])) == (
+        ["abstract"],
+        {"200", "401", "403", "413", "422", "503"},
+    )
     assert ask(server, entity["examples"])[0]["concepts"]
 
 

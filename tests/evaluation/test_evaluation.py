@@ -94,7 +94,9 @@ def test_several_topics_sum_their_scores_by_probability(model):
 
 def test_a_rethresholded_output_is_that_of_complete(demo, local_job, tmp_path):
     manifest = asdict(kpce_ray.rethreshold(demo[0], 0.9, tmp_path / "a").manifest)
-    assert manifest == local_job(SAMPLE, tmp_path / "b", "complete.threshold=0.9").complete(demo[0] / "model")
+    assert manifest | {"origin": {}} == local_job(SAMPLE, tmp_path / "b", "complete.threshold=0.9").complete(
+        demo[0] / "model"
+    )
     assert edges(tmp_path / "a") == edges(tmp_path / "b") != edges(demo[0])
 
 

@@ -156,6 +156,7 @@ def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, s3
             predictor.predict("old red", mention)
 
     folder = local_copy(out)
+    assert s3.leaks(folder) == []
     encoder, report = AutoModel.from_pretrained(folder, output_loading_info=True)
     hidden = encoder(**AutoTokenizer.from_pretrained(folder)("A poet.", return_tensors="pt")).last_hidden_state
     assert (hidden.shape, report["missing_keys"]) == ((1, 5, 16), set())

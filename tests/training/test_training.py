@@ -11,6 +11,7 @@ from helpers import (
     ROOT,
     SAMPLE,
     items,
+    kpce,
     labelled_sample,
     once,
     read_manifest,
@@ -44,19 +45,24 @@ def concepts(model, abstract):
     return {found.concept for found in kpce_ray.load(model).extract(abstract).concepts}
 
 
-def test_two_deepspeed_workers_with_unequal_shares_train_in_step_on_s3(job, s3, bucket):
+@pytest.mark.ray
+def test_a_cluster_config_is_rehearsed_by_two_deepspeed_workers_with_unequal_shares_on_s3(s3, bucket):
     rows = [row | {"concepts": ["tool"]} for row in items(101)]
     for row in rows[:9]:
         row["abstract"] = f"Nobody has seen {row['name']}."
     for name, part in {"a": rows[:61], "b": rows[61:88], "c": rows[88:]}.items():
         write_jsonl(bucket / "in" / f"{name}.jsonl", part)
-    settings = ["train.engine=deepspeed", "train.zero_stage=3", "train.workers=2", "train.validation_share=0.2"]
-    job(bucket / "in", bucket / "model", *LEARNS, *settings).train()
+    settings = [*QUICK, *LEARNS, "train.zero_stage=3", "train.workers=2", "train.validation_share=0.2"]
+    settings += ["gpu.rehearse=true", "classifier.layers=1", "complete.via=actors", "complete.workers=1"]
+    with s3.exported():
+        options = "--config", ROOT / "configs/cluster.yaml", *(f"--set={setting}" for setting in settings)
+        assert "On GPUs    101" in kpce("run", bucket / "in", "--out", bucket, *options).stdout
 
     model = local_copy(bucket / "model")
     assert sorted(list_files(bucket / "model")) == sorted(list_files(model))
     report = read_card(model).training
     counts = report["counts"]
+    assert (report["settings"]["train"]["engine"], report["losses"][-1] < report["losses"][0]) == ("deepspeed", True)
     assert (report["steps"], len(report["losses"])) == ([40, 40], 40)
     assert counts["unlabelled"] == counts["concepts_not_in_text"] == 9
     assert counts["training"] + counts["validation"] == 92
