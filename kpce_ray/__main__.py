@@ -1,4 +1,4 @@
-"""`python -m kpce_ray` is `kpce`."""
+"""Makes `python -m kpce_ray` do the same as the `kpce` command."""
 
 from kpce_ray.cli.app import main
 

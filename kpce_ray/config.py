@@ -1,4 +1,4 @@
-"""Settings: defaults, then a YAML file, then `key=value` overrides."""
+"""The settings. A YAML file overrides their defaults, and `key=value` overrides take precedence over both."""
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from kpce_ray.storage.files import locate
 
 
 class Limits:
-    """The bounds of a setting, in pydantic's words. It is imported only to check what a user gave."""
+    """A setting's bounds, as pydantic constraints. This spares importing pydantic until settings are checked."""
 
     def __init__(self, **bounds: float | str) -> None:
         self._bounds = bounds
@@ -35,7 +35,7 @@ class Section:
     __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True, "allow_inf_nan": False}
 
     def as_dict(self, *names: str) -> dict[str, Any]:
-        """Those of some settings or sections, or of all."""
+        """The named settings or sections as a dict. With no names, it holds all of them."""
         return {name: value for name, value in asdict(self).items() if name in names or not names}
 
 
@@ -210,7 +210,7 @@ class TaxonomySettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainSettings(Schedule):
-    """Here `batch_size` is the rows of one step over all workers."""
+    """Unlike in other schedules, `batch_size` here is the number of rows in one step, summed over all workers."""
 
     encoder: Text = "auto"
     layers: Count | None = None
@@ -266,7 +266,7 @@ class RecoverySettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class DeploymentSettings(Section):
-    """How Ray Serve runs one network. What is None follows from the hardware."""
+    """How Ray Serve runs one network. A setting that is None is chosen to suit the hardware."""
 
     min_replicas: Count | None = None
     max_replicas: Count | None = None
@@ -315,7 +315,7 @@ def load_settings(
     overrides: Sequence[str] | Mapping[str, Any] = (),
     defaults: dict[str, Any] | None = None,
 ) -> Settings:
-    """Read and check the settings, over any `defaults` of one command. An error names its key.
+    """Read and check the settings. `defaults` are one command's own defaults. An error names the key at fault.
 
     `overrides` are either `key=value` texts, or values under dotted keys or in nested sections.
     """
@@ -331,7 +331,7 @@ def load_settings(
 
 
 def check_settings(values: dict[str, Any]) -> Settings:
-    """The settings that values under dotted keys give."""
+    """Build the settings from values under dotted keys. An unknown key or an invalid value is an error."""
     from pydantic import TypeAdapter, ValidationError
 
     known = dict(flatten(Settings().as_dict()))

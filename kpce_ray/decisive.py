@@ -1,11 +1,11 @@
-"""Which settings decide a trained network, and so go into its fingerprint."""
+"""Selects the settings that affect a trained network, and that therefore go into its fingerprint."""
 
 from typing import Any
 
 from kpce_ray.config import Settings
 
 _SCHEDULE = "epochs min_steps max_steps batch_size learning_rate weight_decay decay dropout attention_dropout "
-# Stored fingerprints hold exactly these. Never add to them: a later setting counts once it is changed from its default.
+# Stored fingerprints hold these keys, so never add one. Any other setting counts only if it differs from its default.
 _ALWAYS = {
     "labels": "patterns per_entity",
     "topics": "source typical_concepts min_topics max_topics word_weight max_entities",
@@ -22,7 +22,7 @@ _ALWAYS = {
 
 
 def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
-    """Some sections' values, without those of the later settings that are at their defaults."""
+    """The sections' values for a fingerprint. A setting not in `_ALWAYS` is left out if it is at its default."""
     defaults = Settings().as_dict(*sections)
     return {
         section: {
@@ -33,7 +33,7 @@ def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
 
 
 def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
-    """For a network that is not KPCE's own, which the settings that sample KPCE's entities do not touch."""
+    """Like `decisive`, for pre-training or fine-tuning. It omits the `train` settings that do not affect those."""
     values = decisive(settings, section, "train")
     unused = "max_entities", "validation_share", "device"
     return values | {"train": {key: value for key, value in values["train"].items() if key not in unused}}

@@ -20,14 +20,14 @@ class StorageError(KpceError):
 
 
 class UnavailableError(KpceError):
-    """No replica of a model answers."""
+    """Raised when no Ray Serve replica of a model answers a request."""
 
 
 class DamagedError(KpceError):
     """A stored file is cut short, or was edited into something that cannot be used."""
 
     def __init__(self, file: object, cause: object = None, remedy: str = "") -> None:
-        """With no `cause`, `file` is the whole message. That is how pickle builds a copy."""
+        """With no `cause`, `file` is taken as the whole message, because pickle rebuilds the error that way."""
         cause = f"it lacks {cause}" if isinstance(cause, KeyError) else cause
         first_line = (str(cause).strip().splitlines() or [type(cause).__name__])[0][:200].rstrip(". ")
         super().__init__(file if cause is None else f"{file} is damaged: {first_line}. {remedy}".strip())
@@ -35,7 +35,7 @@ class DamagedError(KpceError):
 
 @contextmanager
 def damage_in(file: object, remedy: str) -> Iterator[None]:
-    """For a block that only reads one file. Each library has errors of its own for a damaged one."""
+    """Turn any library's error in a block that only reads `file` into a DamagedError."""
     try:
         yield
     except (KpceError, MemoryError, ImportError, PermissionError):
@@ -45,7 +45,7 @@ def damage_in(file: object, remedy: str) -> Iterator[None]:
 
 
 def full_disk(error: BaseException | None) -> KpceError | None:
-    """The error to show, if a full disk lies behind this one. Libraries report that in words of their own."""
+    """A clear error to show if a full disk caused this one, or else None. Each library words that differently."""
     while error and not isinstance(error, KpceError):
         if any(sign in str(error) for sign in _FULL_DISK):
             scratch, file = os.environ.get("TMPDIR") or "/tmp", str(getattr(error, "filename", None) or "")
@@ -60,5 +60,5 @@ def full_disk(error: BaseException | None) -> KpceError | None:
 
 
 def is_foreseen(error: Exception) -> bool:
-    """Whether one line tells the user all that they need."""
+    """Whether an error's message is all that the user needs, so that no traceback or log is shown."""
     return isinstance(error, KpceError | OSError) or full_disk(error) is not None

@@ -1,4 +1,4 @@
-"""Keeps a server that has no token to the user's own machine, and to its own pages."""
+"""Limits a server that has no token to requests from the user's own machine and from the server's own pages."""
 
 import ipaddress
 import re
@@ -15,7 +15,7 @@ def is_loopback(host: str) -> bool:
 
 
 def refuse_other_sites(request: Request) -> None:
-    """Any page in the user's browser can send to 127.0.0.1, and read the answer by pointing its own name there."""
+    """Refuse a foreign Host or Origin. Any web page can send to 127.0.0.1, and read the answer by DNS rebinding."""
     host, origin = request.headers.get("host", "localhost").lower(), request.headers.get("origin")
     if not is_loopback(re.sub(r":\d+$", "", host).removeprefix("[").removesuffix("]")):
         raise HTTPException(403, "This server answers only to the Host localhost or 127.0.0.1.")

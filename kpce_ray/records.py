@@ -17,7 +17,7 @@ OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 
 WAITING = "Waiting for"
-"""How the name of a stage begins if it only waits."""
+"""The prefix of the name of a progress stage that only waits."""
 
 DEFAULT_MAX_CHARS = 20_000
 DEFAULT_FLOOR = 0.05
@@ -25,9 +25,9 @@ DEFAULT_FLOOR = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Entity:
-    """A row of the user's table. `concepts` are the ones that the graph already holds.
+    """A row of the user's table. `concepts` are the entity's concepts that the graph already holds.
 
-    They include `instance_of` and `subclass_of`, where the graph says which kind of edge they are.
+    `instance_of` and `subclass_of` are those of the concepts for which the graph says which kind of edge it is.
     """
 
     id: str
@@ -79,9 +79,9 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What a model found for one entity, best first.
+    """What a model found for one entity. Its concepts are in order of score, the highest first.
 
-    `concepts` reach the threshold; `candidates` also holds those between the floor and it.
+    `concepts` reach the threshold. `candidates` also holds those that reach only the candidate floor.
     """
 
     status: Status
@@ -93,4 +93,4 @@ class Result:
 
 
 ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]
-"""Yields each batch's results, in order."""
+"""A function that takes batches of entities, and yields each batch's results in order."""

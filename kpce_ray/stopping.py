@@ -19,7 +19,7 @@ _postponed = threading.local()
 
 
 class Stopped(KeyboardInterrupt):
-    """The command was told to stop. Libraries let it through as they do Ctrl-C."""
+    """Raised when a signal stops the command. It is a KeyboardInterrupt so that libraries do not swallow it."""
 
     @property
     def exit_status(self) -> int:
@@ -28,7 +28,7 @@ class Stopped(KeyboardInterrupt):
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    """Run a command in the main thread. A signal raises `Stopped` in it, and none of its scratch files is left."""
+    """Run a command in the main thread, where a signal raises `Stopped`. Its scratch files are removed afterwards."""
     over, before, scratch = threading.Event(), tempfile.tempdir, None
     earlier = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
@@ -55,7 +55,7 @@ def stoppable() -> Iterator[None]:
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """For a server, whose normal end is a signal."""
+    """Treat a stop signal as the normal end of a block, as it is for a server."""
     try:
         yield
     except BaseException as error:
@@ -83,7 +83,7 @@ def _on_signal(number: int, _frame: FrameType | None) -> None:
 
 
 def _raise_if_due() -> None:
-    """Not while an earlier `Stopped` is being handled, which is when clean-up runs."""
+    """Raise `Stopped` if a signal has come, except in a postponed block or while an earlier stop is cleaning up."""
     error = sys.exception()
     while error and not isinstance(error, Stopped):
         error = error.__context__
@@ -92,7 +92,7 @@ def _raise_if_due() -> None:
 
 
 def _repeat(over: threading.Event) -> None:
-    """Python drops an exception that is raised in a finaliser, so the signal comes again until the command ends."""
+    """Repeat a stop signal until the command ends, since Python drops an exception that is raised in a finaliser."""
     while not over.wait(_REPEAT_SECONDS):
         if requested.is_set():
             signal.pthread_kill(threading.main_thread().ident or 0, _received[0])

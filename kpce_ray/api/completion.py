@@ -38,7 +38,7 @@ def load(model: PathLike, **options: Unpack[Options]) -> Model:
 
 
 def extract(text: str, model: PathLike, *, name: str | None = None, **options: Unpack[Options]) -> Result:
-    """The topic and the concepts of one entity. For more than one, `load` the model once."""
+    """Find the topic and the concepts of one entity. For several entities, `load` the model once and reuse it."""
     return load(model, **options).extract(text, name)
 
 
@@ -54,8 +54,8 @@ def complete(
 ) -> FinishedOutput:
     """Find the concepts of every entity, and write them to the folder `out`. The same call resumes a stopped job.
 
-    With `previous`, an earlier output, only the entities that have changed are run. `decisions` is that output's
-    folder of decisions, if it is not in the usual place. `confirm_removals` allows many edges to be removed.
+    If `previous` names an earlier output, the model reads only the entities that have changed. `decisions` is that
+    output's folder of decisions, if not the usual one. `confirm_removals` lifts the limit on edges removed.
     """
     executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
     settings, refresh = executor.settings, None
@@ -74,7 +74,7 @@ def complete(
 
 
 def estimate(entities: Table, model: PathLike, **options: Unpack[Options]) -> Estimate:
-    """Predict from a sample what `complete` would take and give. Nothing is written."""
+    """Predict from a sample how long `complete` would take and how many edges it would find. Nothing is written."""
     executor = executor_of(options, entities)
     pinned, settings = PinnedModel.pin(place(model), executor.settings.complete), executor.settings.input
     sources = checked_sources(readable(entities, entity_layout(settings)), settings)
@@ -86,9 +86,9 @@ def estimate(entities: Table, model: PathLike, **options: Unpack[Options]) -> Es
 def serve(
     model: PathLike, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, **options: Unpack[Options]
 ) -> Iterator[str]:
-    """Answer over HTTP on Ray Serve during a `with` block, which is given the endpoint's address.
+    """Serve a model over HTTP on Ray Serve during a `with` block. The block is given the endpoint's address.
 
-    Any `host` but a loopback address needs a `token`. By default, that is the value of KPCE_TOKEN.
+    A `host` that is not a loopback address needs a `token`, which defaults to the variable KPCE_TOKEN.
     """
     from kpce_ray.endpoint.tokens import token_digest
 

@@ -1,4 +1,4 @@
-"""How the `edges` argument of `link`, `review` and `export` becomes an output."""
+"""Converts the `edges` argument of `link`, `review` and `export` into an output."""
 
 import shutil
 import tempfile
@@ -25,7 +25,7 @@ _FACTS = Layout({name: (name,) for name in GRAPH_COLUMNS}, ("entity_id",), lambd
 
 @dataclass(frozen=True)
 class Linked:
-    """Edges with their classes. `review` and `export` take this in place of the edges."""
+    """The result of `link`: edges with their classes. You can pass it to `review` and `export` as their `edges`."""
 
     output: FinishedOutput
     manifest: LinksManifest
@@ -33,7 +33,7 @@ class Linked:
 
     @property
     def edges(self) -> Frame:
-        """Every edge with its class, as the kind of table that was linked, or as Arrow if that was a path."""
+        """Every edge with its class, in the same kind of table as `link` was given, or in Arrow for a path."""
         links = Links.find(self.output)
         return like(pa.concat_tables(links.edges()) if links else LINKED.empty_table(), self._kind)
 
@@ -43,7 +43,7 @@ Edges: TypeAlias = Table | Completed | Linked
 
 
 def as_output(edges: Edges, options: Options, out: Location | None = None) -> FinishedOutput:
-    """A table is stored in `out` or, without that, in a scratch folder that lasts as long as the result."""
+    """Open the edges as an output. A table is first stored in `out`, or else in a temporary folder."""
     if is_output(edges):
         return edges.output if isinstance(edges, Linked) else FinishedOutput.open(place(edges))
     facts = None
@@ -64,7 +64,7 @@ def as_output(edges: Edges, options: Options, out: Location | None = None) -> Fi
 
 
 def is_output(edges: Edges) -> bool:
-    """A path that holds nothing counts as one, so that the error says what is missing."""
+    """Whether the edges are an output, not a table. A path with no files counts as one, which gives a clearer error."""
     if isinstance(edges, Linked) or not is_path(edges):
         return isinstance(edges, Linked)
     path = place(edges)
@@ -72,5 +72,5 @@ def is_output(edges: Edges) -> bool:
 
 
 def kind_of(edges: Edges) -> Frame:
-    """A table of the kind that the caller works with, for `like`."""
+    """The caller's own table, from which `like` learns whether to return pandas, Polars or Arrow."""
     return edges._kind if isinstance(edges, Linked) else edges.edges if isinstance(edges, Completed) else edges

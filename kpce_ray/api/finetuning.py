@@ -39,7 +39,7 @@ def finetune(
 
 
 def predict(file: PathLike, model: PathLike, **options: Unpack[Options]) -> list[PredictionLine]:
-    """A fine-tuned model's prediction for each row of a file in its benchmark's form. Labels may be left out."""
+    """Return a fine-tuned model's prediction for each row of a file in its benchmark's format. Labels are optional."""
     return predict_file(place(model), place(file), settings_of(options).input.encoding)
 
 
@@ -67,7 +67,7 @@ def build_probing(
 def build_wiki_ckt(
     data: PathLike, isa: PathLike, out: PathLike, *, groups: int = 2000, **options: Unpack[Options]
 ) -> Stored[list[str]]:
-    """Write facts that can be guessed from a similar fact about another entity of the same concept."""
+    """Write a Wiki-CKT benchmark: facts that can be guessed from a similar fact about an entity of the same concept."""
     encoding = settings_of(options).input.encoding
     edges = read_whole("edges", [place(isa)], EDGES, encoding)
     return _write(build_transfer(place(data), edges, groups, encoding), out, data, options)

@@ -63,9 +63,9 @@ def review(
     """Store verdicts, measure the precision of the new edges, and offer a random sample of `size` of them to review.
 
     `verdicts` is a table with a `verdict` column, such as a filled-in sheet. `accept` and `reject` name concepts that
-    are right or wrong everywhere. The three sheets are CSV files to write, of what is still undecided. `decisions` is
-    a folder for the verdicts. By default they are kept beside the edges or, for edges in memory, in the working
-    directory.
+    are right or wrong for every entity. The three sheets are CSV files to write, which list what is still undecided.
+    `decisions` is a folder for the verdicts. By default they are kept beside the edges or, for edges in memory, in the
+    working directory.
     """
     from kpce_ray.graph.review.sheets import VERDICTS_LAYOUT
 
@@ -80,7 +80,7 @@ def review(
 def review_page(
     edges: Edges, *, size: int = 200, port: int = 0, decisions: PathLike | None = None, **options: Unpack[Options]
 ) -> Iterator[str]:
-    """Serve the review page on 127.0.0.1 during a `with` block, which is given its address. Port 0 is any free one."""
+    """Serve the review page on 127.0.0.1 during a `with` block, which is given its URL. Port 0 picks a free port."""
     with _reviewing(edges, decisions, size, options) as work, work.serving(port) as address:
         yield address
 
@@ -96,8 +96,8 @@ def calibrate(
 ) -> "Calibration":
     """Find the lowest threshold at which an output's new edges reach a precision, and record it for the next refresh.
 
-    The verdicts are those of the output's review, unless `reviews` gives tables of them. If they are too few or too
-    bad, the result's `chosen` is None and its `shortfall` says why. `rethreshold` applies the chosen threshold.
+    The verdicts come from the output's review, unless `reviews` gives tables of them. If no threshold is sure to reach
+    the precision, the result's `chosen` is None and its `shortfall` says why. `rethreshold` applies a threshold.
     """
     from kpce_ray.graph.review.audit import audited
     from kpce_ray.graph.review.calibration import calibrate_output

@@ -19,7 +19,7 @@ from kpce_ray.tables.frames import Frame, MemoryFile
 from kpce_ray.tables.sources import Readable
 
 PathLike: TypeAlias = str | os.PathLike[str] | S3Path | Stored[Any]
-"""A path, local or starting with s3://. The result of one function stands for its folder in the next."""
+"""A path, local or starting with s3://. A function's result can also be passed, and stands for its folder."""
 Table: TypeAlias = PathLike | Frame
 """A file or a folder, local or on S3, or a pandas, Polars or Arrow table."""
 
@@ -55,7 +55,7 @@ def progress_of(options: Options) -> OnProgress:
 
 
 def executor_of(options: Options, data: object = None, defaults: dict[str, Any] | None = None) -> Executor:
-    """Under `auto`, work on a table that is in memory stays in this process, unless the settings need Ray."""
+    """Choose the executor. Under `auto` it is Ray, unless `data` is a table in memory and no setting needs Ray."""
     settings = settings_of(options, defaults)
     choice, obstacle = settings.execution.executor, needs_ray(settings)
     if choice == "process" and obstacle:
@@ -83,7 +83,7 @@ def places(given: PathLike | Iterable[PathLike] | None) -> list[Location]:
 
 
 def several(given: Any) -> list[Any]:
-    """A list or a tuple as it is, and anything else as a list of one."""
+    """An argument as a list: the items of a collection, a list of one for a single value, or [] for None."""
     return [] if given is None else [*given] if isinstance(given, list | tuple | set | Iterator) else [given]
 
 

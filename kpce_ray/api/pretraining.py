@@ -34,7 +34,7 @@ def build_corpus(
     titles: PathLike | Sequence[PathLike] = (),
     **options: Unpack[Options],
 ) -> Corpus:
-    """Make entity-linked, tokenised text for `pretrain`. `titles` are dumps or tables that give titles their ids."""
+    """Make entity-linked, tokenised text for `pretrain`. `titles` are dumps or tables that map page titles to ids."""
     from kpce_ray.pretraining.corpus.job import make_corpus
 
     return make_corpus(places(texts), places(titles), place(out), executor_of(options), options.get("overwrite", False))

@@ -46,8 +46,8 @@ def train(
 ) -> TrainedModel:
     """Train a model on a table of entities, and write it to the folder `out`.
 
-    `init` is a model to adapt in place of a new one. `decisions` is a folder of reviewers' verdicts to learn from.
-    An interrupted training goes on from its last checkpoint, and a finished one is not repeated.
+    `init` is an existing model to train further. `decisions` is a folder of reviewers' verdicts to learn from. An
+    interrupted training goes on from its last checkpoint, and a finished one is not repeated.
     """
     executor, verdicts = executor_of(options, entities), decisions_to_learn(place(decisions)) if decisions else None
     table = readable(entities, entity_layout(executor.settings.input))
@@ -89,7 +89,7 @@ def run(entities: Table, out: PathLike, **options: Unpack[Options]) -> RunResult
 
 
 def demo(out: PathLike = "out/demo", **options: Unpack[Options]) -> RunResult:
-    """Do `run` on the small model-written graph that ships with kpce-ray."""
+    """Train and complete, as `run` does, on the small model-written graph that ships with kpce-ray."""
     return run(Path(__file__).parents[1] / "samples" / "entities.csv", out, **options)
 
 

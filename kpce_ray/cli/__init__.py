@@ -1,1 +1,1 @@
-"""Arguments in; progress and summaries out."""
+"""The command line: it parses arguments, calls the API, and shows progress and summaries."""

@@ -38,7 +38,7 @@ def run(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Learn from the graph, then complete it: `train` into OUT/model, and `complete`."""
+    """Train a model on the graph into OUT/model, then complete the graph into OUT."""
     with working(config, overrides, overwrite) as options:
         result = kpce_ray.run(entities, out, **options)
     show([*summary.of_model(result.model), *summary.of_output(result.output)])
@@ -54,7 +54,7 @@ def train(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Learn topics, a classifier, an extractor and its threshold from the graph."""
+    """Train a model on the graph: its topics, classifier, extractor and threshold."""
     with working(config, overrides, overwrite) as options:
         trained = kpce_ray.train(entities, out, init=init, decisions=decisions, **options)
     show(summary.of_model(trained))
@@ -69,7 +69,7 @@ def distill(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a faster model on what another finds in these abstracts, which need no concepts."""
+    """Train a faster model on what another model finds in these abstracts. The entities need no concepts."""
     with working(config, overrides, overwrite) as options:
         student = kpce_ray.distill(entities, model, out, **options)
     show(summary.of_student(student))
@@ -94,7 +94,7 @@ def complete(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Extract the concepts of every entity. The same command resumes."""
+    """Extract the concepts of every entity. Running the same command again resumes a stopped job."""
     if estimate and previous:
         raise KpceError("--estimate is for a full run. Leave out --previous.")
     with working(config, overrides, overwrite) as options:
@@ -138,8 +138,8 @@ def serve(
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
-    """Answer over HTTP until stopped."""
-    stdout = sys.stdout  # While progress shows, what goes there is held back.
+    """Serve a model over HTTP until stopped."""
+    stdout = sys.stdout  # Kept from before `working`, which holds back stdout while it shows progress.
     with (
         until_stopped(),
         working(config, overrides) as options,
@@ -159,7 +159,7 @@ def serve(
 def demo(
     out: Out = "out/demo", config: Config = None, overrides: Overrides = None, overwrite: Overwrite = False
 ) -> None:
-    """Do `run` on the small model-written graph that ships with kpce-ray."""
+    """Train and complete, as `run` does, on the small model-written graph that ships with kpce-ray."""
     with working(config, overrides, overwrite) as options:
         result = kpce_ray.demo(out, **options)
     show([*summary.of_model(result.model), *summary.of_output(result.output)])

@@ -26,7 +26,7 @@ def corpus(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make entity-linked, tokenised text for `pretrain`. The same command resumes."""
+    """Make entity-linked, tokenised text for `pretrain`. Running the same command again resumes a stopped job."""
     with working(config, overrides, overwrite) as options:
         built = kpce_ray.build_corpus(texts, out, titles=titles or (), **options)
     show(summary.of_corpus(built))

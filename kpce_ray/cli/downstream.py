@@ -76,7 +76,7 @@ def figer_finer(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """FIGER without its commonest types."""
+    """Build FIGER-finer, which is the FIGER benchmark without its commonest types."""
     with working(config, overrides, overwrite) as options:
         built = kpce_ray.build_figer_finer(data, out, max_count=max_count, **options)
     _show_files(built)
@@ -92,7 +92,7 @@ def probing(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """COPEN's CSJ and CiC, from your taxonomy and linked text."""
+    """Build questions for COPEN's probing tasks CSJ and CiC, from your taxonomy and entity-linked text."""
     with working(config, overrides, overwrite) as options:
         built = kpce_ray.build_probing(texts, taxonomy, out, items=items, **options)
     _show_files(built)
@@ -108,7 +108,7 @@ def wiki_ckt(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Facts that can be guessed from a like one about another entity of the same concept."""
+    """Build Wiki-CKT: facts that can be guessed from a similar fact about another entity of the same concept."""
     with working(config, overrides, overwrite) as options:
         built = kpce_ray.build_wiki_ckt(data, isa, out, groups=groups, **options)
     _show_files(built)

@@ -78,7 +78,7 @@ def calibrate(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the lowest threshold at which new edges reach a precision, from a random sample of reviewed ones."""
+    """Find the lowest threshold at which new edges reach a precision, from the verdicts on a random sample."""
     result = kpce_ray.calibrate(
         output,
         precision=precision,
@@ -107,7 +107,7 @@ def rethreshold(
     decisions: Decided = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an output again at another threshold, with no model."""
+    """Write an output again at another threshold, without running a model."""
     with working(None, None, overwrite) as options:
         derived = kpce_ray.rethreshold(output, threshold, out, decisions=decisions, **options)
     show(summary.of_output(derived))

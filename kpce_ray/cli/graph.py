@@ -1,4 +1,4 @@
-"""The commands around extraction: dumps in, and checked edges out. Heavy imports wait until one needs them."""
+"""The commands `import`, `review`, `link` and `export`. Heavy imports wait until a command needs them."""
 
 import threading
 from enum import StrEnum
@@ -42,7 +42,7 @@ def import_(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Turn downloads into the entity table, joining abstracts with types across files."""
+    """Turn downloaded dumps into the entity table, joining abstracts with types across files."""
     with working(config, overrides, overwrite) as options:
         imported = kpce_ray.import_dumps(files, out, language=language, **options)
     show(summary.of_import(imported))

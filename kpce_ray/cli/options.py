@@ -1,4 +1,4 @@
-"""What the commands share."""
+"""The options and the printing functions that the commands share."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what a dif
 
 @contextmanager
 def working(config: str | None, overrides: list[str] | None, overwrite: bool = False) -> Iterator["Options"]:
-    """The API's options for a block during which progress is shown."""
+    """Show progress during a block, and yield the options to pass to an API function."""
     from kpce_ray.cli.progress import show_progress
 
     with show_progress() as on_progress:
@@ -43,7 +43,7 @@ def show(lines: Iterable[str], *, error: bool = False) -> None:
 
 
 def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Never folded or cut to fit, so a figure always reads whole."""
+    """Print a table at its full width, so that no figure is wrapped or cut."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -24,7 +24,7 @@ _HELD_BYTES = 20_000
 
 
 def _figures(task: Task) -> str:
-    """Work done, rate, and time taken or left."""
+    """A stage's figures as text: the work done, the rate, and the time taken or left."""
     parts = []
     if task.total != 1:
         parts.append(f"{task.completed:,.0f}" + (f"/{task.total:,.0f}" if task.total else ""))
@@ -66,11 +66,11 @@ def _notices(console: Console) -> Iterator[None]:
 
 @contextmanager
 def _stderr_to_ourselves() -> Iterator[TextIO]:
-    """Hold back what libraries write, from C++ too. It is shown only after an unforeseen error."""
+    """Hold back what libraries print, even from C++, unless an unforeseen error comes. Yield the real stderr."""
     with os.fdopen(os.dup(2), "w", encoding="utf-8") as stderr, tempfile.TemporaryFile() as held:
         os.dup2(held.fileno(), 2)
         try:
-            with redirect_stdout(sys.stderr):  # Ray prints there when a worker dies.
+            with redirect_stdout(sys.stderr):  # Ray prints to stdout when a worker dies.
                 yield stderr
         except Exception as error:
             if not is_foreseen(error) and not requested.is_set():

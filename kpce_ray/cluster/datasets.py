@@ -27,7 +27,7 @@ def unpack(batch: Batch) -> list[Any]:
 
 
 def stream(dataset: Dataset, until: Callable[[], bool] = lambda: False) -> Iterator[Any]:
-    """Run a dataset, and yield its values as they come. `until` is asked every second whether to end early."""
+    """Run a dataset, and yield its values as they come. It ends early if `until`, called every second, is true."""
     execution = Execution(dataset)
     try:
         with every_second(lambda: execution.stop() if until() else None, on_error=execution.stop):
@@ -38,7 +38,7 @@ def stream(dataset: Dataset, until: Callable[[], bool] = lambda: False) -> Itera
 
 
 def from_values(values: Iterable[Any], ahead_bytes: int | None = None) -> Dataset:
-    """`ahead_bytes` bounds how far any step of the pipeline may run ahead of the next."""
+    """A dataset with one row for each value. `ahead_bytes` limits how far a step may run ahead of the next."""
     context = DataContext.get_current()
     context.target_max_block_size = 1  # Each row is then passed on at once, so one big file feeds every worker.
     context.execution_options.preserve_order = False
@@ -51,16 +51,16 @@ def from_values(values: Iterable[Any], ahead_bytes: int | None = None) -> Datase
 
 
 def apply(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
-    """Run a task for each core. Each claims little, since models may hold part of every core."""
+    """Map a function over the values, with one task a core. Each claims little CPU, so that it fits beside models."""
     return _in_tasks(dataset, lambda batch: pack(map(function, unpack(batch))), count_cores(), num_cpus=_TASK_CPUS)
 
 
 def cut_files(
     files: Iterable[Any], cut: Callable[[Any], Iterable[Any]], ahead_bytes: int | None, readers: int | None = None
 ) -> Dataset:
-    """A reader that is lost starts its file again, so readers stay off spot nodes, even if no other node has CPUs.
+    """A dataset of the parts that `cut` makes of each file. Its readers avoid spot nodes, since a lost one restarts.
 
-    They claim less than other steps. Ray fuses steps that claim the same, which would leave each file to one core.
+    Readers claim less CPU than other steps. Ray fuses steps with equal claims, which would leave each file to one core.
     """
 
     def parts(batch: Batch) -> Iterator[Batch]:

@@ -16,7 +16,7 @@ from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import DeploymentSettings
 from kpce_ray.extraction.loading import PinnedModel
 
-# Together with a job's senders and readers, these fill each core with one extractor.
+# With the claims of a job's senders and readers, these CPU claims leave room for one extractor on each core.
 _EXTRACTOR_CPUS = 0.7
 _CLASSIFIER_CPUS = 0.1
 _CPU_EXTRACTORS_PER_CLASSIFIER = 8
@@ -25,7 +25,7 @@ _STUCK_SECONDS = 600
 
 
 class BatchingReplica:
-    """Runs a function over whichever requests are waiting, and keeps one request's fault from the others."""
+    """Runs a function over all the waiting requests as one batch. One request's error does not fail the others."""
 
     def __init__(self, load: Callable[[], Callable[[Sequence[Any]], list[Any]]], entities: int, wait: float) -> None:
         listen_on_the_nodes_address()
@@ -54,7 +54,7 @@ class BatchingReplica:
         return outcome
 
     async def check_health(self) -> None:
-        """Serve replaces a replica whose batcher has died, since this then never returns."""
+        """Fail if a batch is stuck, and hang if the batcher has died. Either makes Serve replace the replica."""
         if self._busy_since is None:
             await self([])
         elif time.monotonic() - self._busy_since > _STUCK_SECONDS:
@@ -64,7 +64,7 @@ class BatchingReplica:
 def run_together(
     run: Callable[[Sequence[Any]], list[Any]], requests: Sequence[Sequence[Any]]
 ) -> list[list[Any] | Exception]:
-    """Each request's results, or its own error."""
+    """Run the requests as one batch, and return each one's results or error. After an error, each is run alone."""
     try:
         results = iter(run([item for request in requests for item in request]))
     except Exception as error:
@@ -73,7 +73,7 @@ def run_together(
 
 
 def bind_stages(model: PinnedModel, pool: Pool, *, for_job: bool) -> tuple[Application, Application]:
-    """The classifier and the extractor. A job starts all the extractors that fit, and an endpoint only one."""
+    """The classifier's and extractor's deployments. A job starts all the extractors that fit, an endpoint only one."""
     settings, first, most = pool.settings.serve, pool.first if for_job else 1, pool.most
 
     def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
@@ -85,7 +85,7 @@ def bind_stages(model: PinnedModel, pool: Pool, *, for_job: bool) -> tuple[Appli
             ray_actor_options={**resources, "label_selector": COMPLETION_NODES.selector},
             max_ongoing_requests=max(_REQUESTS_PER_REPLICA, math.ceil(2 * own.target_requests)),
             autoscaling_config={
-                # Serve outlives a driver that is killed, so a job's replicas must give their GPUs back unasked.
+                # Serve outlives a killed driver, so a job's replicas must scale to zero to free their GPUs.
                 "min_replicas": 0 if for_job else own.min_replicas or 1,
                 "initial_replicas": initial,
                 "max_replicas": upper,

@@ -1,4 +1,4 @@
-"""Decides whether some work runs on GPUs. Ray's count of them does not say whether torch can use them."""
+"""Decides whether some work runs on GPUs. It tries them first, since Ray may count GPUs that torch cannot use."""
 
 import logging
 import math
@@ -21,14 +21,14 @@ from kpce_ray.records import OnProgress
 _POLL_SECONDS = 0.2
 _GLANCE_SECONDS = 1
 _faults: dict[tuple[str, bool], str | None] = {}
-"""What the trial of each node found, by its id and whether it was rehearsed."""
+"""Each tried node's CUDA fault, or None if it has none. The key is the node's id and whether it was a rehearsal."""
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class GpuRequest:
-    """Work that can start once `needed` workers have each a `share` of a GPU. `setting` is the name of `device`."""
+    """A request for `needed` workers with a `share` of a GPU each. `setting` names the setting that gave `device`."""
 
     device: Device
     setting: str
@@ -48,7 +48,7 @@ class GpuRequest:
         return cls(settings.complete.device, "complete.device", COMPLETION_NODES, 1, share, settings.gpu.rehearse)
 
     def check(self) -> None:
-        """Refuse `gpu` before any other work, if the GPUs that are here now cannot serve it."""
+        """If the device is `gpu`, raise an error at once if the GPUs that are here are too few or do not work."""
         if self.device == "gpu" and (self.nodes.total("GPU") or not can_grow()):
             self._check_count()
             with self._reserved(1) as [group]:
@@ -56,9 +56,9 @@ class GpuRequest:
                     self._works(group)
 
     def wait(self, on_progress: OnProgress, copies: int = 1) -> bool:
-        """Whether to use GPUs. If so, return once some that work are free, however long that takes.
+        """Decide whether to use GPUs. If so, wait until enough working ones are free, however long that takes.
 
-        Meanwhile an autoscaler sees a demand for `copies` times as many.
+        While it waits, it asks for `copies` times as many as it needs, so that an autoscaler adds them all at once.
         """
         if not self._is_wanted():
             return False
@@ -104,7 +104,7 @@ class GpuRequest:
                 remove_placement_group(group)
 
     def _works(self, group: PlacementGroup) -> bool | None:
-        """Try each of a group's nodes, once in its life. None means that one was lost meanwhile."""
+        """Whether CUDA works on a group's nodes, or None if a node was lost meanwhile. A node is tried only once."""
         bundles = {node: bundle for bundle, node in placement_group_table(group)["bundles_to_node_id"].items()}
         trial: Any = ray.remote(num_cpus=0, num_gpus=self.share, max_retries=0)(_fault)
         trials = {

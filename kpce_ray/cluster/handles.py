@@ -26,12 +26,12 @@ class Handles:
         return await self._call(self.extractor, await self._call(self.classifier, entities))
 
     def extract_batches(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
-        """Keep enough batches under way to leave no replica idle, and no more. That is the job's backpressure."""
+        """Yield each batch's results. A few batches run at once, which keeps replicas busy and limits the queue."""
         with ThreadPoolExecutor(_BATCHES_IN_FLIGHT) as pool:
             yield from pool.map(lambda batch: asyncio.run(self.extract(batch)), batches)
 
     async def _call(self, handle: DeploymentHandle, items: Sequence[Any]) -> list[Any]:
-        """Send a request again if its replica dies. An error that the replica raised would only recur."""
+        """Send a request, and retry if its replica dies. An error that the replica raised is not retried."""
         for attempt in range(self.retries + 1):
             try:
                 response: Any = handle.remote(items)

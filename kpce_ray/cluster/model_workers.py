@@ -22,7 +22,7 @@ from kpce_ray.records import OnProgress
 _SENDER_CPUS = 0.05
 _REQUESTS_PER_SHARD = 4
 _CPU_WORKERS_PER_READER = 32
-_PARTS_AHEAD = 32  # For each worker. Ray gives the readers about half of this, and by default all the memory there is.
+_PARTS_AHEAD = 32  # For each worker. Ray lets readers use about half of this limit. Without one, they fill the memory.
 
 
 class _Worker:
@@ -66,7 +66,7 @@ class RayModelWorkers(ModelWorkers):
                 fn_constructor_args=(load, function),
                 batch_size=1,  # A row is a whole part.
                 batch_format="pyarrow",
-                max_task_retries=pool.settings.recovery.retries,  # By default, a part that kills workers never fails.
+                max_task_retries=pool.settings.recovery.retries,  # Else a part that kills workers is retried forever.
                 label_selector=COMPLETION_NODES.selector,
                 **options,
             )
@@ -83,11 +83,11 @@ class RayModelWorkers(ModelWorkers):
 
     @contextmanager
     def _actors(self) -> Iterator[tuple[Callable[[], Extract], dict[str, Any], Callable[[], object]]]:
-        """How an actor reaches the model, what it claims, and a check that raises if Serve cannot start a replica."""
+        """Yield an actor's model loader, its Ray options, and a check that raises if a Serve replica cannot start."""
         pool, settings = self._pool, self._pool.settings
         strategy = partial(ActorPoolStrategy, max_size=pool.most, max_tasks_in_flight_per_actor=2)
         if settings.complete.via == "actors":
-            # On GPUs all start at once, so that the demand which brought the first node stays to bring the others.
+            # On GPUs all actors start at once, so that an autoscaler goes on seeing the demand for every node.
             first = pool.most if pool.on_gpu else pool.first
             yield self._load, {"compute": strategy(min_size=first), **pool.claim}, lambda: None
             return

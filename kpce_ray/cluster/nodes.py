@@ -28,7 +28,7 @@ class Nodes:
         return {label: f"!{value}" for label, value in self.avoided.items()}
 
     def resources(self) -> dict[str, dict[str, float]]:
-        """Of each live node, by its id."""
+        """The resources of each of these nodes that is alive, by node id."""
         return {
             node["NodeID"]: node["Resources"]
             for node in ray.nodes()
@@ -44,11 +44,11 @@ class Nodes:
 
 
 ANY_NODES = Nodes({})
-# Each job keeps off the nodes that cluster.yaml has for the other. Nodes with no label take both.
+# Training avoids the nodes that cluster.yaml labels for completion, and vice versa. Unlabelled nodes take both.
 TRAINING_NODES = Nodes({"kpce-role": "complete"})
 COMPLETION_NODES = Nodes({"kpce-role": "train"})
 STEADY_NODES = Nodes({"kpce-role": "complete", "ray.io/market-type": "spot"})
-"""Those that a cloud does not take back at short notice."""
+"""The nodes that a cloud does not take back at short notice."""
 
 
 def on_node(node: str | None = None) -> dict[str, str]:
@@ -70,7 +70,7 @@ class WaitLine:
             self.show(None)
 
     def show(self, what: str | None) -> None:
-        """None ends the wait."""
+        """Show what the command is waiting for. None ends the wait."""
         if self._what and what != self._what:
             self._on_progress(f"{WAITING} {self._what}", 1, 1)
         if what:
@@ -104,7 +104,7 @@ def every_second(check: Callable[[], object], on_error: Callable[[], None] = lam
 
 @contextmanager
 def swept_scratch(name: str) -> Iterator[None]:
-    """After the block, remove from every node what `use_scratch(name)` made there. A killed worker cannot."""
+    """After the block, remove the folder of `use_scratch(name)` from every node, since a killed worker leaves it."""
     try:
         yield
     finally:

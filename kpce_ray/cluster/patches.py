@@ -1,4 +1,4 @@
-"""Every use of Ray's private code. These keep Ray pinned to one minor version, and each has a test."""
+"""Every use of Ray's private code. These are why Ray is pinned to one minor version, and each has a test."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,7 +29,7 @@ def starting_ray() -> Iterator[None]:
 
 
 def free_resources() -> dict[str, dict[str, float]]:
-    """What nobody has claimed, by node id."""
+    """The resources that are not claimed, by node id."""
     from ray._private.state import available_resources_per_node
 
     return available_resources_per_node()
@@ -55,7 +55,7 @@ class Execution:
 
 
 def fit_torch(*arguments: Any, **options: Any) -> None:
-    """`TorchTrainer(...).fit()`, except that an interruption ends the workers and is then raised as itself.
+    """Run `TorchTrainer(...).fit()`. If it is interrupted, end the workers and raise the interruption again.
 
     Ray Train would take over Ctrl-C for the rest of the process, and answer it by exiting with status 0.
     """
@@ -72,7 +72,7 @@ def fit_torch(*arguments: Any, **options: Any) -> None:
 
 
 def listen_on_the_nodes_address() -> None:
-    """Call from a replica's constructor. Serve then opens a gRPC port, on every interface and with no way to say no."""
+    """Bind a Serve replica's gRPC port to its node's address, not every interface. Call this from its constructor."""
     from ray._common.network_utils import build_address
     from ray._common.tls_utils import add_port_to_grpc_server
     from ray.serve._private import replica
@@ -82,7 +82,7 @@ def listen_on_the_nodes_address() -> None:
 
 
 def serve_address() -> tuple[str, int]:
-    """The host and port that Serve listens on. It keeps those that it first started with."""
+    """The host and port that Serve listens on, which are those that it was first started with."""
     from ray.serve.context import _get_global_client
 
     client: Any = _get_global_client()

@@ -1,4 +1,4 @@
-"""How many workers complete, what each claims, and when that plan no longer suits the cluster."""
+"""Plans how many workers run a completion and what each claims, and notices when the plan no longer fits."""
 
 import time
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _GPUS_GONE_SECONDS = 20
 
 @dataclass(frozen=True)
 class Pool:
-    """`first` workers fit now. Up to `most` are asked for, and the rest start when an autoscaler adds nodes."""
+    """A plan for a pool of workers. `first` fit now, and up to `most` start as an autoscaler adds nodes."""
 
     settings: Settings
     on_gpu: bool
@@ -26,7 +26,7 @@ class Pool:
 
     @classmethod
     def plan(cls, settings: Settings, on_gpu: bool, shards: int | None = None) -> "Pool":
-        """There are never more workers than `shards`."""
+        """Size the pool for the live nodes. It never has more workers than there are `shards`."""
         own = settings.complete
         fit = max(_fit(own, on_gpu), own.workers_per_gpu if on_gpu and can_grow() else 1)
         most = own.workers or fit * (_HEADROOM if own.device == "gpu" else 1)
@@ -35,7 +35,7 @@ class Pool:
 
     @property
     def claim(self) -> dict[str, float]:
-        """A GPU worker claims no CPU, so that nothing which reached its node first can keep it from the GPU."""
+        """The resources that one worker claims. A GPU worker claims no CPU, so that busy CPUs cannot block it."""
         if self.on_gpu:
             return {"num_cpus": 0, "num_gpus": GpuRequest.to_complete(self.settings).share}
         return {"num_cpus": _WORKER_CPUS}
@@ -43,7 +43,7 @@ class Pool:
 
 @dataclass
 class PoolWatch:
-    """Says what a running pool waits for. Its owner keeps `shards_left` up to date."""
+    """Shows what a running pool is waiting for, and notices when it is outdated. The caller updates `shards_left`."""
 
     pool: Pool
     line: WaitLine
@@ -64,14 +64,14 @@ class PoolWatch:
         else:
             self.line.show("a GPU node to join" if pool.on_gpu else "a node that may complete to join")
         has_lost_gpus = pool.on_gpu and own.device == "auto" and time.monotonic() - self._seen_at > _GPUS_GONE_SECONDS
-        # Each worker has two shards in hand, which starting again would interrupt.
+        # Each worker holds two shards, so a larger pool helps only if more than those are left.
         is_outgrown = not own.workers and fit > pool.most and self.shards_left > 2 * pool.most
         self.is_outdated = has_lost_gpus or is_outgrown
         return self.is_outdated
 
 
 def count_feeders(settings: CompleteSettings) -> int:
-    """For a GPU worker: its share of its node's cores, but for the one that drives the GPU."""
+    """How many feeders a GPU worker starts. By default, it is its share of the node's cores, less one for itself."""
     if settings.feeders is not None:
         return settings.feeders
     [here] = on_node().values()

@@ -43,7 +43,7 @@ class _Ingress:
 
 
 def application(arguments: dict[str, Any]) -> Application:
-    """What `serve deploy` builds from configs/serve.yaml."""
+    """Build the Serve application that configs/serve.yaml names, for `serve deploy`."""
     digest = arguments.get("token_sha256")
     if "model" not in arguments or arguments.keys() - {"model", "settings", "token_sha256"}:
         raise KpceError("The application's args are model and, if wanted, settings and token_sha256.")
@@ -58,7 +58,7 @@ def application(arguments: dict[str, Any]) -> Application:
 
 def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | None) -> Application:
     stages = bind_stages(model.placed(on_gpu, settings.gpu), Pool.plan(settings, on_gpu), for_job=False)
-    # One replica, on the node that outlives the others, keeps the limits and the metrics whole.
+    # The ingress is one replica, on the head node, so that its limits and metrics cover every request.
     ingress = serve.deployment(
         _Ingress,
         name="ingress",
@@ -91,9 +91,9 @@ def serving_http(
 
 @contextmanager
 def serving_a_job(model: PinnedModel, pool: Pool, out: str) -> Iterator[tuple[Handles, Callable[[], object]]]:
-    """The handles, and a check that raises if a replica cannot start.
+    """Run a job's deployments during a block. Yield their handles, and a check that raises if a replica cannot start.
 
-    Nothing waits for the replicas. An idle deployment scales to zero, and only a request brings it back.
+    This does not wait for replicas, since an idle deployment scales to zero and only a request brings it back.
     """
     stages, names = bind_stages(model, pool, for_job=True), _job_names(out)
     with _serve(names, "Disabled", None):
@@ -113,7 +113,7 @@ def _job_names(out: str) -> list[str]:
 
 
 def _deployments(names: list[str]) -> list[Any]:
-    """The status of some applications' deployments. One that has failed is an error."""
+    """The status of each deployment of the named applications. Raise an error if one has failed."""
     applications = serve.status().applications
     deployments = [each for name in names for each in applications[name].deployments.values()]
     if failed := next((each for each in deployments if each.status == "DEPLOY_FAILED"), None):
@@ -123,7 +123,7 @@ def _deployments(names: list[str]) -> list[Any]:
 
 @contextmanager
 def _serve(names: list[str], proxies: str, http_options: dict[str, Any] | None) -> Iterator[None]:
-    """Join Serve or start it. Afterwards, remove these applications, and Serve too unless it is someone else's."""
+    """Start or join Serve for a block. Then remove these applications, and stop Serve unless others use it."""
     ours = not serve.status().proxies
     try:
         with postponed():

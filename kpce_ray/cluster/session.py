@@ -28,13 +28,13 @@ def is_attached() -> bool:
 
 
 def can_grow() -> bool:
-    """Whether nodes may join the running Ray. None joins one that this process started for itself."""
+    """Whether nodes may join the running Ray. They cannot if this process started a private Ray."""
     return not _is_private.is_set()
 
 
 @contextmanager
 def ray_session(settings: Settings, on_progress: OnProgress = lambda *_: None) -> Iterator[None]:
-    """Run a block on Ray. A user's error that a worker raised comes out as itself."""
+    """Connect to Ray or start it for a block. A KpceError from a worker is raised without Ray's wrapping."""
     _prepare_environment()
     import ray
 
@@ -74,7 +74,7 @@ def _attached(on_progress: OnProgress) -> Iterator[None]:
 
 @contextmanager
 def _private(settings: Settings) -> Iterator[None]:
-    """Its processes end with the block. Its logs stay only after an unforeseen error."""
+    """Run a private Ray during a block. Its logs are kept only after an unforeseen error."""
     import psutil
     import ray
 
@@ -96,7 +96,7 @@ def _private(settings: Settings) -> Iterator[None]:
                     include_dashboard=False,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     _temp_dir=folders[-1],
-                    # With no dashboard, nothing reads these, and they pile up for as long as a job runs.
+                    # With no dashboard, nothing reads metrics or task events, and they would pile up.
                     _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
                     logging_level=logging.ERROR,
                     log_to_driver=False,
@@ -124,7 +124,7 @@ def _private(settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def _for_children(**variables: str) -> Iterator[None]:
-    """Set some variables for the processes that start in a block, and keep any others that the block sets."""
+    """Set environment variables during a block, for the processes that it starts. Only these are restored after."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
@@ -148,7 +148,7 @@ def _prepare_environment() -> None:
 
 
 def user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:
-    """The fault of the user's that lies behind one of Ray's errors, if any."""
+    """The KpceError or full disk that caused one of Ray's errors, or None if there is none."""
     if error is None or not depth:
         return None
     causes = [getattr(error, "cause", None), error.__cause__, *getattr(error, "worker_failures", {}).values()]

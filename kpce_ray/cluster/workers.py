@@ -30,7 +30,7 @@ def run_workers(
 ) -> None:
     """Call `work` on every worker. `run` names its checkpoints."""
     retries, scratch_name = settings.recovery.retries, uuid.uuid4().hex
-    # Ray Train's own restarts would also repeat every error that only the user can mend.
+    # We restart here, since Ray Train's own restarts would also repeat errors that only the user can fix.
     for restart in range(1, retries + 2):
         on_gpu = GpuRequest.to_train(settings).wait(on_progress)
         scaling, threads = _scaling(settings.train.workers, on_gpu)
@@ -62,7 +62,7 @@ class _Assignment(NamedTuple):
 
 
 def _scaling(count: int, on_gpu: bool) -> tuple[ScalingConfig, int]:
-    """The workers' resources, and the threads that each may use."""
+    """The scaling config for `count` workers, and the number of threads that each may use."""
     workers: dict[str, Any] = {"num_workers": count, "label_selector": TRAINING_NODES.selector}
     if on_gpu:
         return ScalingConfig(**workers, use_gpu=True), 1

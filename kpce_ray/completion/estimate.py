@@ -1,4 +1,4 @@
-"""Predicts a completion from a random sample, run on the workers that would do the job."""
+"""Predicts the time and yield of a completion, by running a random sample on the workers that would do the job."""
 
 import heapq
 import math
@@ -23,7 +23,7 @@ _WARMING_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Estimate:
-    """What a full run would take and give. `rate` is in entities a second, and `bytes` is the output's size."""
+    """The predicted time and yield of a full run. `rate` is in entities a second, and `bytes` is the output's size."""
 
     entities: int
     rejects: int
@@ -50,7 +50,7 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
     surveying, sample = time.monotonic() - started, heapq.nsmallest(size, sample, key=id_hash)
     sample.sort(key=lambda entity: (entity.source, entity.line))
 
-    # Several run at once, since they share caches, memory and perhaps a GPU.
+    # Several workers are timed at once, since in a real job they share caches, memory and perhaps a GPU.
     workers = executor.model_workers(model, len(survey.digests), "estimate")
     parts = list(in_batches(sample, math.ceil(len(sample) / min(workers.present, _MAX_TIMED_WORKERS))))
     executor.on_progress("Running a sample", 0, 1)
@@ -77,7 +77,7 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
 
 
 def _time(threshold: float, entities: list[Entity], extract: Extract) -> tuple[list[Result], float, float]:
-    """The results, the seconds that loading and warming up took, and the seconds of work."""
+    """Run a sample. Return its results, the seconds spent loading and warming up, and the seconds of work."""
     started = time.monotonic()
     list(extract(entities[: math.ceil(_WARMING_SHARE * len(entities))]))
     loaded = time.monotonic()

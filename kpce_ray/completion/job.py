@@ -36,7 +36,7 @@ class Completion:
     refresh: Refresh | None = None
 
     def run(self, overwrite: bool, lock: Confirm) -> FinishedOutput:
-        """The caller holds the folder's `lock`."""
+        """Complete the input into `out`, resuming any work that is there. The caller holds the folder's `lock`."""
         finish_publishing(self.out)
         runtime, workers = self._earlier_runtime(overwrite), None
         if runtime is None:
@@ -75,7 +75,7 @@ class Completion:
     def _extract(
         self, workers: ModelWorkers, output: OutputWriter, receipts: dict[str, Receipt], confirm: Confirm
     ) -> None:
-        """Add each shard's receipt as it comes."""
+        """Run the shards that have no receipt, and add each one's receipt to `receipts` as it finishes."""
         survey, finished, copies = self.survey, set(receipts), self.survey.copies()
         read, on_progress = survey.reader(), self.executor.on_progress
 
@@ -123,7 +123,7 @@ class Completion:
         )
 
     def _earlier_runtime(self, overwrite: bool) -> str | None:
-        """The runtime on which this job began in the folder, if it has. Under `auto`, it may end on another."""
+        """The runtime, such as "cpu", on which this job began in `out`, or None. Under `auto` it may end on another."""
         device = self.model.settings.device
         allowed = {"cpu": ["cpu"], "gpu": [self._gpu_runtime], "auto": ["cpu", self._gpu_runtime]}[device]
         found = [runtime for runtime in _RUNTIMES if self._target(runtime).is_here]
@@ -136,7 +136,7 @@ class Completion:
         return next((runtime for runtime in found if runtime in allowed), None)
 
     def _secure_decisions(self) -> None:
-        """Verdicts on an output of an older format name its rows, so they need that output before it is replaced."""
+        """Before an output of an older format is replaced, move the verdicts that name its rows to lasting ids."""
         with suppress(DamagedError):
             if (self.out / MANIFEST).is_file() and (
                 old := OutputFolder.read(self.out)

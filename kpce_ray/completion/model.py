@@ -28,7 +28,7 @@ from kpce_ray.tables.sources import list_sources
 
 @dataclass(frozen=True)
 class Completed:
-    """The three tables of an output. Each is of the same kind as the input: pandas, Polars or Arrow."""
+    """The result of `Model.complete`: three tables of the same kind as the input, pandas, Polars or Arrow."""
 
     edges: Frame
     entities: Frame
@@ -83,7 +83,7 @@ class Completer:
 
 
 def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
-    """The size and time of each file that extraction on a CPU reads."""
+    """The size and modification time of each model file that extraction on a CPU reads."""
     names = CARD, TOPICS, TOKENIZER, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, COMPOUNDS, GATE
     found = {name: (folder / name).stat() for name in names if (folder / name).is_file()}
     return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}

@@ -1,4 +1,4 @@
-"""Last month's output: the results that still hold, and the edges that come and go."""
+"""A refresh: it reuses a previous output's results for unchanged entities, and lists the edges added and removed."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,9 +25,9 @@ _ALWAYS_ALLOWED = 10
 
 @dataclass(frozen=True)
 class Refresh:
-    """`texts` will hold the digests of each shard's entities. `max_removed` is a share of the previous edges.
+    """A refresh of `previous`, which may remove the share `max_removed` of its edges. The survey fills in `texts`.
 
-    If the previous output was calibrated, only its edges from `least_before` up count as having stood.
+    `least_before` is the previous output's calibrated threshold, or 0. Its edges below that score are ignored.
     """
 
     previous: FinishedOutput
@@ -45,14 +45,14 @@ class Refresh:
         return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)
 
     def with_threshold(self, model: PinnedModel) -> PinnedModel:
-        """The same model keeps the previous threshold, unless the settings give one."""
+        """Give the model the previous output's threshold, if it made that output and no threshold is set."""
         if self.previous.manifest.fingerprints["model"] != model.fingerprint or model.settings.threshold:
             return model
         threshold = self.least_before or self.previous.threshold
         return replace(model, threshold=threshold, settings=replace(model.settings, threshold=threshold))
 
     def can_reuse(self, job: dict[str, str], settings: Mapping[str, Any]) -> bool:
-        """Candidates hold at any threshold above their floor, and CPUs and GPUs differ only by rounding."""
+        """Whether the previous candidates are valid for this job. Its threshold and its device may differ."""
 
         def decisive(values: Mapping[str, Any]) -> list[Any]:
             return [min(values["candidate_floor"], values["threshold"]), values["max_chars"], values.get("max_topics")]
@@ -65,7 +65,7 @@ class Refresh:
         )
 
     def carry(self, shards: Iterable[str], output: OutputWriter) -> None:
-        """Leave each shard the previous results of its entities, wherever in the input those were."""
+        """Store with each shard the previous results of its unchanged entities, even if they have moved shard."""
         names, schema = sorted(shards), select("entities", RESULT_COLUMNS)
         asked = pa.schema({"shard": pa.int64(), "digest": pa.int64()})
         with scratch() as db:
@@ -84,7 +84,7 @@ class Refresh:
             )
 
     def changes(self, output: OutputWriter, receipts: Iterable[Receipt]) -> Receipt:
-        """Write the edges that are added, removed and kept."""
+        """Write the edges that are added, removed and kept. Too many removals are an error."""
         before = (table.filter(pc.field("score") >= self.least_before) for table in self.previous.standing_edges())
         with scratch() as db:
             changes = Changes(db, output, receipts, before)
@@ -100,7 +100,7 @@ class Refresh:
 
 
 def text_digests(shard: Shard) -> dict[str, np.ndarray]:
-    """What the survey must note of each shard, for `Refresh.texts`."""
+    """The digest of each entity's text in a shard, under the shard's name. The survey adds it to `Refresh.texts`."""
     return {shard.name: np.array([*map(text_digest, shard.entities)], np.int64)}
 
 

@@ -1,4 +1,4 @@
-"""Completes one shard after another."""
+"""Runs a model over one shard, and writes the shard's files."""
 
 import time
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class ShardCompleter:
     on_gpu: bool
 
     def __call__(self, shard: Shard, extract: Extract) -> tuple[str, Receipt]:
-        """Write a shard's files. If the shard takes long, drafts save the results on the way."""
+        """Complete a shard, and return its name and receipt. A slow shard saves drafts of its results on the way."""
         output, earlier = self.output, self.output.earlier_rows(shard)
         rows = [earlier.get(text_digest(entity)) if earlier else None for entity in shard.entities]
         todo = [entity for entity, row in zip(shard.entities, rows, strict=True) if row is None]

@@ -1,6 +1,6 @@
 """Finds the decisions that belong to an output's graph, and the entities that they are about.
 
-A folder of decisions keeps a sample of its graph's entities. An output is of that graph if it has half of them.
+A folder of decisions keeps a sample of its graph's entities. An output is of that graph if it has half of the sample.
 """
 
 import logging
@@ -25,7 +25,7 @@ from kpce_ray.tables.scratch import Scratch, scratch
 
 USUAL_FOLDER, GRAPH_FILE = "kpce-decisions", "graph.json"
 Sample: TypeAlias = list[list[Any]]
-"""The id, name and digest of the entities whose ids have the lowest hashes."""
+"""A graph's sample: the id, name and text digest of each of the entities whose ids have the lowest hashes."""
 
 _SAMPLE = 2000
 _SAME_SHARE = 0.5
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 class GraphDecisions:
-    """An output's folder of decisions: the one that is `given`, or else that of its graph, which may not exist yet."""
+    """An output's decisions. They are in the folder `given`, or else in its graph's folder, which may not exist yet."""
 
     def __init__(self, output: FinishedOutput, given: Location | None = None) -> None:
         self.output, self._is_given, self._is_recorded = output, given is not None, False
@@ -51,7 +51,7 @@ class GraphDecisions:
         return (self.folder / FILE).is_file()
 
     def read(self) -> Decisions:
-        """Under the ids that the entities have in this output."""
+        """Read the decisions, under the ids that the entities have in this output."""
         return self._prepared(Decisions.read(self.folder)).under_present_ids()
 
     @contextmanager
@@ -64,13 +64,13 @@ class GraphDecisions:
         self._is_recorded = True
 
     def secure(self) -> None:
-        """Store what only this output can tell of its decisions, before it is replaced or removed."""
+        """Store the graph's sample and lasting ids for verdicts on rows, while this output is there to supply them."""
         if self.exists and (self._pins or not (self.folder / GRAPH_FILE).is_file()):
             with self.editing():
                 pass
 
     def origin(self, out: Location) -> dict[str, list[str]]:
-        """What the manifest of an output that is made from this one says, so that it finds the same decisions."""
+        """The `origin` for the manifest of an output made from this one, by which it finds the same decisions."""
         Decisions.read(self.folder, must_exist=self._is_given)
         kind, place = ("decisions", self.folder) if self.exists else ("home", parent(self.folder))
         return {"output": _names(self.output.folder, out), kind: _names(place, out)}
@@ -81,7 +81,7 @@ class GraphDecisions:
         return decisions
 
     def _recorded(self, kind: str) -> list[Location]:
-        """A place is recorded both whole and relative to the output, in case either has been moved."""
+        """The folders of one kind in the manifest's `origin`. Each is there as a relative and an absolute path."""
         folder, names = self.output.folder, self.output.manifest.origin.get(kind, ())
         places: list[Location] = []
         for name in names:
@@ -117,7 +117,7 @@ class GraphDecisions:
         return not samples or any(map(entities.are_those_of, samples))
 
     def _samples_of(self, folder: Location, decisions: Decisions) -> list[Sample]:
-        """Format 1 has none. It belongs to the outputs that its verdicts name or, failing those, to any of its time."""
+        """The samples of the graphs that a folder of decisions is about. For format 1, nearby outputs supply them."""
         if (stored := _stored_samples(folder)) is not None or not (folder / FILE).is_file():
             return stored or []
         runs, outputs = {it.run for it in decisions.edges.values()}, [self.output, *self._relatives(folder)]
@@ -129,7 +129,7 @@ class GraphDecisions:
         return samples
 
     def _samples_with_ours(self, decisions: Decisions) -> list[Sample]:
-        """The output's own sample takes the place of its graph's earlier ones."""
+        """The folder's samples, with this output's sample in place of any earlier ones of the same graph."""
         samples = self._samples_of(self.folder, decisions)
         with _Entities(self.output) as entities:
             others = [sample for sample in samples if not entities.are_those_of(sample)]
@@ -142,7 +142,7 @@ class GraphDecisions:
 
 
 class _Entities:
-    """An output's entities, which are loaded only if a question needs them."""
+    """An output's entities in a scratch database, which is loaded on first use."""
 
     def __init__(self, output: FinishedOutput) -> None:
         self._output, self._scratch = output, scratch()
@@ -171,7 +171,7 @@ class _Entities:
         return [[*row] for row in self._db.run(query, _SAMPLE)]
 
     def are_those_of(self, sample: Sample) -> bool:
-        """An entity is the same if its text is, or both its id and its name. Ids alone, such as 1, recur anywhere."""
+        """Whether a sample is of this graph. Entities match by text, or by id and name, since ids alone recur."""
         self._db.run("DROP TABLE IF EXISTS sampled")
         self._db.load_rows("sampled", select("entities", _COLUMNS[:3]), sample)
         named = "SELECT entity_id, left(entity_name, 100) AS name, digest FROM entities"
@@ -182,12 +182,12 @@ class _Entities:
             USING (entity_id)
             WHERE a.entity_name = name OR (coalesce(a.entity_name, name) ISNULL AND (a.digest = b.digest) ISNULL)
         )""")
-        # Of an output that is only a part of the graph, fewer can be in the sample.
+        # An output may be only a part of the graph, so count only its entities that the sample could hold.
         reach = "true" if len(sample) < _SAMPLE else "md5(entity_id) <= (SELECT max(md5(entity_id)) FROM sampled)"
         return shared >= _SAME_SHARE * max(min(len(sample), self._db.count(f"entities WHERE {reach}")), 1)
 
     def other_ids(self, decided: set[str]) -> dict[str, list[str]]:
-        """Those of some ids that no entity has now, under the entity that had them or has their text."""
+        """Map each entity to those of the `decided` ids that are gone, and that were its former id or its text's id."""
         if not decided:
             return {}
         self._db.load_rows("decided", pa.schema({"former_id": pa.string()}), ([it] for it in decided))
@@ -201,7 +201,7 @@ class _Entities:
 
 
 def decisions_to_learn(folder: Location) -> Decisions:
-    """For a training, which has no output to go by."""
+    """Read a folder of decisions for a training, which has no output through which to read them."""
     decisions = Decisions.read(folder, must_exist=True)
     decisions.rename(pins(decisions, outputs_near([parent(folder)], []) if has_row_ids(decisions) else []))
     return decisions
@@ -212,7 +212,7 @@ def has_row_ids(decisions: Decisions) -> bool:
 
 
 def pins(decisions: Decisions, outputs: list[FinishedOutput]) -> dict[tuple[str, str], str]:
-    """For each run and FILE:LINE with a verdict, the id of the text that was on that line in that run."""
+    """Map each run and FILE:LINE id that has a verdict to the id made from the text on that line in that run."""
     on_edges: list[Any] = [*decisions.edges.values(), *decisions.edge_links.values()]
     wanted, found = {(it.run, it.entity_id) for it in on_edges if is_row_id(it.entity_id)}, dict[tuple[str, str], str]()
     columns = ["entity_id", "source", "line", "digest"]

@@ -49,7 +49,7 @@ REVIEWS_LAYOUT = Layout(_COLUMNS, tuple(_COLUMNS), _review, ragged=True)
 
 
 def read_reviews(files: Sequence[Readable], encoding: str) -> Reviews:
-    """The rows that have a verdict. An edge may be there twice, if with the same one."""
+    """Read the rows that have a verdict. An edge may be repeated only with the same verdict."""
     reviews: Reviews = {}
     for review in read_whole("reviews", files, REVIEWS_LAYOUT, encoding):
         if review.right is not None:
@@ -79,6 +79,6 @@ def _check(reviews: Reviews, matches: Callable[[EdgeKey], bool], where: str, fau
 
 
 def review_sheet(edges: Iterable[tuple[Entity, str]]) -> bytes:
-    """A CSV file in which only the verdicts are left to fill."""
+    """A CSV sheet of some edges, with an empty `verdict` column for a reviewer to fill."""
     rows = ((it.id, it.name or "", concept, "", (it.abstract or "")[:_CELL_CHARS]) for it, concept in edges)
     return to_csv([("entity_id", "name", "concept", "verdict", "abstract"), *rows])

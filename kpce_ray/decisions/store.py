@@ -18,7 +18,7 @@ from kpce_ray.storage.manifests import read_versioned, validated
 
 FORMAT_VERSION = 2
 FILE = "decisions.json"
-# The same ids, for a table with `entity_id` and `key`. A spreadsheet takes neither for a number.
+# SQL for the ids of edges and concepts, from `entity_id` and `key`. The letter stops spreadsheets reading a number.
 EDGE_ID = "'e' || left(sha256(key || chr(10) || entity_id), 24)"
 CONCEPT_ID = "'c' || left(sha256(key), 24)"
 
@@ -31,7 +31,7 @@ def edge_id(entity: str, concept: str) -> str:
 
 
 class EdgeDecision(NamedTuple):
-    """`run` names the output that was under review."""
+    """A verdict on one edge. `run` names the output that was under review."""
 
     entity_id: StrictStr
     concept: StrictStr
@@ -45,7 +45,7 @@ class ConceptDecision(NamedTuple):
 
 
 class EdgeLink(NamedTuple):
-    """The class that a person saw or chose for an edge. An empty one means that no class fits."""
+    """The class that a person saw or chose for an edge. An empty `class_id` means that no class fits."""
 
     entity_id: StrictStr
     concept: StrictStr
@@ -54,7 +54,7 @@ class EdgeLink(NamedTuple):
 
 
 class ConceptLink(NamedTuple):
-    """A class that was `chosen` holds for all the concept's edges. One that was only seen vouches for its own."""
+    """A concept's class. If `chosen`, it applies to all the concept's edges. If not, it only confirms their links."""
 
     concept: StrictStr
     class_id: StrictStr
@@ -79,7 +79,7 @@ _KINDS: dict[str, Any] = {
 
 @dataclass
 class Decisions:
-    """`other_ids` has, for some of an output's entities, the other ids under which verdicts on them are stored."""
+    """All the decisions on one graph. `other_ids` maps an entity to older ids under which its verdicts are stored."""
 
     edges: dict[EdgeKey, EdgeDecision] = field(default_factory=dict)
     concepts: dict[str, ConceptDecision] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Decisions:
         stored = read_versioned(folder, FILE, "a decisions", "review", FORMAT_VERSION, _MEND)
         if unknown := min(stored.keys() - {"format_version", *_KINDS}, default=None):
             raise DamagedError(folder / FILE, f"{unknown!r} is not one of its parts", _MEND)
-        stored = {name: [] for name in _KINDS if name not in ("edges", "concepts")} | stored  # Format 1 has only those.
+        stored = {name: [] for name in _KINDS if name not in ("edges", "concepts")} | stored  # Format 1 lacks the rest.
         parts = {}
         for name, (kind, key) in _KINDS.items():
             found = validated(kind, {name: stored.get(name)}, folder / FILE, _MEND)[name]
@@ -107,13 +107,13 @@ class Decisions:
 
     @property
     def fingerprint(self) -> str:
-        """Of what training learns from."""
+        """A hash of the verdicts on edges and concepts, which are the parts that training learns from."""
         return fingerprint(
             [sorted((key, it.right) for key, it in each.items()) for each in (self.edges, self.concepts)]
         )
 
     def under_present_ids(self) -> "Decisions":
-        """A copy in which a verdict under an entity's other id stands under its own, unless that has one."""
+        """A copy with the decisions under older ids moved to the present ids. One under the present id wins."""
         present: dict[str, list[str]] = {}
         for own, others in self.other_ids.items():
             for other in others:
@@ -130,7 +130,7 @@ class Decisions:
         return replace(self, edges=moved(self.edges), edge_links=moved(self.edge_links), other_ids={})
 
     def rename(self, ids: Mapping[tuple[str, str], str]) -> None:
-        """Store under another id what was decided about some entities, which are given by run and id."""
+        """Move the decisions on some entities to new ids. `ids` maps a run and an old id to the new id."""
 
         def moved(stored: dict[EdgeKey, OnEdge]) -> dict[EdgeKey, OnEdge]:
             found = (it._replace(entity_id=ids.get((it.run, it.entity_id), it.entity_id)) for it in stored.values())
@@ -140,7 +140,7 @@ class Decisions:
             self.edges, self.edge_links = moved(self.edges), moved(self.edge_links)
 
     def verdict(self, entities: Sequence[str], concept: str) -> bool | None:
-        """For an entity with these ids, its present one first. A decision on an edge goes before one on its concept."""
+        """The verdict on an edge, or else on its concept. `entities` are one entity's ids, the present one first."""
         keys = concept_key(concept), lemma_key(concept)
         on_edge = (self.edges.get((entity, key)) for entity in entities for key in keys)
         found = next(filter(None, on_edge), None) or next(filter(None, map(self.concepts.get, keys)), None)
@@ -169,7 +169,7 @@ class Decisions:
             self.subclasses[class_id, parent_id] = SubclassDecision(class_id, parent_id, right)
 
     def _set(self, stored: dict[EdgeKey, OnEdge], entity: str, concept: str, decision: OnEdge | None) -> None:
-        """What is stored under the entity's other ids changes too, since older outputs go by those."""
+        """Set or clear a decision on an edge. Any under the entity's older ids changes too, for older outputs."""
         for name in [*self.other_ids.get(entity, ()), entity]:
             was_there = stored.pop(edge_key(name, concept), None)
             if decision and (was_there or name == entity):
@@ -178,7 +178,7 @@ class Decisions:
 
 @contextmanager
 def editing(folder: Location) -> Iterator[Decisions]:
-    """The latest decisions, which are stored if the block ends well. Reviewers who save at once take turns."""
+    """Lock and yield the latest decisions, and store them if the block raises no error. Other writers wait."""
     with exclusive(folder, wait_seconds=_WAIT_SECONDS) as confirm:
         yield (decisions := Decisions.read(folder))
         if max(len(decisions.edges) + len(decisions.concepts), len(decisions) / 2) > MAX_REVIEWS:

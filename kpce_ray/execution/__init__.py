@@ -1,1 +1,1 @@
-"""Where work runs. Features ask an executor, which is either this process or Ray."""
+"""Where work runs. Features hand their work to an executor, which runs it in this process or on Ray."""

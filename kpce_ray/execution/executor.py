@@ -1,4 +1,4 @@
-"""What a feature can ask of the machines that it runs on."""
+"""The executor's interface, through which a feature runs its work without knowing where."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ Extract: TypeAlias = Callable[[Sequence[Entity]], Iterable[list[Result]]]
 
 
 class ClusterChanged(Exception):
-    """Nodes have come or gone. The caller should ask for model workers again, and go on with what is left."""
+    """Raised when nodes have come or gone. The caller should ask for model workers again, and finish the rest."""
 
 
 class ModelWorkers(ABC):
@@ -45,12 +45,12 @@ class ModelWorkers(ABC):
 
     @abstractmethod
     def run_at_once(self, parts: Sequence[Part], function: Callable[[Part, Extract], Outcome]) -> list[Outcome]:
-        """Give each part a worker of its own, which loads the model when `function` first uses it."""
+        """Run all the parts at once, each on its own worker, which loads the model when `function` first uses it."""
 
 
 @dataclass(frozen=True)
 class Executor(ABC):
-    """Functions that are given to an executor may be pickled, so they must not refer to the executor itself."""
+    """Runs work on workers. A function that it is given may be pickled, so it must not refer to the executor."""
 
     settings: Settings
     on_progress: OnProgress
@@ -65,11 +65,11 @@ class Executor(ABC):
 
     @abstractmethod
     def check_devices(self, *, train: bool = False, complete: bool = False) -> None:
-        """Refuse at once settings that ask for hardware which cannot be used."""
+        """Raise an error before any work starts if the settings ask for hardware that cannot be used."""
 
     @abstractmethod
     def map(self, values: Iterable[Part], function: Callable[[Part], Outcome]) -> Iterator[Outcome]:
-        """What a function makes of each value, in no order."""
+        """Apply a function to each value on the workers, and yield the outcomes in any order."""
 
     @abstractmethod
     def map_parts(
@@ -94,7 +94,7 @@ class Executor(ABC):
 
     @abstractmethod
     def model_workers(self, model: PinnedModel, parts: int, job: str) -> ModelWorkers:
-        """Choose between CPUs and GPUs for some number of parts, and wait for GPUs if they are needed."""
+        """Plan the workers that will run a model over `parts` parts. Choose CPUs or GPUs, and wait for any GPUs."""
 
 
 def _prefixed(on_progress: OnProgress, name: str, stage: str, done: int, total: int | None) -> None:

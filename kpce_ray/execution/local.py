@@ -25,7 +25,7 @@ _MAX_THREADS = 8  # Tokenising and decoding hold the interpreter's lock, so more
 
 
 def needs_ray(settings: Settings) -> str | None:
-    """The first of the settings that cannot be honoured in one process, if there is one."""
+    """The name of the first setting whose value cannot be honoured in one process, or None."""
     wanted = {
         "train.workers": settings.train.workers > 1,
         "train.engine": settings.train.engine == "deepspeed",
@@ -40,7 +40,7 @@ def count_threads() -> int:
 
 
 def extract_in_threads(extractor: Extractor, threads: int, entities: Sequence[Entity]) -> Iterator[list[Result]]:
-    """ONNX Runtime releases the interpreter's lock, so one extractor can keep several cores busy."""
+    """Yield results a batch at a time, from several threads. ONNX Runtime releases the interpreter's lock."""
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(extractor.extract_many, entity_batches(entities, _BATCH_ENTITIES))
 
@@ -79,7 +79,7 @@ class LocalExecutor(Executor):
         settings, on_gpu = self.settings, self._uses_gpu(self.settings.train.device)
         device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
         checkpoints = Checkpoints(target.checkpoints / run, settings.recovery.save_seconds)
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):  # The caller keeps its own seed.
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):  # Restores the caller's seed.
             work(Fitter(settings.train, device, self.on_progress, checkpoints, on_gpu))
 
     def model_workers(self, model: PinnedModel, parts: int, job: str) -> ModelWorkers:

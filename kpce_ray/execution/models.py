@@ -14,7 +14,7 @@ _BATCHES_PER_SHARD = 16
 
 
 def on_first_use(load: Callable[[], Extract]) -> Extract:
-    """Put off loading a model. An error in an actor's constructor would reach the driver only as text."""
+    """Load a model on first use, since an error in a Ray actor's constructor would reach the driver only as text."""
     loaded = cache(load)
     return lambda entities: loaded()(entities) if entities else ()
 
@@ -24,6 +24,6 @@ def in_batches_of(size: int, extract: ExtractBatches) -> Extract:
 
 
 def load_for_shards(model: PinnedModel, settings: Settings, feeders: int) -> Extract:
-    """On a GPU, a shard is cut into enough batches to keep several feeders busy."""
+    """Load a model that completes shards. On a GPU, it cuts a shard into enough batches to keep its feeders busy."""
     most = math.ceil(settings.input.shard_rows / _BATCHES_PER_SHARD) if model.on_gpu else model.batch_entities
     return in_batches_of(min(model.batch_entities, most), model.for_a_job(feeders))

@@ -17,7 +17,7 @@ _CHECKING = "Checking the input"
 
 
 def checked_sources(entities: Readable, settings: InputSettings) -> list[Source]:
-    """The input's files. A wrong header is refused here, before any worker starts."""
+    """Find the input's files, and check the first one's header before any worker starts."""
     sources = find_sources(entities, settings)
     next(read_records(sources[0], settings), None)
     return sources
@@ -29,7 +29,7 @@ def survey_input(
     note: Callable[[Shard], Any] = lambda _: None,
     on_note: Callable[[Any], None] = lambda _: None,
 ) -> Survey:
-    """What `note` makes of each shard, on a worker, is passed to `on_note` in this process."""
+    """Read and check the input. `note` is called with each shard on a worker, and `on_note` with its result here."""
     settings, summaries, records = executor.settings.input, list[ShardSummary](), 0
 
     def summarise(file: tuple[int, Source]) -> Iterator[tuple[ShardSummary, Any]]:
@@ -47,7 +47,7 @@ def survey_input(
 
 @contextmanager
 def holding(entities: Readable, executor: Executor, *folders: Location) -> Iterator[tuple[list[Source], list[Confirm]]]:
-    """Find the input's files, lock the folders that a job will write, and keep the workers for a block."""
+    """Yield the input's files and a lock for each folder, with the executor's session open during the block."""
     if not isinstance(entities, MemoryFile):
         check_outside(folders[0], entities)
     sources = checked_sources(entities, executor.settings.input)

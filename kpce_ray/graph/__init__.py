@@ -1,1 +1,1 @@
-"""From an output to the graph: review, link, export."""
+"""The steps that take an output's edges into the graph: review, linking and export."""

@@ -1,4 +1,4 @@
-"""An output at another threshold, with its source's decisions, changes and links."""
+"""Writes an output again at another threshold, with the original's decisions, changes and links."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,12 +34,12 @@ def derive_output(
     overwrite: bool,
     on_progress: OnProgress,
 ) -> FinishedOutput:
-    """Write what `kpce complete` would at a threshold, from the stored candidates. `given` is a folder of decisions."""
+    """Apply a threshold to an output's stored candidates, and write a new output. `given` is a folder of decisions."""
     floor = min(source.manifest.settings["candidate_floor"], source.threshold)
     if not floor <= threshold <= 2:
         raise KpceError(f"{source.folder} keeps the scores from {floor:g} up, so it has no threshold {threshold:g}.")
     settings = source.manifest.settings | {"threshold": threshold}
-    # It is not the refresh that `kpce complete --previous` would write, which keeps edges below its threshold too.
+    # The key differs from a true refresh's, since `kpce complete --previous` also keeps edges below its threshold.
     renamed = {"kept" if key == "previous" else key: value for key, value in source.manifest.fingerprints.items()}
     target, decisions = OutputFolder(out, renamed | {"settings": fingerprint(settings)}), GraphDecisions(source, given)
 
@@ -73,14 +73,14 @@ def _write(
             changes = Changes(db, output, receipts.values(), _edges_before(db, source))
             changes.keep_ids(source)
             receipts[KEPT] = changes.save(least_kept=threshold)
-    elif "kept" in source.manifest.counts:  # Format 2 kept no more than this of a refresh at another threshold.
+    elif "kept" in source.manifest.counts:  # A derived output of format 2 has no changes but its kept edges.
         kept = (table.filter(pc.field("score") >= threshold) for table in source.table(KEPT))
         receipts[KEPT] = output.save_changes({KEPT: kept})
     return list(receipts.values())
 
 
 def _edges_before(db: Scratch, refresh: FinishedOutput) -> Iterator[pa.Table]:
-    """The edges that stood before a refresh. Its changes at another threshold are counted from the same ones."""
+    """Rebuild the edges that stood before a refresh, against which its changes at a new threshold are counted."""
     db.load("own", keyed(SCHEMAS["edges"]), map(with_keys, refresh.table("edges")))
     db.load("new", keyed(SCHEMAS["edges"]), map(with_keys, refresh.table(ADDED)))
     unchanged = db.tables("SELECT * EXCLUDE (key) FROM own ANTI JOIN new USING (entity_id, key)")

@@ -53,7 +53,7 @@ _SHARD_EDGES = 200_000
 def store_edges(
     table: Readable, facts: pa.Table | None, out: Location, encoding: str, overwrite: bool, on_progress: OnProgress
 ) -> FinishedOutput:
-    """`facts` are rows of an `entities` table, which say what the graph knows. A table's own links are kept."""
+    """Store a table of edges as an output, with any links in it. `facts` are what the graph knows of its entities."""
     with scratch() as db:
         digest, described = _load(db, table, encoding), select("entities", GRAPH_COLUMNS)
         db.load("facts", described, [] if facts is None else [conformed(facts, described)])
@@ -81,7 +81,7 @@ def store_edges(
 
 
 def _load(db: Scratch, table: Readable, encoding: str) -> str:
-    """Make the tables `edges` and `shards`, and return a fingerprint. Of an edge's repeats, the best one counts."""
+    """Make the tables `edges` and `shards`, and return a fingerprint. A repeated edge keeps its highest-scoring row."""
     digest = hashlib.sha256()
 
     def parts() -> Iterator[pa.Table]:
@@ -104,7 +104,7 @@ def _load(db: Scratch, table: Readable, encoding: str) -> str:
 
 
 def _origin(table: Readable) -> dict[str, list[str]]:
-    """Decisions are kept beside a file, beside the output that it is part of, or else in the working directory."""
+    """An `origin` that keeps decisions beside the file or its output or, for memory, in the working directory."""
     if isinstance(table, MemoryFile):
         return {"home": [str(Path.cwd())]}
     homes = [table]
@@ -128,7 +128,7 @@ def _edge(values: Mapping[str, Any], _source: str, _line: int) -> dict[str, Any]
 
 
 def _place(values: Mapping[str, Any], concept: str) -> dict[str, Any]:
-    """Where the concept stands. A sentence is kept only if it holds the concept."""
+    """An edge's offsets and sentence, as columns. The sentence is kept only if it holds the concept."""
     start, first, sentence = (
         _number("start", values),
         _number("sentence_start", values),
@@ -144,7 +144,7 @@ def _place(values: Mapping[str, Any], concept: str) -> dict[str, Any]:
 
 
 def _link(values: Mapping[str, Any], known: bool) -> dict[str, Any]:
-    """The columns that `kpce link` adds. A class that comes with no `match` is one that the concept names."""
+    """A row's values for the columns that `kpce link` adds. A class with no `match` counts as matched by label."""
     class_id, label, match, status, class_status = (
         (as_text(name, values.get(name)) or "").strip()
         for name in ("class_id", "class_label", "match", "status", "class_status")

@@ -46,7 +46,7 @@ def load_names(db: Scratch) -> None:
 
 
 def apply_decisions(db: Scratch, decisions: Decisions) -> None:
-    """Make the view `edges` from linked `stored` edges and the table `classes`, or make it again.
+    """Make or remake the view `edges`: the `stored` edges with the decisions applied. It needs the table `classes`.
 
     `verdict` is the edge's own or else its concept's. `seen` says whether a person has seen or chosen its class.
     A decision on "bacterium" holds for "bacteria" too, unless that has its own.
@@ -73,7 +73,7 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
     for name, (columns, rows) in given.items():
         db.run(f"DROP TABLE IF EXISTS {name}")
         db.load_rows(name, pa.schema(columns), rows)
-    # A class that has since been merged into another is one of that one's aliases.
+    # The id of a class that has since been merged is found among the aliases of the class that absorbed it.
     db.run(f"""
         CREATE OR REPLACE TABLE picked AS
         SELECT DISTINCT ON (given) given, coalesce(id, given) AS id, label, occupation
@@ -108,7 +108,7 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
 
 
 def load_cancelled(db: Scratch) -> None:
-    """Make the table `cancelled` of the edges that their sentence takes back, like *diamond* in "a fake diamond"."""
+    """Make the table `cancelled`, of edges that their own sentence negates, like *diamond* in "a fake diamond"."""
     query = """
         SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM stored
         WHERE regexp_matches(right(before, ?), ?)
@@ -136,6 +136,6 @@ def load_nesting(db: Scratch) -> None:
 
 
 def heads_of(db: Scratch, phrases: str) -> Iterator[tuple[str, str]]:
-    """Each distinct `phrase` of a query, with the lemma of each of its heads."""
+    """Yield each distinct `phrase` that an SQL query selects, once with the lemma of each of its heads."""
     rows = db.rows(f"SELECT DISTINCT phrase FROM ({phrases})")
     return ((it["phrase"], lemma) for it in rows for lemma in {*map(lemma_key, heads(it["phrase"]))})

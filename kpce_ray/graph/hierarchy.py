@@ -1,4 +1,4 @@
-"""The nodes that edges lead to, the subclass edges between them, and what a rejection rules out through those."""
+"""The nodes that edges lead to, the subclass edges between them, and the edges that would imply a rejected one."""
 
 import pyarrow as pa
 
@@ -8,7 +8,7 @@ from kpce_ray.tables.scratch import Scratch
 
 _PHRASES = pa.schema({"phrase": pa.string(), "lemma": pa.string()})
 
-# A concept that names a class is that class. Any other is a node of its own.
+# Gives each edge its node: the class that its concept names, or else a new node for the concept.
 PLACED = """
     SELECT edges.*, name, coalesce("match" IN ('label', 'alias', 'decided'), false) AS is_class,
         CASE WHEN is_class THEN class_id ELSE names.node END AS node
@@ -17,10 +17,10 @@ PLACED = """
 
 
 def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> None:
-    """Make the table `suggested` from some placed edges. It needs the table `nested`.
+    """Make the table `suggested`, of subclass edges. It needs `nested`, and `edges` names a table of PLACED rows.
 
-    A concept goes under its head where an entity has both. Without that, it goes under its head's class only if a
-    person saw that link, or if its other words are names: "sea cow" is no cow, but "Jersey cow" is.
+    A concept goes under its head where an entity has both. Otherwise it goes under its head's class only if a person
+    saw that link, or if its other words are names: a "sea cow" is not a cow, but a "Jersey cow" is.
     """
     named = "false" if only_reviewed else r"regexp_matches(concept, '^(\p{Lu}\S* )+[^ ]+$')"
     db.run(f"""
@@ -50,14 +50,14 @@ def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> 
 
 
 def choose_subclasses(db: Scratch, edges: str, only_reviewed: bool) -> None:
-    """Make the table `subclasses` that an export writes. The graph's own classes get only what a person accepted."""
+    """Make the table `subclasses` for an export. An existing class gets a new parent only if a person accepted it."""
     suggest_subclasses(db, edges, only_reviewed)
     db.run("""
         CREATE OR REPLACE TABLE subclasses AS
         FROM suggested WHERE NOT is_class
         UNION ALL BY NAME SELECT * EXCLUDE (accepted, subclass_id) FROM proposals WHERE accepted
     """)
-    if db.count("on_concepts WHERE NOT on_concept"):  # Nothing may come to be a concept that is wrong everywhere.
+    if db.count("on_concepts WHERE NOT on_concept"):  # No subclass edge may lead to a concept rejected everywhere.
         db.run("DROP TABLE IF EXISTS above")
         db.load_rows("above", _PHRASES, heads_of(db, "SELECT phrase FROM subclasses WHERE NOT is_class"))
         db.run("""
@@ -67,10 +67,10 @@ def choose_subclasses(db: Scratch, edges: str, only_reviewed: bool) -> None:
 
 
 def uphold_rejections(db: Scratch, only_reviewed: bool) -> int:
-    """Remove from `chosen` the edges from which a rejected one would follow, make `subclasses`, and count the former.
+    """Remove from `chosen` the edges that would imply a rejected one, and count them. Also make `subclasses`.
 
-    An edge that was itself accepted stays, and loses its subclass edges instead. It cannot stay where the inference is
-    the graph's own. `placed` must hold all the output's edges.
+    An edge that was itself accepted stays and loses its subclass edges instead, unless the graph's own classes make the
+    inference. `placed` must hold all the output's edges.
     """
     before = db.count("chosen")
     if db.count("on_concepts WHERE NOT on_concept"):
@@ -92,7 +92,7 @@ def uphold_rejections(db: Scratch, only_reviewed: bool) -> int:
 
 
 def _drop_synonyms(db: Scratch) -> None:
-    """With *writer* rejected everywhere, *author* must not lead to that class."""
+    """Drop unreviewed edges to a class whose label is rejected, such as *author* linked to a rejected *writer*."""
     labels = db.rows("SELECT DISTINCT class_label FROM chosen WHERE is_class AND class_label NOTNULL")
     db.load_rows("labels", _PHRASES, ((it["class_label"], lemma_key(it["class_label"])) for it in labels))
     db.run("""
@@ -103,7 +103,7 @@ def _drop_synonyms(db: Scratch) -> None:
 
 
 def _find_conflicts(db: Scratch) -> None:
-    """Make the table `conflicts`: chosen edges that lead to a rejected one of their entity's, by a first `step`."""
+    """Make the table `conflicts`, of chosen edges that imply a rejected edge. `step` is the first parent on the way."""
     db.run("""
         CREATE TABLE rejected AS SELECT entity_id, lemma FROM on_edges WHERE NOT on_edge;
         CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, node, is_class, class_id, own_verdict

@@ -1,4 +1,4 @@
-"""The tables under `changes/`: how an output's edges differ from those that came before, under their present ids."""
+"""The tables under `changes/`, which say how an output's edges differ from the previous output's."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ _RENAMING = [
     JOIN (SELECT *, row_number() OVER (PARTITION BY digest ORDER BY entity_id) AS place FROM entities) b USING (digest)
     ORDER BY a.entity_id, abs(a.place - b.place)
     """,
-    # An abstract was edited, and its name belongs to one entity both before and after. Format 1 has only names.
+    # Matches by name, for an edited abstract, if the name is unique before and after. Format 1 has only names to go by.
     f"""
     SELECT a.entity_id, b.entity_id, CASE WHEN a.digest IS NULL THEN 'row' ELSE 'name' END
     FROM (FROM gone WHERE {_IS_MADE}) a
@@ -75,7 +75,7 @@ class Changes:
                 DELETE FROM stale WHERE rowid NOT IN (SELECT min(rowid) FROM stale GROUP BY entity_id, key);
                 UPDATE older SET entity_id = renamed.entity_id FROM renamed WHERE older.entity_id = renamed.former_id
             """)
-        # Verdicts on a FILE:LINE are kept under the id of its text, so that is what later months need.
+        # Verdicts on a FILE:LINE are stored under the id of its text, so later refreshes need that id renamed too.
         db.run(f"""
             INSERT INTO renamed SELECT {TEXT_ID_OF_DIGEST}, renamed.entity_id, reason
             FROM renamed JOIN digests ON digests.entity_id = former_id
@@ -85,18 +85,18 @@ class Changes:
         """)
 
     def keep_ids(self, source: FinishedOutput) -> None:
-        """For an output that has the same entities as `source`."""
+        """Take over the absent and renamed entities of `source`. This replaces `follow_ids` for a derived output."""
         self._db.load("earlier", CHANGES[ABSENT], source.table(ABSENT))
         self._db.load("renamed", CHANGES[RENAMED], source.table(RENAMED))
 
     def removals(self) -> tuple[int, int, list[tuple[str, str]]]:
-        """How many edges are removed, how many stood before, and a few of the former."""
+        """The number of edges removed, the number that stood before, and a few of the removed ones."""
         removed = _tables(0)[REMOVED]
         some = self._db.run(f"SELECT entity_id, concept FROM {removed} ORDER BY hash(entity_id, key) LIMIT 5")
         return self._db.count(removed), self._db.count("stale"), some
 
     def save(self, least_kept: float = 0) -> Receipt:
-        """An entity that has no readable text loses no edge that scores `least_kept` or more."""
+        """Write the changes. An entity with no readable text keeps its edges that score `least_kept` or more."""
         db, tables = self._db, _tables(least_kept)
         found: dict[str, Iterable[pa.Table]] = {
             name: db.tables(f"SELECT * EXCLUDE (key) FROM {rows} ORDER BY entity_id, key")

@@ -43,7 +43,7 @@ class FinishedOutput(Stored[OutputManifest]):
 
     @property
     def run(self) -> str:
-        """What verdicts name their output by. It is the same at any threshold."""
+        """The name under which verdicts record this output. It depends only on the input and the model."""
         return fingerprint([self.manifest.fingerprints.get(key) for key in ("input", "model")])[:16]
 
     def table(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
@@ -68,18 +68,18 @@ class FinishedOutput(Stored[OutputManifest]):
         return found
 
     def standing_edges(self) -> Iterator[pa.Table]:
-        """Its own edges, and those that it keeps for entities whose text has gone."""
+        """The output's own edges, and the earlier ones that it keeps for entities whose text has gone."""
         return chain(self.table("edges"), self.table(KEPT))
 
     def standing_entities(self, columns: list[str]) -> Iterator[pa.Table]:
-        """Its own, and those that have left the input and whose edges it keeps."""
+        """The output's own entities, and those that have left the input but whose edges it keeps."""
         return chain(
             self.table("entities", columns), (conformed(it, select("entities", columns)) for it in self.table(ABSENT))
         )
 
     @property
     def calibrated_threshold(self) -> float | None:
-        """The one that `kpce calibrate` last chose for this output."""
+        """The threshold that `kpce calibrate` last chose for this output, or None."""
         remedy = "Remove it, or run `kpce calibrate` again."
         stored = read_json(self.folder / CALIBRATION, remedy)
         with damage_in(self.folder / CALIBRATION, remedy):

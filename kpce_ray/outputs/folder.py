@@ -42,7 +42,7 @@ _WORK_FOLDERS = "done", "drafts", "carried", *SCHEMAS, *CHANGES, "changes", ""
 
 
 class OutputFolder(StoredResult[OutputManifest]):
-    """File names follow from the job and the shard alone, so work that is done twice is stored once."""
+    """An output's folder. File names depend only on the job and the shard, so repeated work is stored once."""
 
     manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 3
 
@@ -52,16 +52,16 @@ class OutputFolder(StoredResult[OutputManifest]):
 
     @cached_property
     def job(self) -> str:
-        """What the names of this job's files begin with."""
+        """A short hash of the job's fingerprints, which is part of the name of each of its files."""
         return fingerprint(self.fingerprints)[:12]
 
     @cached_property
     def staged(self) -> Location:
-        """Where new files go. They stay out of sight while an older output is still the published one."""
+        """The folder for new files. It is the work folder while an older output is still the published one."""
         return self.work if (self.folder / MANIFEST).is_file() else self.folder
 
     def places(self) -> dict[str, Location]:
-        """The folder that each file of a table is in now."""
+        """Map each table file's name to the folder that holds it now: the output's folder or the work folder."""
         return dict.fromkeys(_table_files(self.folder), self.folder) | dict.fromkeys(_table_files(self.work), self.work)
 
     def check_folder(self, overwrite: bool) -> None:
@@ -79,7 +79,7 @@ class OutputFolder(StoredResult[OutputManifest]):
         try:
             self.finished_job()
         except DamagedError:
-            if not (overwrite and files):  # With none of our tables beside it, it may well be the user's.
+            if not (overwrite and files):  # With no tables of ours beside it, the manifest may be the user's.
                 raise
 
     def is_due(self, overwrite: bool) -> bool:
@@ -112,7 +112,7 @@ class OutputFolder(StoredResult[OutputManifest]):
             _remove_unlisted(self.folder, published)
             _remove_work(self.folder)
             write_json(self.work / "job.json", self.fingerprints)
-        elif overwrite:  # A shard whose file has gone is done again.
+        elif overwrite:  # Remove damaged files, so that their shards are done again.
             own = (file for file in _table_files(self.staged) if f"/part-{self.job}-" in file and "/." not in file)
             remove_all(self.staged, _faults(self.staged, dict.fromkeys(own), thorough=False))
 
@@ -156,14 +156,14 @@ def _remove_unlisted(out: Location, listed: Iterable[str]) -> None:
 
 
 def _remove_work(out: Location) -> None:
-    """Remove only what jobs wrote. Users may have files of their own there."""
+    """Remove our own files from the work folder, and leave any that the user put there."""
     ours = [name for name in list_files(out / WORK) if _OUR_WORK.fullmatch(name) or is_half_written(name)]
     remove_all(out / WORK, [*ours, "job.json"])
     remove_if_empty(out / WORK, *_WORK_FOLDERS)
 
 
 def _faults(folder: Location, files: Mapping[str, int | None], thorough: bool) -> dict[str, DamagedError]:
-    """What is wrong with some files, given their rows where those are known. `thorough` reads every byte."""
+    """The error of each damaged file. `files` has the expected row counts, if known. `thorough` reads every byte."""
 
     def fault(name: str) -> DamagedError | None:
         try:

@@ -24,11 +24,11 @@ class Head(Protocol):
     schema: pa.Schema
 
     def columns(self, entities: Sequence[Entity], results: Sequence[Result]) -> pa.Table:
-        """A row for each entity."""
+        """This head's columns for some entities and their results, with one row for each entity."""
         ...
 
     def answer(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields of `Result` that gave a stored row."""
+        """Rebuild this head's fields of `Result` from a stored row."""
         ...
 
 
@@ -43,7 +43,7 @@ class TopicHead:
 
 
 class SpanHead:
-    """KPCE's pointer. Each candidate comes with its sentence, and with whether the graph knows it."""
+    """The extractor's candidates. Each comes with its sentence, and with whether the graph already knows it."""
 
     schema = pa.schema({"candidates": pa.list_(CANDIDATE)})
 

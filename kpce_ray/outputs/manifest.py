@@ -20,7 +20,7 @@ class RunSettings(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class OutputManifest(Manifest):
-    """`files` has the rows in each file. `origin` says where the output that this was made from has its decisions."""
+    """Describes an output. `files` has each file's row count. `origin` locates its source output and its decisions."""
 
     settings: RunSettings
     counts: dict[str, int]

@@ -22,7 +22,7 @@ _BINS, _TOP, _SAMPLES = 20, 15, 12
 
 
 def report_page(manifest: OutputManifest, places: Mapping[str, Location]) -> bytes:
-    """`places` has the folder that each of the manifest's files is in."""
+    """Render an output's report as HTML. `places` maps each of the manifest's files to the folder that holds it."""
     from jinja2 import Template
 
     def read(table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:

@@ -27,9 +27,9 @@ SCHEMAS = {
     "rejects": REJECTS,
 }
 RESULT_COLUMNS = ["digest", "status", *(field.name for field in _ANSWERS), *_READING.names]
-"""What the model gave, which a refresh can use again."""
+"""The columns of `entities` that hold the model's results, which a refresh can reuse."""
 GRAPH_COLUMNS = [*_NAMED.names, "concepts", "digest", *_GRAPH.names]
-"""What the input said of an entity."""
+"""The columns of `entities` that hold what the input said of an entity."""
 
 ADDED, REMOVED, KEPT = "changes/added", "changes/removed", "changes/kept"
 ABSENT, RENAMED = "changes/absent", "changes/renamed"
@@ -37,7 +37,7 @@ CHANGES = dict.fromkeys([ADDED, REMOVED, KEPT], SCHEMAS["edges"]) | {
     ABSENT: pa.schema([SCHEMAS["entities"].field(name) for name in GRAPH_COLUMNS]),
     RENAMED: pa.schema(dict.fromkeys(["former_id", "entity_id", "reason"], _TEXT)),
 }
-"""A refresh's tables. ABSENT has the entities that are no longer in the input and whose edges are kept."""
+"""The schemas of a refresh's tables. ABSENT has the entities that have left the input but whose edges are kept."""
 
 Tables: TypeAlias = dict[str, pa.Table]
 """A shard's rows, by table."""
@@ -58,7 +58,7 @@ def shard_tables(shard: Shard, results: Sequence[Result], threshold: float) -> T
 
 
 def at_threshold(entities: pa.Table, threshold: float) -> Tables:
-    """The edges of some rows of `entities`, and those rows with the status that follows."""
+    """Apply a threshold to rows of `entities`. Return their edges, and the rows with their status updated."""
     candidates = entities["candidates"].combine_chunks()
     found = candidates.flatten()
     accepted = pc.greater_equal(found.field("score").cast(pa.float64()), threshold)
@@ -74,7 +74,7 @@ def at_threshold(entities: pa.Table, threshold: float) -> Tables:
 
 
 def result_of(row: Mapping[str, Any]) -> Result:
-    """What gave a row of `entities`. Its `concepts` are left empty, since they depend on the threshold."""
+    """Rebuild a `Result` from a row of `entities`. Its `concepts` are left empty, as they depend on the threshold."""
     answers = {name: value for head in HEADS.values() for name, value in head.answer(row).items()}
     return Result(row["status"], chars_read=row["chars_read"], truncated=row["truncated"], **answers)
 
@@ -85,7 +85,7 @@ def select(table: str, columns: Sequence[str] | None) -> pa.Schema:
 
 
 def read_tables(files: Sequence[Location], table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """Some files of one of an output's tables, a few at a time."""
+    """Read some files of one of an output's tables, and yield them joined a few at a time."""
     schema = select(table, columns)
     for start in range(0, len(files), _FILES_AT_ONCE):
         some = files[start : start + _FILES_AT_ONCE]
@@ -97,7 +97,7 @@ def files_of(folder: Location, files: Iterable[str], table: str) -> list[Locatio
 
 
 def evidence(edge: dict[str, Any]) -> tuple[str, str, str]:
-    """An edge's sentence before its concept, the concept, and the rest. Format 1 has no sentences."""
+    """Split an edge's sentence into the text before the concept, the concept and the rest. Format 1 has no sentence."""
     if edge["sentence"] is None:
         return "", edge["concept"], ""
     start, end = (edge[key] - edge["sentence_start"] for key in ("start", "end"))

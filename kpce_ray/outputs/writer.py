@@ -45,7 +45,7 @@ class OutputWriter:
         }
 
     def earlier_rows(self, shard: Shard) -> dict[int, dict[str, Any]]:
-        """Rows of `entities` that spare the model, by digest: a previous output's, or its own in an older format."""
+        """Stored rows that a shard can reuse, by text digest: a previous output's, or its own in an older format."""
         if (carried := self._note("carried", shard.name, "parquet")).is_file():
             return {row["digest"]: row for row in read_parquet(carried).to_pylist()}
         file = self.target.staged / self._name("entities", shard.name)
@@ -57,7 +57,7 @@ class OutputWriter:
         write_bytes(self._note("carried", shard, "parquet"), parquet_bytes(rows))
 
     def save(self, shard: str, tables: Tables, **more: int) -> Receipt:
-        """`more` are counts for the manifest, which leaves out those that are 0."""
+        """Write a shard's tables and its receipt. `more` are extra counts for the manifest, left out if 0."""
         counts = Counter(tables["entities"]["status"].to_pylist()) + Counter(more)
         counts.update({name: len(table) for name, table in tables.items()})
         counts["new_edges"] = tables["edges"]["known"].to_pylist().count(False)
@@ -86,7 +86,7 @@ class OutputWriter:
         ]
 
     def written(self, files: Iterable[str], table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        """Read those of some files that are of one table, before they are published."""
+        """Read one table from this job's files, before they are published."""
         places = self.target.places()
         return read_tables([places[file] / file for file in files if file.startswith(f"{table}/")], table, columns)
 

@@ -25,14 +25,14 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 WORK = "_work"
-"""Where a model or output folder keeps what is unfinished."""
+"""The subfolder in which a result's folder keeps unfinished work."""
 
 _THREADS = 16
 _KEYS_PER_REQUEST = 1000
 
 
 def locate(text: str | os.PathLike[str]) -> Location:
-    """A path on S3, or an absolute one, since workers do not share the caller's working directory."""
+    """Parse an S3 or local path. A local one is made absolute, since workers have other working directories."""
     text = os.fspath(text)
     if text.lower().startswith("s3://"):
         return S3Path.connect(text)
@@ -42,7 +42,7 @@ def locate(text: str | os.PathLike[str]) -> Location:
 
 
 def locate_from(folder: Location, name: str) -> Location:
-    """A path that a file in `folder` records. It is relative to that folder, or else complete."""
+    """Resolve a path that a file in `folder` records. It may be relative to that folder, absolute or on S3."""
     if isinstance(folder, S3Path) and name.startswith(prefix := f"s3://{folder.bucket}/"):
         return replace(folder, key=name.removeprefix(prefix))
     return locate(folder / name if isinstance(folder, Path) and "://" not in name else name)
@@ -159,14 +159,14 @@ def remove_tree(folder: Location) -> None:
 
 
 def remove_if_empty(folder: Location, *names: str) -> None:
-    """Remove those of some subfolders that hold nothing, in order. S3 has no folders."""
+    """Remove each named subfolder that is empty, in the order given. On S3, which has no folders, do nothing."""
     for name in names if isinstance(folder, Path) else ():
         with suppress(OSError):
             Path(str(folder / name)).rmdir()
 
 
 def in_parallel(operation: Callable[[Item], Outcome], items: Iterable[Item], held: int = 1000) -> list[Outcome]:
-    """Do an operation on many files. One after another, they would spend their time waiting for S3.
+    """Apply an operation to many items in threads, so that waits for S3 overlap. The outcomes are in order.
 
     At most `held` items are taken up at once.
     """
@@ -217,7 +217,7 @@ def copy_together(sources: Mapping[Location, Path]) -> None:
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[BinaryIO]:
-    """A link is followed, and a file that is replaced passes on its permissions."""
+    """Yield a stream whose content replaces a file at once. A symlink is followed, and the permissions are kept."""
     if is_stream(file):
         with file.open("ab") as stream:
             yield stream

@@ -1,4 +1,4 @@
-"""Tells a stored file that is missing or cut short, without reading all of it."""
+"""Detects a stored file that is missing or cut short, without reading all of it."""
 
 import json
 import os

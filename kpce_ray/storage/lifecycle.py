@@ -1,4 +1,4 @@
-"""The one lifecycle of a stored result: lock the folder, see whether work is due, begin, build and publish."""
+"""The lifecycle of every stored result: lock the folder, see whether work is due, begin, build and publish."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -26,10 +26,10 @@ _SHOWN = {
 
 @dataclass(frozen=True)
 class StoredResult(ABC, Generic[Described]):
-    """One job's view of its folder. `fingerprints` cover all that the result depends on.
+    """The folder in which one job stores its result. `fingerprints` cover all that the result depends on.
 
-    The file `manifest` holds a `manifest_type` and goes in last, so a folder that has it is whole. `version` is that of
-    the format. Raise `algorithm` when the same input and settings come to give another result.
+    The file `manifest` holds a `manifest_type` and goes in last, so a folder that has it is whole. `version` is the
+    format's version. Increase `algorithm` when a code change makes the same input and settings give another result.
     """
 
     folder: Location
@@ -67,7 +67,7 @@ class StoredResult(ABC, Generic[Described]):
             return self.read(self.folder)
 
     def is_due(self, overwrite: bool) -> bool:
-        """False if the folder holds this very result. Another job's is an error, unless it may be replaced."""
+        """Whether the result must be built. Another job's result in the folder is an error without `overwrite`."""
         self.check_folder(overwrite)
         try:
             if (finished := self.finished_job()) == self.fingerprints and self.keep(overwrite):
@@ -110,7 +110,7 @@ class StoredResult(ABC, Generic[Described]):
             return False
 
     def check_visible(self) -> None:
-        """For a worker to call before it writes."""
+        """Raise an error if this machine cannot see the job's folder. A worker calls this before it writes."""
         if self.begun_job() != self.fingerprints:
             raise KpceError(f"A worker cannot see {self.folder}. On a cluster, use s3:// or a shared file system.")
 
@@ -133,7 +133,7 @@ class StoredResult(ABC, Generic[Described]):
 
     @abstractmethod
     def begin(self, overwrite: bool) -> None:
-        """Start the job, or take up what it has done so far."""
+        """Mark the folder as this job's. If the job has already begun there, keep its work so far."""
 
     @abstractmethod
     def publish(self, manifest: Described | None, confirm: Confirm) -> None:

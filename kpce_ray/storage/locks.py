@@ -15,7 +15,7 @@ from kpce_ray.storage.files import Location, is_half_written, list_files, remove
 from kpce_ray.storage.s3 import S3Path
 
 Confirm: TypeAlias = Callable[[], None]
-"""Raises if the lock has passed to another run. It is cheap, and goes before any step that cannot be undone."""
+"""A function that raises if another run has taken the lock. It is cheap, so call it before any irreversible step."""
 
 LOCK = ".lock"
 _RENEWALS_PER_LEASE = 10
@@ -24,9 +24,9 @@ _LOOKS_PER_LEASE = 100
 
 @contextmanager
 def exclusive(folder: Location, lease_seconds: float = 15, wait_seconds: float = 0) -> Iterator[Confirm]:
-    """Hold a folder. If the process dies, the lock ends at once on disk, and after `lease_seconds` on S3.
+    """Lock a folder for a block. If the process dies, the lock ends at once on disk, or after `lease_seconds` on S3.
 
-    A folder that another holds is refused, unless it comes free within `wait_seconds`.
+    If another run holds the lock and does not release it within `wait_seconds`, that is an error.
     """
     if isinstance(folder, S3Path):
         with _Lease(folder, lease_seconds, wait_seconds) as lease:
@@ -40,7 +40,7 @@ def exclusive(folder: Location, lease_seconds: float = 15, wait_seconds: float =
     with lock:
         try:
             yield lambda: None
-        except KeyboardInterrupt:  # Workers are killed where they stand.
+        except KeyboardInterrupt:  # Workers are killed in mid-write, and leave temporary files.
             remove_all(folder, filter(is_half_written, list(list_files(folder))))
             raise
 
@@ -50,9 +50,9 @@ def _busy(folder: Location) -> KpceError:
 
 
 class _Lease:
-    """An object that its holder keeps rewriting with conditional puts.
+    """A lock on S3: an object that its holder keeps rewriting with conditional puts.
 
-    A newcomer watches it, and takes over only if it stands still. No two machines' clocks are compared.
+    Another run watches the object, and takes over only if it stops changing. No two machines' clocks are compared.
     """
 
     def __init__(self, folder: S3Path, seconds: float, wait_seconds: float) -> None:
@@ -87,7 +87,7 @@ class _Lease:
             raise KpceError(f"Another run took over {self._folder} while this one was cut off from it.")
 
     def _is_abandoned(self, client: Any, version: str) -> bool:
-        # Looks are counted, not seconds, so an outage that stops the holder too does not count against it.
+        # This counts polls, not seconds, so that an S3 outage does not make a live holder look dead.
         for _ in range(_LOOKS_PER_LEASE):
             time.sleep(self._seconds / _LOOKS_PER_LEASE)
             if (latest := self._read(client)[1]) != version:

@@ -20,7 +20,7 @@ RELEASED_KEYS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`fingerprints` cover all that the result depends on. Both fields are filled in when it is stored."""
+    """The fields of every manifest, set when it is stored. `fingerprints` cover all that the result depends on."""
 
     format_version: int = 0
     fingerprints: dict[str, str] = field(default_factory=dict)
@@ -43,7 +43,7 @@ def with_present_keys(fingerprints: dict[str, str]) -> dict[str, str]:
 
 
 def read_versioned(folder: Location, name: str, kind: str, command: str, version: int, remedy: str) -> dict[str, Any]:
-    """The fields of the file that describes a folder, if this release can open its format."""
+    """Read the JSON file that describes a folder. A missing file, a foreign one or a newer format is an error."""
     fields = read_json(folder / name, remedy) if (folder / name).is_file() else None
     if fields is None:
         raise KpceError(f"{folder} is not {kind} folder: it has no {name}. `kpce {command}` makes one.")
@@ -55,7 +55,7 @@ def read_versioned(folder: Location, name: str, kind: str, command: str, version
 
 
 def validated(kind: type[Value], stored: Any, file: Location, remedy: str) -> Value:
-    """What a file holds, as a value of some type. The error names the place of the first fault."""
+    """Check a file's parsed content against a type, and convert it. The error names the place of the first fault."""
     from pydantic import ValidationError
 
     try:

@@ -14,7 +14,7 @@ MAX_FILES = 100
 
 
 def local_copy(folder: Location) -> Path:
-    """The folder itself, or a copy that is downloaded once for each machine and content."""
+    """A local folder as it is, or a cached copy of one on S3. A machine downloads the same content only once."""
     if isinstance(folder, Path):
         return folder
     versions = _versions(folder)

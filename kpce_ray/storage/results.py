@@ -32,11 +32,11 @@ from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.manifests import RELEASED_KEYS, with_present_keys
 
 _PLACED = "placed.json"
-"""Says which of the folder's files are ours, while it has no manifest to say so."""
+"""The file that lists which of the folder's files are ours while a result moves in and there is no manifest."""
 
 
 class ResultFolder(StoredResult[Described]):
-    """A new result replaces the files that the old manifest lists or, if it lists none, those that match `owned`.
+    """A staged result. It replaces the files that the old manifest lists or, failing a list, those that match `owned`.
 
     Files under the `spared` prefixes may be in the folder before any result.
     """
@@ -57,7 +57,7 @@ class ResultFolder(StoredResult[Described]):
         return self.work / "staged"
 
     def run_name(self, *more: str) -> str:
-        """The name of a training's checkpoints. It is the one that every release has given them."""
+        """The name of a training's checkpoints. It uses the released spelling of keys, so old ones still resume."""
         released = {RELEASED_KEYS.get(key, key): value for key, value in self.fingerprints.items()}
         return fingerprint([released, *more] if more else released)[:12]
 
@@ -90,7 +90,7 @@ class ResultFolder(StoredResult[Described]):
 
     def begin(self, overwrite: bool = False) -> None:
         if self.begun_job() != self.fingerprints:
-            # With no work in it, a folder whose last result was half moved in would look like someone else's.
+            # Keep a job.json throughout, or a folder with a half-published result would look like someone else's.
             write_json(self.work / "job.json", {})
             remove_all(self.work, [name for name in list_files(self.work) if name not in ("job.json", _PLACED)])
             write_json(self.work / "job.json", self.fingerprints)
@@ -112,7 +112,7 @@ class ResultFolder(StoredResult[Described]):
         self._move_in(getattr(manifest, "files", None) or set(staged), confirm)
 
     def _move_in(self, files: Collection[str], confirm: Confirm) -> None:
-        """Remove the old result, then move in the staged files. The manifest goes first and comes last."""
+        """Remove the old result, then move in the staged files. The manifest is removed first and written last."""
         confirm()
         present, placed = set(list_files(self.folder)), read_json(self.work / _PLACED) or {}
         listed = self._listed() if self.manifest in present else placed.get("files")
@@ -132,7 +132,7 @@ class ResultFolder(StoredResult[Described]):
             self._remove_work()
 
     def _listed(self) -> list[str] | None:
-        """The files that the manifest lists, if it is readable and lists only names of ours."""
+        """The files that the manifest lists, or None if it is damaged, has no list or names files that are not ours."""
         try:
             files = getattr(self.read(self.folder), "files", None)
         except DamagedError:
@@ -140,7 +140,7 @@ class ResultFolder(StoredResult[Described]):
         return list(files) if files is not None and all(re.fullmatch(self.owned, name) for name in files) else None
 
     def _remove_work(self) -> None:
-        """The job's file goes last, since it is what marks the rest as ours."""
+        """Remove the work folder. Its job.json goes last, since that file marks the rest as ours."""
         remove_all(self.work, [name for name in list_files(self.work) if name != "job.json"])
         remove_tree(self.work)
         remove_if_empty(self.folder, WORK)

@@ -73,7 +73,7 @@ class S3Path:
         return [it["Prefix"].removeprefix(self._prefix)[:-1] for page in pages for it in page.get("CommonPrefixes", ())]
 
     def open(self, mode: Literal["rb"]) -> IO[bytes]:
-        """A seekable stream that takes up a broken connection where it broke."""
+        """Open a seekable stream. If its connection breaks, it reconnects and goes on from the same byte."""
         from smart_open.s3 import Reader
 
         stream: Any = Reader(self.bucket, self.key, client=self.client, defer_seek=True)

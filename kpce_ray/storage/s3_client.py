@@ -39,7 +39,7 @@ _CREATING = Lock()
 
 @dataclass(frozen=True)
 class Access:
-    """How the driver reaches S3. It travels to workers inside paths, never in an environment, which Ray logs.
+    """The endpoint and keys for S3. Workers get them inside paths, never in environment variables, which Ray logs.
 
     `keys` is empty for a role's credentials, which expire: each node then fetches its own.
     `certificates` is the compressed content of AWS_CA_BUNDLE, since other nodes may lack that file.
@@ -68,7 +68,7 @@ class Access:
         except ValueError:
             raise StorageError("The S3 endpoint (AWS_ENDPOINT_URL) is not a URL such as https://host:port.") from None
         keys = (found.access_key, found.secret_key, found.token) if found.method in _STATIC_CREDENTIALS else ()
-        if not all(regex.fullmatch(r"[ -~]+", key) for key in keys if key):  # An HTTP library would quote it.
+        if not all(regex.fullmatch(r"[ -~]+", key) for key in keys if key):  # An HTTP error would show it.
             raise StorageError("The S3 access key, secret key or session token holds a line break or odd character.")
         # Named outright, Amazon's usual endpoint would stop botocore from following a bucket to its region.
         usual = regex.fullmatch(r"https://s3(\.[a-z0-9-]+)?\.amazonaws\.com", endpoint)
@@ -118,7 +118,7 @@ def _client(access: Access, patient: bool) -> Any:
 
 
 def _wait_for_the_store(attempts: int, **outcome: Any) -> int | None:
-    """Pause and have a request sent again, until it has failed for OUTAGE_SECONDS.
+    """A botocore retry hook that pauses and resends a request, until it has been failing for OUTAGE_SECONDS.
 
     botocore's own retries draw on one small quota for all threads, which a parallel step spends in under a second.
     """
@@ -133,7 +133,7 @@ def _wait_for_the_store(attempts: int, **outcome: Any) -> int | None:
 
 
 def _bundle_file(certificates: bytes) -> str | None:
-    """botocore takes certificates only as a file, which it opens for each new connection."""
+    """Write the certificates to a cached file, and return its path. botocore rereads it for each new connection."""
     if not certificates:
         return None
     cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ _WEAK_TARGET = 0.25
 
 
 class SpanExample(NamedTuple):
-    """`spans` are first and last positions in the row. `ends` is each token's target, which counts where `taught`."""
+    """A training row. `spans` are first and last positions. `ends` has each token's target, and `taught` its weight."""
 
     row: Row
     spans: list[Span]

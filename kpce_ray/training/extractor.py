@@ -20,7 +20,7 @@ from kpce_ray.training.examples import SpanExample
 
 
 def row_tensors(rows: Sequence[Row], device: torch.device, multiple: int = BUCKET) -> list[Tensor]:
-    """Ids, roles and attention."""
+    """The padded tensors of some rows: token ids, roles and the attention mask."""
     ids = [row.ids for row in rows]
     length = padded_length(max(map(len, ids)), multiple)
     arrays = pad(ids, length), pad([row.roles for row in rows], length), attention_mask(ids, length)
@@ -29,7 +29,7 @@ def row_tensors(rows: Sequence[Row], device: torch.device, multiple: int = BUCKE
 
 @dataclass(frozen=True)
 class ExtractionTask:
-    """`start` is a pre-trained encoder, or a model folder to adapt."""
+    """The extractor's training task. `start` is a pre-trained encoder, or a model folder to adapt."""
 
     card: Card
     start: Encoder | Path

@@ -26,7 +26,7 @@ class ModelFolder(ResultFolder[Card]):
 
     @classmethod
     def of(cls, folder: Location, settings: Settings, fingerprints: Callable[[Settings], dict[str, str]]) -> Self:
-        """The device does not decide a model. Releases up to 0.4.0 counted it, so their fingerprints are tried too."""
+        """The folder for a training. Its fingerprints ignore the device, unless a release up to 0.4.0 began it."""
         devices = (replace(settings, train=replace(settings.train, device=device)) for device in get_args(Device))
         usual, *released = (cls(folder, fingerprints(each)) for each in devices)
         return next((target for target in released if target.is_here), usual)
@@ -47,14 +47,14 @@ class ModelFolder(ResultFolder[Card]):
         Extractor(folder)
 
     def save_networks(self, train: Callable[[Path], None]) -> None:
-        """For a worker. `train` writes the trained networks to a local folder, which the driver may not see."""
+        """On a worker, have `train` write the networks to a local folder, then copy them where the driver sees them."""
         with TemporaryDirectory() as scratch:
             train(Path(scratch))
             copy_tree(Path(scratch), self.work / "networks")
 
     @contextmanager
     def finishing(self, on_progress: OnProgress) -> Iterator[Path]:
-        """For the driver. Yield a local copy of the workers' networks, and stage it after the block."""
+        """On the driver, yield a local copy of the workers' networks, and stage it after the block."""
         on_progress("Exporting and tuning", 0, 1)
         with TemporaryDirectory() as scratch:
             copy_tree(self.work / "networks", Path(scratch))

@@ -21,7 +21,7 @@ SECTIONS = "labels", "topics", "classifier", "extractor", "train"
 
 @dataclass(frozen=True)
 class Training:
-    """`init` is a model to adapt, and `decisions` are people's verdicts to learn from."""
+    """One training job. `init` is a model to adapt, and `decisions` are people's verdicts to learn from."""
 
     executor: Executor
     init: Location | None = None
@@ -39,7 +39,7 @@ class Training:
         def build(confirm: Confirm) -> None:
             from kpce_ray.training.steps import (
                 train_model,
-            )  # It imports torch, which a finished training does not need.
+            )  # Imported late, since a finished training does not need torch.
 
             train_model(self, survey, target, confirm)
 

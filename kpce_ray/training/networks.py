@@ -26,7 +26,7 @@ _FOLDS = 3
 
 
 class _Item(NamedTuple):
-    """An entity, its classifier input, and its topic by the graph."""
+    """An entity, the classifier's input for it, and the topic that the classifier should give it, if any."""
 
     entity: Labelled
     ids: np.ndarray
@@ -77,7 +77,7 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
 
 
 def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassifier, list[int]]:
-    """The classifier, and the topic that prompts each entity while the extractor trains."""
+    """Train or load the classifier. Return it, and the topic that prompts each entity in the extractor's training."""
     rows = [item.ids for item in items]
     if isinstance(plan.start, Path):
         classifier = read_classifier(plan.start, plan.card).to(fitter.device)
@@ -112,12 +112,12 @@ def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[Top
 
 
 def _examples(plan: TrainingPlan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
-    """An abstract with no label at all says nothing of where concepts are not, so it is left out."""
+    """The extractor's examples. An abstract with no label or correction teaches nothing, so it is left out."""
     framer, card = plan.framer, plan.card
     pool = VariationPool.of([item.entity for item in items] if augment else [])
 
     def shown(entity: Labelled) -> Iterable[Labelled]:
-        """Variations drop sentences with no label, such as the one whose concept a person rejected."""
+        """An entity's variations. A corrected entity gets none, since they could drop the corrected sentence."""
         return variations(entity, pool, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
 
     return [

@@ -30,7 +30,7 @@ _MAX_CLASSIFIER_VOCABULARY = 32_768
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """Training starts from `origin`: an encoder, or the folder of a model to adapt. `tokenizer` is its JSON."""
+    """A training's plan. `origin` is an encoder or the folder of a model to adapt, and `tokenizer` is JSON text."""
 
     settings: Settings
     card: Card
@@ -44,7 +44,7 @@ class TrainingPlan:
         return fingerprint([asdict(self.card), [topic.model_dump() for topic in self.topics.topics]])
 
     def topics_of(self, entities: Sequence[Labelled]) -> Sequence[int | None]:
-        """What the classifier is taught."""
+        """The topic that the classifier should learn for each entity, or None where it has none."""
         if self.keywords:
             return self.keywords.of([entity.text for entity in entities])
         return [self.topics.of(entity.concepts, entity.heads) for entity in entities]
@@ -56,7 +56,7 @@ class TrainingPlan:
 
     @cached_property
     def framer(self) -> Framer:
-        """A student reads one sentence at a time, so a model that is adapted from one is taught that way too."""
+        """The framer for training rows. If the model to adapt is a student, it reads one sentence at a time."""
         gate = None if isinstance(self.origin, BaseEncoder) else Gate.read(local_copy(self.origin))
         return Framer(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.card, gate)
 

@@ -23,9 +23,9 @@ def map_sample(
     concepts_first: bool = True,
     also: Callable[[Entity], bool] = lambda _: False,
 ) -> Iterator[tuple[tuple[int, int], Any]]:
-    """What `function` makes of each batch of a fixed sample, with a key that sorts the batches in the input's order.
+    """Apply `function` to each batch of a fixed sample, and yield each outcome with a key that sorts in input order.
 
-    The sample has up to `most` entities, and those for which `also` is true.
+    The sample has up to `most` entities, plus any for which `also` is true.
     """
     cutoff, read = survey.sample(most, concepts_first)[0], survey.reader()
 
@@ -50,7 +50,7 @@ class SharedSample:
         return (entity for _, fetch in self.batches for entity in fetch())
 
     def share(self, worker: int, workers: int) -> list[Labelled]:
-        """One worker's run of the entities. The runs are about equally long, and together they hold every entity."""
+        """One worker's slice of the entities. The slices are about equally long, and together hold every entity."""
         low, high = (len(self) * number // workers for number in (worker, worker + 1))
         starts = accumulate((size for size, _ in self.batches), initial=0)
         return [

@@ -1,4 +1,4 @@
-"""Finishes a trained model: exports it for CPUs, and tunes its threshold on the path that will run."""
+"""Finishes a trained model: exports it for CPUs, and tunes its threshold on the exported networks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ _MAX_INT8_LOSS = 0.02
 
 
 def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, report: TrainingReport) -> None:
-    """`threshold` fixes the threshold in place of tuning it. `report` is added to the card's own."""
+    """Export, quantise and tune the model in a folder, and add `report` to its card. A given `threshold` is kept."""
     card, validation = read_card(folder), validation[:: len(validation) // (MAX_ENTITIES + 1) + 1]
     export_graphs(folder, card)
     graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
@@ -44,7 +44,7 @@ def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None)
 def best_threshold(
     entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray
 ) -> tuple[float, Validation]:
-    """The threshold with the best F1 against the labels. Of several about as good, the nearest to even odds."""
+    """The threshold with the best F1 against the labels, and its scores. Of near ties, it is the closest to 0.5."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
         # Labels past the first labelled sentence are discounted on purpose, so they count neither way.

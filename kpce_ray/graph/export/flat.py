@@ -58,9 +58,9 @@ def write_neo4j(db: Scratch, folder: Path) -> None:
 
 
 def _neo4j_cell(value: Any) -> str:
-    """Within quotes, LOAD CSV takes a backslash before a quote or another backslash for an escape.
+    """Format a cell for Neo4j, and quote it only where that is needed.
 
-    Outside quotes nothing is special, so a cell is quoted only where it must be.
+    Within quotes, LOAD CSV takes a backslash before a quote or a backslash for an escape, so those are doubled.
     """
     text = "" if value is None else str(_plain(value))
     if not _NEEDS_QUOTES.search(text) and not ('"' in text and "\\" not in text):

@@ -41,7 +41,7 @@ _NODES = """
 
 @dataclass(frozen=True)
 class ExportSummary:
-    """What an export wrote and left out. `decisions` is the folder of those that it applied, if there were any.
+    """What an export wrote and left out. `decisions` is the folder of decisions that it applied, if there were any.
 
     `relations` counts the edges that make their entity an instance, a subclass or neither for sure. `implying` edges
     would bring back a rejected one by inference, and `cancelled` ones follow a word such as "fake". `proposals` are

@@ -23,8 +23,8 @@ _WIKIPEDIA = re.compile(r"https?://([a-z-]+)\.wikipedia\.org/")
 # What QuickStatements would take for the end of a value, a command or the start of a comment.
 _SYNTAX = re.compile(r'["|\x00-\x1f\x7f-\x9f\u2028\u2029]|/\*|\*/')
 
-# Wikidata says of a person only that they are human. What they do is their occupation, and nothing else fits.
-# So P31 needs a reason to think that the entity is no person.
+# In Wikidata a person is an instance only of human, and what they do is their occupation (P106).
+# So "instance of" (P31) is written only if there is a reason to think that the entity is not a person.
 _CANDIDATES = r"""
     CREATE TABLE humans AS SELECT entity_id FROM entities WHERE is_human UNION SELECT entity_id FROM stored WHERE human;
     CREATE TABLE personal AS WITH RECURSIVE
@@ -82,7 +82,7 @@ def write_quickstatements(db: Scratch, file: Path, settings: ExportSettings) -> 
 
 
 def _reference(edge: dict[str, Any]) -> list[str]:
-    """The page that the abstract is from, where that is known, and the words that state the concept."""
+    """A statement's reference: the URL of the abstract's page, if known, and a quotation that states the concept."""
     url, before, concept, after = edge["url"] or "", *evidence(edge)
     wiki, parts = _WIKIPEDIA.match(url), []
     if url:  # "Wikimedia import URL", or "reference URL".

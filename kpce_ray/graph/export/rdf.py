@@ -28,7 +28,7 @@ def write_rdf(db: Scratch, file: Path, settings: ExportSettings, provenance: Fin
 
 
 def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutput | None) -> Iterator[tuple[str, ...]]:
-    """With provenance, each edge is in a graph of its own, and what a run says of those graphs is in the run's."""
+    """Yield each statement's terms. With provenance, each edge has a named graph, which the run's graph describes."""
 
     def made(kind: str, name: str) -> str:
         return f"<{settings.base}{kind}/{quote(name, safe='')}>"

@@ -9,9 +9,9 @@ from kpce_ray.outputs.tables import GRAPH_COLUMNS, select
 from kpce_ray.tables.scratch import Scratch
 
 _CLEAR_SHARE = 0.9
-# A class is an instance of these: the lion is a species, and no lion is one.
+# A class is an instance of these concepts, not a subclass: the lion is a species, but no single lion is a species.
 _RANKS = "species subspecies genus breed cultivar taxon clade genre subgenre occupation profession".split()
-# These it may be an instance or a subclass of: "The oak is a family ..." against "A nuclear family is a family ...".
+# A class may be an instance of these ("The oak is a family ...") or a subclass ("A nuclear family is a family ...").
 _GROUPINGS = (
     "family subfamily superfamily order suborder phylum tribe class group type kind category variety style form brand "
     "model series line term word name concept title rank unit element field branch discipline"
@@ -21,8 +21,8 @@ _GROUPINGS = (
 def load_relations(db: Scratch, output: FinishedOutput) -> None:
     """Make the tables `entities` and `relations`, from `stored` and `classes`.
 
-    The graph's word counts first, then the sentence's wording, and then how the output's other entities use the same
-    head. A `relation` is instance, subclass or unclear.
+    A `relation` is instance, subclass or unclear. What the graph says decides it first, then the sentence's wording,
+    and then how the output's other entities use the same head.
     """
     db.load("facts", select("entities", GRAPH_COLUMNS), output.standing_entities(GRAPH_COLUMNS))
     firsts = "SELECT entity_id, any_value(entity_name) AS name, arg_min(sentence, start) AS text FROM stored GROUP BY 1"

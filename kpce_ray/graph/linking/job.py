@@ -115,7 +115,7 @@ def _stage(
 
 
 def _linker(db: Scratch) -> Linker:
-    """Only the classes that some concept names, and their ancestors, come into memory."""
+    """Build the linker. It holds in memory only the classes that some concept names, and their ancestors."""
     db.run("""
         CREATE TABLE uses AS SELECT topic, concept, count(*) AS uses FROM (
             SELECT topic, concept FROM stored UNION ALL SELECT topic, unnest(concepts) FROM entities

@@ -1,4 +1,4 @@
-"""Chooses the class that a concept names, and says whether the graph has an entity in it already."""
+"""Chooses the class that a concept names, and says whether the graph already has the entity in that class."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,10 +18,10 @@ _CACHED = 2**16
 
 
 class ClassLink(NamedTuple):
-    """`status` is that of the concept. `class_status` differs where the class is only the concept's head.
+    """An edge's link. `status` is the concept's, and `class_status` the class's. They differ for a match by head.
 
-    `occupation` is about the class, and `human` about the entity. A link is `sure` if the concept is the class's own
-    label, and no other class goes by that name.
+    `occupation` says that the class is an occupation, and `human` that the entity is a person. A link is `sure` if the
+    concept is the class's own label, and no other class goes by that name.
     """
 
     class_id: str | None
@@ -35,14 +35,14 @@ class ClassLink(NamedTuple):
 
 
 def keys_of(concept: str) -> list[str]:
-    """A concept's key, then those of its ever shorter heads. One Chinese character says too little."""
+    """A concept's key, then the keys of its ever shorter heads. Heads of one character say too little to count."""
     return list(dict.fromkeys(map(name_key, [concept, *(head for head in heads(concept) if len(head) > 1)])))
 
 
 def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]:
-    """The keys that a class goes by, and whether each is only an alias. A graph may give its concepts as ids.
+    """The keys that a class goes by, and whether each is only an alias. Its id is one, since concepts may be ids.
 
-    Where a whole table is `in_capitals`, they do not mark an acronym.
+    `in_capitals` says that the whole table is in capitals, so that capitals do not mark an acronym.
     """
     keys: dict[str, bool] = {}
     for name, is_alias in [*((alias, True) for alias in found.aliases), (found.label, False), (found.id, False)]:
@@ -52,7 +52,7 @@ def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]
 
 
 class Linker:
-    """`classes` must hold all that are `named`, and their ancestors. `uses` counts each topic's concepts, by key."""
+    """Links concepts to classes. `classes` holds all in `named` and their ancestors. `uses` counts keys by topic."""
 
     def __init__(
         self,
@@ -64,14 +64,14 @@ class Linker:
         self._lineage = lru_cache(_CACHED)(self._climb)
         self._choose = lru_cache(_CACHED)(self._best)
         self._held = lru_cache(_CACHED)(self._holdings)
-        # What each topic is about, by the concepts that name one class only.
+        # How often each topic uses each class or its descendants, counting only concepts that name one class.
         self._topics: dict[str | None, Counter[str | None]] = defaultdict(Counter)
         for topic, key, count in uses:
             if len(found := named.get(key, {})) == 1:
                 self._topics[topic].update(dict.fromkeys([None, *self._lineage(next(iter(found)))], count))
 
     def link(self, concept: str, topic: str | None, known: bool, concepts: Sequence[str], cancelled: bool) -> ClassLink:
-        """`concepts` are those that the graph holds for the entity. An edge that is `cancelled` gets no class."""
+        """Link one edge. `concepts` are the entity's known concepts. An edge that is `cancelled` gets no class."""
         own, lineage, broader = self._held(tuple(concepts), topic)
         keys = keys_of(concept)
         key = next((key for key in keys if key in self._named and not cancelled), None)
@@ -89,14 +89,14 @@ class Linker:
         return ClassLink(found, its.label, match, its.occupation, is_human, status, in_class, sure)
 
     def _holdings(self, concepts: tuple[str, ...], topic: str | None) -> tuple[set[str], set[str], set[str]]:
-        """An entity's classes, those with their ancestors, and the keys of its concepts' heads."""
+        """Three sets: an entity's classes, the same with their ancestors, and the keys of its concepts and heads."""
         keys = [key for concept in concepts if (key := name_key(concept)) in self._named]
         own = {found for key in keys if (found := self._choose(key, topic))}
         lineage = {ancestor for found in own for ancestor in self._lineage(found)}
         return own, lineage, {key for concept in concepts for key in keys_of(concept)}
 
     def _best(self, key: str, topic: str | None) -> str | None:
-        """Of homonyms, the one that best fits the topic and has many instances, if it is well ahead."""
+        """The class for a key. Of several, take the best by topic and instances, or None if it is not well ahead."""
         candidates, about = self._named[key], self._topics[topic]
         if len(candidates) == 1:
             return next(iter(candidates))
@@ -114,7 +114,7 @@ class Linker:
         return best if first >= _CLEAR_LEAD * second else None
 
     def _climb(self, start: str) -> frozenset[str]:
-        """A class and its ancestors. Real hierarchies have cycles."""
+        """A class and all its ancestors. This is safe on cycles, which real hierarchies have."""
         seen, waiting = {start}, [start]
         while waiting:
             parents = set(found.parents) - seen if (found := self._classes.get(waiting.pop())) else set()

@@ -28,7 +28,7 @@ LINKED = pa.schema([*SCHEMAS["edges"], *LINK])
 
 @dataclass(frozen=True, kw_only=True)
 class LinksManifest(Manifest):
-    """`match` and `status` count the edges by those columns. `top_candidates` are classes that the graph lacks."""
+    """Describes the links. `match` and `status` count edges by those columns. `top_candidates` are missing classes."""
 
     match: dict[str, int]
     status: dict[str, int]
@@ -47,7 +47,7 @@ class LinkFolder(ResultFolder[LinksManifest]):
 
 @dataclass(frozen=True)
 class Links:
-    """What `kpce link` wrote. It is not `is_current` if its output has been replaced since."""
+    """The links that `kpce link` wrote. `is_current` is false if their output has been replaced since."""
 
     folder: Location
     manifest: LinksManifest
@@ -66,7 +66,7 @@ class Links:
         return tables if self.manifest.format_version > 1 else map(_rechecked, tables)
 
     def class_tables(self) -> Iterator[pa.Table]:
-        """Format 1 tells only of the classes that its edges are linked to."""
+        """The classes that were linked against. Format 1 stored none, so they are rebuilt from its linked edges."""
         if self.manifest.format_version > 1:
             return self._tables("classes")
         found: dict[str, Class] = {}
@@ -88,13 +88,13 @@ class Links:
 
 
 def load_linked(db: Scratch, links: Links | None, unlinked: Iterable[pa.Table]) -> None:
-    """Make the tables `stored`, `concepts` and `classes`. Without links, the edges' columns for those are null."""
+    """Make the tables `stored`, `concepts` and `classes`. With no `links`, load `unlinked` with null link columns."""
     load_stored(db, links.edges() if links else (conformed(table, LINKED) for table in unlinked), LINKED)
     db.load("classes", CLASSES, links.class_tables() if links else ())
 
 
 def _rechecked(edges: pa.Table) -> pa.Table:
-    """Format 1 took *ram* for RAM, and *fake diamond* for a diamond. Nor does it say which of its links are sure."""
+    """Drop the links that format 1 got wrong, such as *ram* to RAM, and mark the rest as not sure."""
 
     def holds(concept: str, label: str | None, match: str) -> bool:
         keys, initials = keys_of(concept), "".join(word[0] for word in RUN.findall(label or "")).lower()

@@ -46,10 +46,10 @@ class Precision:
 
 @dataclass
 class Audit:
-    """`bands` hold the sampled edges of each fifth of the scores, and `sizes` count all of that fifth's.
+    """A sample of an output's new edges. `bands` hold it by fifths of the scores, and `sizes` count each whole fifth.
 
-    Their order follows from their ids alone. So a larger sample extends a smaller one, and next month's has most of
-    the same edges.
+    Within a band, edges are in the order of their ids. So a larger sample extends a smaller one, and the sample of a
+    later output has most of the same edges.
     """
 
     db: Scratch
@@ -59,7 +59,7 @@ class Audit:
     bands: list[list[dict[str, Any]]] = field(default_factory=list)
 
     def draw(self, size: int, decisions: Decisions) -> None:
-        """At least `size` edges, and enough to reach those that have verdicts."""
+        """Fill `bands` with at least `size` edges, and with enough to include those that already have verdicts."""
         depth = math.ceil(max(size, _USUAL_SIZE, 2 * len(decisions.edges)) / BANDS)
         drawn = f"FROM banded QUALIFY row_number() OVER (PARTITION BY band ORDER BY {EDGE_ID}) <= ?"
         apply_decisions(self.db, decisions)
@@ -70,11 +70,11 @@ class Audit:
             self.bands[edge["band"] - 1].append(edge)
 
     def sample(self, size: int) -> list[dict[str, Any]]:
-        """The bands take turns, so any first part is stratified too."""
+        """The first `size` sampled edges. They come from each band in turn, so any prefix is stratified too."""
         return [edge for edge in chain.from_iterable(zip_longest(*self.bands)) if edge][:size]
 
     def undecided_edges(self, size: int) -> list[dict[str, Any]]:
-        """Those of the sample that have no verdict, or that were accepted before their class was there to be seen."""
+        """The sampled edges that have no verdict, or that are accepted but have a doubtful class that nobody saw."""
         return [it for it in self.sample(size) if it["own_verdict"] is None or (it["own_verdict"] and _is_in_doubt(it))]
 
     def undecided_concepts(self, size: int) -> list[dict[str, Any]]:
@@ -85,7 +85,7 @@ class Audit:
         return self.concepts(f"new_edges > 0 AND ({undecided} OR {unseen})", size)
 
     def effect_of(self, concept: str, right: bool) -> str:
-        """What a verdict on a concept does in this output."""
+        """A sentence that tells the user how many of this output's edges a verdict on a concept decides."""
         query = "SELECT count(*), coalesce(count_if(own_verdict <> ?), 0) FROM edges WHERE lemma = ?"
         [(edges, exceptions)] = self.db.run(query, right, lemma_key(concept))
         done, undone = ("Accepted", "rejected") if right else ("Rejected", "accepted")
@@ -93,7 +93,7 @@ class Audit:
         return f"{done} {concept}: {edges - exceptions:,} edges here.{kept}"
 
     def concepts(self, condition: str = "new_edges > 0", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
-        """Those with the most new edges, each with one of them that has its commonest class."""
+        """The concepts with the most new edges, each with an example edge that has the concept's commonest class."""
         top = f"SELECT key, label, new_edges FROM concepts WHERE {condition} ORDER BY new_edges DESC, key LIMIT ?"
         example = f"""(
             SELECT DISTINCT ON (key) *, count(*) OVER (PARTITION BY key, class_id) AS alike
@@ -102,7 +102,7 @@ class Audit:
         return list(self.db.rows(f"{_described(example)} ORDER BY new_edges DESC, key", size))
 
     def proposals(self, condition: str = "true", size: int = MAX_REVIEWS) -> list[dict[str, Any]]:
-        """The subclass edges that would change the graph's own classes, those of the most entities first."""
+        """The proposed subclass edges for the graph's own classes, those found for the most entities first."""
         if not self.is_linked:
             return []
         if not self.db.count("duckdb_tables() WHERE table_name = 'within'"):
@@ -115,9 +115,9 @@ class Audit:
         )
 
     def marks(self, decisions: Decisions) -> Iterator[tuple[int, dict[str, Any], bool]]:
-        """The band, edge and verdict of those that count.
+        """Yield the band, the edge and the verdict of each sampled edge whose verdict counts towards the precision.
 
-        Verdicts from other runs cover only what has not changed, so they count only up to the first edge with none.
+        Another run's verdicts cover only unchanged edges, so in each band they count up to the first unreviewed edge.
         """
         for number, band in enumerate(self.bands):
             is_unbroken = True
@@ -132,7 +132,7 @@ class Audit:
         return {edge_key(review.entity, review.concept): review for review in found}
 
     def precision(self, decisions: Decisions) -> Precision:
-        """Each verdict stands for its share of its band. A band with none could be all right or all wrong."""
+        """Estimate the precision, weighting each band by its size. A band with no verdict widens the interval."""
         marks, total = list(self.marks(decisions)), sum(self.sizes)
         if not marks:
             return Precision(total, 0, None, 0, 1)
@@ -148,7 +148,7 @@ class Audit:
 
 @contextmanager
 def audit(output: FinishedOutput, decisions: Decisions) -> Iterator[Audit]:
-    """Edges that a refresh only keeps can be decided too, but are not drawn."""
+    """Open an output's audit for a block. Edges that a refresh only kept can be decided, but are never sampled."""
     links = found if (found := Links.find(output)) and found.is_current else None
     with scratch() as db:
         load_linked(db, links, output.standing_edges())

@@ -1,4 +1,4 @@
-"""From reviewed edges to the lowest threshold that keeps a promised precision."""
+"""Finds, from reviewed edges, the lowest threshold that reaches a target precision with some confidence."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class ReviewedEdge(NamedTuple):
 
 @dataclass(frozen=True)
 class Level:
-    """The new edges that reach a threshold. `kept` says that the bound `low` keeps the promise."""
+    """The precision of the new edges at one threshold. `kept` says that the lower bound `low` reaches the target."""
 
     threshold: float
     new_edges: int
@@ -44,7 +44,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Calibration:
-    """With no `chosen` level, `reviews_needed` in all would give one, if precision stays as observed."""
+    """The thresholds tried, and the one `chosen`. If none is, `reviews_needed` estimates the total that would do."""
 
     target: float
     confidence: float
@@ -54,7 +54,7 @@ class Calibration:
 
     @property
     def shortfall(self) -> str:
-        """Why no level was chosen."""
+        """A message that says why no threshold was chosen."""
         best, count = max(self.levels, key=lambda level: level.precision), self.levels[-1].reviews
         lead = f"{count:,} reviews of new edges cannot promise a precision of {self.target:g} at any threshold."
         if self.reviews_needed:
@@ -64,12 +64,12 @@ class Calibration:
 
 
 def cells(scores: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The highest threshold of the grid that each score reaches."""
+    """For each score, the index in GRID of the highest threshold that it reaches."""
     return GRID.searchsorted(np.asarray(scores, dtype=np.float64), side="right") - 1
 
 
 def calibrate_output(output: FinishedOutput, reviews: Reviews, target: float, confidence: float) -> Calibration:
-    """Stream an output once, for the scores of all its new candidates and of the reviewed ones."""
+    """Calibrate an output. One pass over it finds the scores of all its new candidates and of the reviewed ones."""
     population, wanted = np.zeros(len(GRID), dtype=np.int64), {entity for entity, _ in reviews}
     rows = []
     for table in output.table("entities"):
@@ -89,10 +89,10 @@ def calibrate_output(output: FinishedOutput, reviews: Reviews, target: float, co
 
 
 def calibrate(population: np.ndarray, marks: Sequence[ReviewedEdge], target: float, confidence: float) -> Calibration:
-    """`population` counts all new candidates in each cell of the grid.
+    """Choose the lowest threshold that reaches `target`. `population` counts all new candidates in each cell of GRID.
 
-    Scores are cut into bands of about equal size, and a review stands for its share of its band. So it does no harm
-    if some scores were likelier to be reviewed. A band with no review counts as wrong.
+    Scores are cut into bands of about equal size, and a review stands for its share of its band. So it does no harm if
+    some scores were likelier to be reviewed. A band with no review counts as wrong.
     """
     cell = cells([mark.score for mark in marks])
     right = np.array([mark.right for mark in marks])
@@ -108,8 +108,8 @@ def calibrate(population: np.ndarray, marks: Sequence[ReviewedEdge], target: flo
         trials = above.sum() ** 2 / max((np.bincount(entity, above) ** 2).sum(), 1e-9)
         rows.append((float(GRID[edges[first]]), total, int((band >= first).sum()), above @ right / total, trials))
 
-    # Trying many thresholds gives chance many tries. They share the risk, and one that passes hands its part on
-    # (Wiens's fallback procedure). One with too few reviews to pass even without an error needs none.
+    # Each threshold tried may pass by chance, so they share the risk. One that passes hands its share to the next
+    # (Wiens's fallback procedure). A threshold with too few reviews to pass even with no error takes no share.
     risk = 1 - confidence
     sharing = [interval(1, trials, risk)[0] >= target for *_, trials in rows]
     share, spare, levels = risk / max(sum(sharing), 1), 0.0, []
@@ -138,7 +138,7 @@ def interval(precision: float, trials: float, risk: float) -> tuple[float, float
 
 
 def _growth(precision: float, trials: float, target: float, risk: float) -> float:
-    """How many times as many reviews would lift the bound to the target."""
+    """The factor by which the reviews must grow for the lower bound to reach the target."""
     growth = 1.1
     while growth <= _MAX_GROWTH and interval(precision, growth * trials, risk)[0] < target:
         growth *= 1.1

@@ -10,12 +10,12 @@ _NO_CLASS = "", "none", "no", "-"
 
 
 def shown_class(class_id: str | None, label: str | None) -> str:
-    """The brackets keep a spreadsheet from taking an id for a number."""
+    """A class as "label [id]". The brackets keep a spreadsheet from taking the id for a number."""
     return f"{label or ''} [{class_id}]".strip() if class_id else ""
 
 
 def find_class(db: Scratch, text: str, present: str | None) -> str:
-    """The id of the class that some text names by its id or its label. It is empty for none."""
+    """The id of the class that a reviewer's text names by id or label, or "" if the text says that no class fits."""
     text = text.strip()
     if present and text.endswith(f"[{present}]"):
         return present

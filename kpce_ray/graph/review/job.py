@@ -23,7 +23,7 @@ _OFFERED = "edge_id", "entity_id", "entity_name", "concept", "sentence"
 
 @dataclass(frozen=True)
 class ReviewSummary:
-    """`decisions` is the folder that holds the verdicts, and `undecided` has the sample's edges that lack one.
+    """Where a review stands. `decisions` is the verdicts' folder, and `undecided` has the sample's unreviewed edges.
 
     `taken` counts the rows of verdicts that this call took, `effects` says what its verdicts on concepts did, and
     `sheets` has the number of rows in each sheet that it wrote.
@@ -90,7 +90,7 @@ class Reviewing:
                 thread.join()
 
     def summary(self, kind: Frame = None) -> ReviewSummary:
-        """`undecided` is the same kind of table as `kind`, or else an Arrow table."""
+        """Summarise the review. Its `undecided` table is of the same kind as `kind`, or else an Arrow table."""
         made, schema = self._store.read(), pa.schema(dict.fromkeys(_OFFERED, pa.string()))
         undecided = like(pa.Table.from_pylist(self._audit.undecided_edges(self._size), schema), kind)
         counts = len(made.edges), len(made.concepts)

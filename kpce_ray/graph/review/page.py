@@ -1,4 +1,4 @@
-"""The review page's server. Its address holds a secret, so no other page or user of this machine can decide."""
+"""The review page's server. Its address holds a secret, so no other web page or local user can give verdicts."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ _VERDICTS = {"yes": True, "no": False, "none": None}
 
 
 def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI, str]:
-    """The application, and the path of its page."""
+    """Build the review page's application, and return it with the page's secret path."""
     edges = {edge["edge_id"]: edge for edge in audit.sample(size)}
     concepts = {concept["concept_id"]: concept for concept in audit.concepts(size=size)}
     proposals = {proposal["subclass_id"]: proposal for proposal in audit.proposals(size=size)}
@@ -56,7 +56,7 @@ def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI,
 
     @routes.put("/items/{key}/{verdict}")
     def decide(key: str, verdict: str) -> dict[str, str]:
-        """Yes also vouches for the class that the page shows."""
+        """Store a verdict. A yes also confirms the class that the page shows."""
         if verdict not in _VERDICTS or not (item := edges.get(key) or concepts.get(key) or proposals.get(key)):
             raise HTTPException(404)
         right = _VERDICTS[verdict]
@@ -102,7 +102,7 @@ def _file(name: str, media_type: str) -> Callable[[], Response]:
 
 
 def _item(key: str, edge: dict[str, Any], decided: Any) -> dict[str, Any]:
-    """No score, which would sway the verdict."""
+    """An edge or concept as the page shows it. Its score is left out, since that would sway the verdict."""
     return {
         "id": key,
         "name": edge["entity_name"] or edge["entity_id"],

@@ -20,7 +20,7 @@ _CLASS = "class", "class_description"
 
 
 class _Row(NamedTuple):
-    """`linked` is the cell under `class`, or None if the sheet has no such column."""
+    """A row of a filled-in sheet. `linked` is its cell under `class`, or None if the sheet has no such column."""
 
     place: str
     id: str
@@ -74,7 +74,7 @@ def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
     linked = from_cell((as_text("class", values["class"]) or "").strip()) if "class" in values else None
     if not given and (right is not None or linked):
         given = edge_id(from_cell(entity_id(values)), from_cell(filled("concept", values)))
-        linked = linked or None  # Such a table is not a sheet of ours, so a blank there was never a class.
+        linked = linked or None  # This table is not one of our sheets, so a blank does not remove a class.
     return _Row(f"{source} line {line}", given, right, linked)
 
 
@@ -146,7 +146,7 @@ def _read(files: Sequence[Readable], encoding: str) -> dict[str, _Row]:
 def _linked(audit: Audit, row: _Row, present: str | None) -> tuple[str | None, bool]:
     """The class that a row names, and whether that is a correction.
 
-    A cell as we wrote it corrects nothing unless the row is accepted, since the output may have been linked again.
+    A blank or "label [id]" cell counts only if the row is accepted, since the output may have been linked again.
     """
     if row.linked is None or (row.right is not True and (not row.linked or row.linked.endswith("]"))):
         return None, False

@@ -14,9 +14,9 @@ _MIN_OF_EACH = 50
 
 
 def fit_gate(sentences: Sequence[tuple[np.ndarray, bool]], recall: float) -> tuple[Gate, dict[str, float]]:
-    """A gate that passes `recall` of the sentences with a concept, and how it does on ones that it has not seen.
+    """Fit a gate that passes the share `recall` of the sentences with a concept, and report its cross-validated rates.
 
-    With too few to learn from, it passes all.
+    With too few sentences to learn from, the gate passes every sentence.
     """
     holds = np.array([held for _, held in sentences], dtype=bool)
     if recall == 1 or min(holds.sum(), (~holds).sum()) < _MIN_OF_EACH:

@@ -74,7 +74,7 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
 
 
 def _sample(survey: Survey, executor: Executor) -> tuple[list[Entity], list[Entity]]:
-    """The entities to teach with, and those that are held out to tune the threshold."""
+    """Sample the entities, and split them into those to train on and those held out to tune the threshold."""
     settings = executor.settings
     batches = dict(map_sample(survey, executor, settings.distill.max_entities, list, concepts_first=False))
     entities = [entity for key in sorted(batches) for entity in batches[key]]

@@ -39,7 +39,7 @@ class Distillation:
 
     @property
     def gate_recall(self) -> float:
-        """More, where what follows a definition can be an edge and not just a candidate."""
+        """The gate's recall. Its default is higher if concepts in later sentences can reach the threshold."""
         given = self.settings.distill.gate_recall
         return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.99
 

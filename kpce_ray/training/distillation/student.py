@@ -1,4 +1,4 @@
-"""A student's objective: its teacher's scores."""
+"""A student's training task, in which it learns to reproduce its teacher's scores."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _MISS_WEIGHT = 1.5  # A student is less sure than its teacher of unfamiliar text
 
 
 class SoftExample(NamedTuple):
-    """One sentence, and the teacher's `scores` of the spans that end at `lasts` in it and start `widths` before."""
+    """One sentence, and the teacher's `scores` of its spans. A span ends at `lasts` and starts `widths` earlier."""
 
     row: Row
     lasts: np.ndarray
@@ -53,7 +53,7 @@ class StudentTask:
         table = np.zeros(start.shape, np.float32)
         for scores, example in zip(table, batch, strict=True):
             scores[example.lasts, example.widths] = example.scores
-        # A score is a start's probability times an end's, and some start is all but sure.
+        # A score is P(start) times P(end). One start is nearly certain, so an end's best score stands for P(end).
         spans = torch.from_numpy(table).to(device)
         ends = spans.amax(-1, keepdim=True)
         miss = torch.tensor(_MISS_WEIGHT, device=device)

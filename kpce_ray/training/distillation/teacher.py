@@ -1,4 +1,4 @@
-"""What a teacher says of each sentence of some abstracts, as its student's examples."""
+"""Runs the teacher over each sentence of some abstracts, to make its student's training examples."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -25,14 +25,14 @@ _VARIED_STEP = 3
 
 
 class TeacherScores(NamedTuple):
-    """One abstract. `later` has the tokens of each sentence but the first, and whether it holds a concept."""
+    """One abstract's examples. `later` has each later sentence's tokens, and whether it holds a concept."""
 
     examples: list[SoftExample]
     later: list[tuple[np.ndarray, bool]]
 
 
 def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) -> tuple[int, list[TeacherScores]]:
-    """The lessons of some numbered abstracts, and of their variations, from which the gate does not learn."""
+    """Score a numbered batch of abstracts, and variations of some. The gate does not learn from the variations."""
     (number, entities), extractor = part, _loaded(teacher)
     made = _varied([label(entity, LabelSettings()) for entity in entities[::_VARIED_STEP]], seed)
     extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, list(made), seed)]
@@ -43,7 +43,7 @@ _loaded = lru_cache(maxsize=1)(PinnedModel.extractor)
 
 
 def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[TeacherScores]:
-    """Most sentences hold no concept, so only some of those become examples."""
+    """Turn the teacher's scores into examples. Most sentences hold no concept, so only a share of those is kept."""
     readings = [reading for reading in teacher.reader.read(entities) if isinstance(reading, Prompted)]
     scores = teacher.score(readings, [range(len(reading.passage.windows)) for reading in readings])
     scored = []
@@ -65,7 +65,7 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
 
 
 def _varied(entities: Sequence[Labelled], seed: int) -> Iterator[Entity]:
-    """Texts with rare heads, denials and unusual wordings, of which the teacher knows more than abstracts show."""
+    """Variations of the abstracts with rare heads, denials and unusual wordings, which real abstracts seldom show."""
     pool = VariationPool.of(entities)
     for entity in entities:
         for changed in variations(entity, pool, seed) if entity.spans else ():
