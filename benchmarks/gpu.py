@@ -29,10 +29,11 @@ from kpce_ray import KpceError
 from kpce_ray.completion.shard import ShardCompleter
 from kpce_ray.config import InputSettings, Schedule, TrainSettings
 from kpce_ray.execution.models import in_batches_of
+from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.feeders import Feeders
-from kpce_ray.extraction.torch_runtime import TorchDevice, TorchRuntime
+from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.devices import gpu_device
 from kpce_ray.nn.loop import Feed, Fitter
@@ -77,7 +78,9 @@ def check_edges(model: Path, options: argparse.Namespace) -> bool:
 
     entities, agreed = sample(), []
     on_cpu = edges(
-        Extractor(model, None if has_onnx else TorchRuntime(model, "cpu", "fp32", 4096)).extract_many(entities)
+        Extractor(model, None if has_onnx else BatchedRuntime(TorchDevice(model, "cpu", "fp32"), 4096)).extract_many(
+            entities
+        )
     )
     for precision in ("fp16", "bf16"):
         compiler = "inductor" if options.compile and precision == options.precision else None

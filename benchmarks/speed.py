@@ -16,6 +16,7 @@ from baselines import batches_rate, on_each_core, peak, reference_rate
 from common import KPCE, cores, dataset, judged_scores, machine, memory, rows, steady_rate, write_rows
 
 from kpce_ray.config import InputSettings
+from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.card import ENCODER, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
@@ -97,9 +98,11 @@ def complete(folder: Path, abstracts: list[str], count: int) -> tuple[float, flo
 
 def quality(folder: Path, precision: str) -> str:
     """New concepts and the floor on the judged entities, as the model is stored or in torch's fp32."""
-    from kpce_ray.extraction.torch_runtime import TorchRuntime
+    from kpce_ray.extraction.torch_runtime import TorchDevice
 
-    extractor = Extractor(folder, TorchRuntime(folder, "cpu", "fp32", 2048) if precision == "fp32" else None)
+    extractor = Extractor(
+        folder, BatchedRuntime(TorchDevice(folder, "cpu", "fp32"), 2048) if precision == "fp32" else None
+    )
     entities = [Entity(row["id"], None, row["abstract"]) for row in rows("en-judged")]
     results = zip(entities, extractor.extract_many(entities), strict=True)
     edges = [{"entity_id": it.id, "concept": found.concept} for it, result in results for found in result.concepts]

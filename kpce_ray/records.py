@@ -17,7 +17,7 @@ OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 
 WAITING = "Waiting for"
-"""The prefix of the name of a progress stage that only waits."""
+"""The words that mark a progress stage as one that only waits."""
 
 DEFAULT_MAX_CHARS = 20_000
 DEFAULT_FLOOR = 0.05

@@ -32,23 +32,15 @@ NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark each test by what its fixtures need, and deal the tests out to three processes.
+    """Mark each test by what its fixtures need, and keep tests that share a slow fixture in one process.
 
-    Each process uses the time that the others spend waiting for servers. The first two share the demo's training.
+    Two processes run the tests, so that each can use the time that the other spends waiting for servers.
     """
     for item in items:
         on_s3 = getattr(item, "callspec", None) and item.callspec.params.get("store") == "s3"
         for mark in {NEEDS[name] for name in item.fixturenames if name in NEEDS} | ({"s3"} if on_s3 else set()):
             item.add_marker(mark)
-        on_cluster = item.path.parent.name in ("cluster", "cli") and "demo" in item.fixturenames
-        group = (
-            "cluster"
-            if on_cluster or "head" in item.fixturenames
-            else "demo"
-            if "demo" in item.fixturenames
-            else "rest"
-        )
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group("cluster" if "head" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -142,7 +134,9 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def chinese_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chinese")
-    settings = load_settings(None, ["classifier.min_steps=0", "extractor.min_steps=80", PRECISION])
+    settings = load_settings(
+        None, ["classifier.min_steps=0", "extractor.layers=1", "extractor.min_steps=80", PRECISION]
+    )
     entities = [label(entity, settings.labels) for entity in records(write_jsonl(folder / "a.jsonl", chinese_rows()))]
     finish_model(train_here(folder / "model", settings, entities), [], None, {})
     return folder / "model"

@@ -94,5 +94,5 @@ def readable(table: Table, layout: Layout[Any]) -> Readable:
 def _log_progress(stage: str, done: int, total: int | None) -> None:
     if done == total:
         logger.info("%s: done", stage)
-    elif stage.startswith(WAITING):
+    elif WAITING in stage:
         logger.debug(stage)

@@ -82,7 +82,7 @@ def complete(
     out: Annotated[str | None, typer.Option(help="The folder to write. --estimate needs none.")] = None,
     previous: Annotated[str | None, typer.Option(help="An earlier output. Only what changed since is run.")] = None,
     decisions: Annotated[
-        str | None, typer.Option(help="Those on --previous, if they are not in the usual place.")
+        str | None, typer.Option(help="The folder of decisions on --previous, if it is not the usual one.")
     ] = None,
     confirm_removals: Annotated[
         bool, typer.Option("--confirm-removals", help="Let a refresh remove many edges.")

@@ -39,7 +39,7 @@ def taxonomy(
     out: Out,
     labels: Annotated[list[str] | None, typer.Option(help="A table of concepts' id and label. Repeatable.")] = None,
     qrank: Annotated[str | None, typer.Option(help="Wikidata QRank's CSV.")] = None,
-    decisions: Annotated[str | None, typer.Option(help="In place of OUT/decisions.csv.")] = None,
+    decisions: Annotated[str | None, typer.Option(help="A CSV file to use in place of OUT/decisions.csv.")] = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,

@@ -87,7 +87,7 @@ def probing(
     texts: Annotated[list[str], typer.Argument(help="Annotated text, as `kpce corpus` takes it.")],
     taxonomy: Annotated[str, typer.Option(help="A folder that `kpce taxonomy` wrote.")],
     out: Out,
-    items: Annotated[int, typer.Option(min=3, max=1_000_000, help="The most for each task.")] = 5000,
+    items: Annotated[int, typer.Option(min=3, max=1_000_000, help="The most questions for a task.")] = 5000,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,

@@ -108,6 +108,8 @@ def of_export(export: "ExportSummary") -> Iterator[str]:
         yield "  Unreviewed `kpce review` has left no decisions on this graph"
     if export.cancelled:
         yield f"  Cancelled  {export.cancelled:,} left out, since they follow a word such as fake or proposed"
+    if export.circular:
+        yield f"  Circular   {export.circular:,} left out, since they would make a class a subclass of itself"
     if export.proposals:
         yield f"  Proposed   {export.proposals:,} subclass edges for your own classes await `kpce review`"
     if not export.linked:

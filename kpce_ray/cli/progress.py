@@ -93,7 +93,7 @@ def _bars(console: Console) -> Iterator[OnProgress]:
 
     def update(stage: str, done: int, total: int | None) -> None:
         nonlocal logged_at
-        is_new_wait = stage not in stages and stage.startswith(WAITING)
+        is_new_wait = stage not in stages and WAITING in stage
         if stage not in stages:
             stages[stage] = bars.add_task(stage, total=total, completed=done)
         bars.update(stages[stage], completed=done, total=total)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.batched import BatchedRuntime, Padded, Spans, classify
+from kpce_ray.extraction.batched import Padded, Spans, classify
 from kpce_ray.extraction.card import read_card
 from kpce_ray.extraction.networks import TopicClassifier, read_classifier, read_extractor
 
@@ -49,13 +49,6 @@ class TorchDevice:
         inputs = [(*_inputs(batch, self._device), _tensor(batch.roles, self._device)) for batch in batches]
         tables = [self._scores(ids, roles, attention) for ids, attention, roles in inputs]
         return [_spans(table, floor) for table in tables]
-
-
-class TorchRuntime(BatchedRuntime):
-    """The GPU runtime with its CPU side and its device side in one process."""
-
-    def __init__(self, folder: Path, device: str, precision: str, batch_tokens: int) -> None:
-        super().__init__(TorchDevice(folder, device, precision), batch_tokens)
 
 
 def predict_topics(classifier: TopicClassifier, rows: Sequence[np.ndarray]) -> list[int]:

@@ -118,18 +118,19 @@ OUT_OF_MEMORY = """
 import resource, sys, psutil, torch
 from pathlib import Path
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.extraction.torch_runtime import TorchRuntime
+from kpce_ray.extraction.batched import BatchedRuntime
+from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.records import Entity
 
 torch.set_num_threads(1)
 torch.backends.mkldnn.enabled = False  # It compiles kernels as it goes, which fails in its own way without memory.
 sizes = []
-class Watched(TorchRuntime):
+class Watched(BatchedRuntime):
     def scores(self, rows, floor):
         sizes.append(len(rows))
         return super().scores(rows, floor)
 
-extractor = Extractor(Path(sys.argv[1]), Watched(Path(sys.argv[1]), "cpu", "fp32", 10**9))
+extractor = Extractor(Path(sys.argv[1]), Watched(TorchDevice(Path(sys.argv[1]), "cpu", "fp32"), 10**9))
 entities = [Entity("", None, f"Item {n} is a hand tool.") for n in range(256)]
 extractor.extract_many(entities[:8])
 sizes.clear()

@@ -12,8 +12,9 @@ from transformers import AutoModel
 
 import kpce_ray
 from kpce_ray import KpceError
+from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.extraction.torch_runtime import TorchRuntime
+from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.records import Entity
 
 FILLER = "Records of the period are scarce and often disagree. "
@@ -91,7 +92,9 @@ def test_text_past_the_limit_is_flagged(model):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0), ("fp32", 1e-4), ("fp16", 0.01), ("bf16", 0.05)])
 def test_a_result_does_not_depend_on_its_batch(model, precision, tolerance):
-    extractor = Extractor(model, None if precision == "int8" else TorchRuntime(model, "cpu", precision, 2048))
+    extractor = Extractor(
+        model, None if precision == "int8" else BatchedRuntime(TorchDevice(model, "cpu", precision), 2048)
+    )
     port = Entity("1", "Marlow", "Marlow is a river port in northern Vessia.")
     drummer = Entity("2", "Marlow", "Marlow is a Canadian drummer.")
     long = [Entity(f"x{n}", None, FILLER * (n % 5 + 1)) for n in reversed(range(63))]
@@ -106,7 +109,7 @@ def test_the_gpu_path_agrees_with_the_cpu_path(model, extractor):
     entities = records(SAMPLE)
     found = [
         {(number, span) for number, result in enumerate(each.extract_many(entities)) for span in spans(result)}
-        for each in (extractor, Extractor(model, TorchRuntime(model, "cpu", "fp16", 1024)))
+        for each in (extractor, Extractor(model, BatchedRuntime(TorchDevice(model, "cpu", "fp16"), 1024)))
     ]
     assert len(found[0] & found[1]) > 0.95 * len(found[0] | found[1]) > 200
 

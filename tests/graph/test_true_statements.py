@@ -292,3 +292,11 @@ def test_a_backslash_survives_loading_into_neo4j(tmp_path, name):
     out = write_output(tmp_path / "out", [entity("1", "town", name=name)])
     run("export", out, "--format", "neo4j", "--out", tmp_path / "neo4j")
     assert neo4j_cells((tmp_path / "neo4j/entities.csv").read_text().splitlines()[1]) == ["1", name, "Entity"]
+
+
+def test_a_class_is_not_made_a_subclass_of_itself(tmp_path):
+    out = write_output(tmp_path / "out", [stating("Q10", "film", "A film is a movie.", "movie", is_class=True)])
+    assert "Circular   1 left out" in run(
+        "export", link(out, FILMS), "--format", "ntriples", "--out", tmp_path / "a.nt"
+    )
+    assert "subClassOf" not in (tmp_path / "a.nt").read_text()

@@ -26,9 +26,10 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.config import load_settings
+from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.card import read_card
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.extraction.torch_runtime import TorchRuntime
+from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.labelling.distant import label
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import encoders
@@ -77,7 +78,9 @@ def test_a_table_without_concepts_trains_from_patterns(tmp_path):
     settings = load_settings(None, [*QUICK, *LEARNS])
     entities = [label(entity, settings.labels) for entity in records(write_jsonl(tmp_path / "a.jsonl", items(40)))]
     folder = train_here(tmp_path / "model", settings, entities)
-    found = Extractor(folder, TorchRuntime(folder, "cpu", "fp32", 512)).extract("Item 77 is a hand tool.")
+    found = Extractor(folder, BatchedRuntime(TorchDevice(folder, "cpu", "fp32"), 512)).extract(
+        "Item 77 is a hand tool."
+    )
     assert {concept.concept for concept in found.concepts} == {"hand tool", "tool"}
 
 
@@ -208,6 +211,6 @@ def test_other_encoder_families_train_and_export(tmp_path, name, shape):
     settings = load_settings(None, [*QUICK, *changes, "extractor.epochs=20", "extractor.learning_rate=3e-3"])
     folder = train_here(tmp_path / "model", settings, labelled_sample())
     finish_model(folder, [], 0.5, {})
-    for runtime in (None, TorchRuntime(folder, "cpu", "fp32", 512)):
+    for runtime in (None, BatchedRuntime(TorchDevice(folder, "cpu", "fp32"), 512)):
         found = Extractor(folder, runtime).extract("Kyoto is a city in western Japan.", "Kyoto").concepts
         assert found[0].concept == "city"
