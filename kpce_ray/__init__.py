@@ -7,12 +7,13 @@ from kpce_ray.errors import KpceError
 from kpce_ray.records import Concept, Entity, Prediction, Result
 
 if TYPE_CHECKING:
-    from kpce_ray.api.completion import complete, estimate, extract, load, serve
+    from kpce_ray.api.completion import complete, estimate, serve
     from kpce_ray.api.edges import Linked
     from kpce_ray.api.evaluation import evaluate
     from kpce_ray.api.finetuning import build_figer_finer, build_probing, build_wiki_ckt, finetune, predict
     from kpce_ray.api.graph import calibrate, export, link, rethreshold, review, review_page
     from kpce_ray.api.importing import import_dumps
+    from kpce_ray.api.loading import extract, load
     from kpce_ray.api.pretraining import build_corpus, build_taxonomy, load_concepts, pretrain, pretrain_sample
     from kpce_ray.api.training import RunResult, TrainedModel, demo, distill, run, train
     from kpce_ray.completion.model import Completed, Completer, Model
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 # Each name's module is imported on first use, so that importing the package takes no time.
 _NAMES = {
-    "api.completion": "complete estimate extract load serve",
+    "api.completion": "complete estimate serve",
+    "api.loading": "extract load",
     "api.edges": "Linked",
     "api.evaluation": "evaluate",
     "api.finetuning": "build_figer_finer build_probing build_wiki_ckt finetune predict",

@@ -332,6 +332,8 @@ def load_settings(
 
 def check_settings(values: dict[str, Any]) -> Settings:
     """Build the settings from values under dotted keys. An unknown key or an invalid value is an error."""
+    if not values:
+        return Settings()
     from pydantic import TypeAdapter, ValidationError
 
     known = dict(flatten(Settings().as_dict()))

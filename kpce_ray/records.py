@@ -5,11 +5,13 @@ Offsets count code points of the abstract as given, end exclusive: `concept == a
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Span: TypeAlias = tuple[int, int]
 Status: TypeAlias = Literal["ok", "no_concepts", "no_text", "truncated", "unreadable_text"]
 
+Frame: TypeAlias = Any
+"""A pandas or Polars DataFrame, an Arrow table, or a mapping of names to columns."""
 ExportFormat: TypeAlias = Literal["ntriples", "nquads", "neo4j", "quickstatements", "csv"]
 ExportFilter: TypeAlias = Literal["new", "accepted", "added", "removed"]
 TaskName: TypeAlias = Literal["typing", "probing", "relation", "triples", "links", "similarity"]

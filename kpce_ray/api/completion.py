@@ -1,4 +1,4 @@
-"""Running a model: on a whole table, on one abstract, or behind an HTTP endpoint."""
+"""Running a model on a whole table, or behind an HTTP endpoint."""
 
 import os
 import socket
@@ -6,40 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Unpack
 
-from kpce_ray.api.options import (
-    Options,
-    PathLike,
-    Table,
-    executor_of,
-    optional_place,
-    place,
-    progress_of,
-    readable,
-    settings_of,
-)
+from kpce_ray.api.options import Options, PathLike, Table, optional_place, place, progress_of, settings_of
+from kpce_ray.api.work import executor_of, readable
 from kpce_ray.cluster.session import is_attached, ray_session
 from kpce_ray.completion.estimate import Estimate, estimate_completion
 from kpce_ray.completion.job import Completion
-from kpce_ray.completion.model import Model
 from kpce_ray.completion.refresh import Refresh, text_digests
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.survey import checked_sources, holding, survey_input
-from kpce_ray.extraction.loading import PinnedModel, local_model
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.records import Result
 from kpce_ray.storage.files import is_within
 from kpce_ray.tables.fields import entity_layout
-
-
-def load(model: PathLike, **options: Unpack[Options]) -> Model:
-    """Open a model's folder, local or on S3, to run on this machine's CPUs without Ray."""
-    return Model(local_model(place(model)), settings_of(options))
-
-
-def extract(text: str, model: PathLike, *, name: str | None = None, **options: Unpack[Options]) -> Result:
-    """Find the topic and the concepts of one entity. For several entities, `load` the model once and reuse it."""
-    return load(model, **options).extract(text, name)
 
 
 def complete(

@@ -9,16 +9,18 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from kpce_ray.api.options import Options, Table, is_path, place, progress_of, readable, settings_of
+from kpce_ray.api.options import Options, Table, is_path, place, progress_of, settings_of
+from kpce_ray.api.work import readable
 from kpce_ray.completion.model import Completed
 from kpce_ray.graph.edge_table import EDGES_LAYOUT, store_edges
 from kpce_ray.graph.linking.links import LINKED, Links, LinksManifest
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST
 from kpce_ray.outputs.tables import GRAPH_COLUMNS
+from kpce_ray.records import Frame
 from kpce_ray.storage.files import WORK, Location, check_outside, list_files
 from kpce_ray.tables.fields import Layout
-from kpce_ray.tables.frames import Frame, MemoryFile, like, to_arrow
+from kpce_ray.tables.frames import MemoryFile, like, to_arrow
 
 _FACTS = Layout({name: (name,) for name in GRAPH_COLUMNS}, ("entity_id",), lambda *_: None)
 

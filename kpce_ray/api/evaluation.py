@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, executor_of, optional_place, place, places, several
+from kpce_ray.api.options import Options, PathLike, optional_place, place, places, several
 from kpce_ray.api.training import train_with
+from kpce_ray.api.work import executor_of
 from kpce_ray.evaluation.job import Evaluation
 from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.storage.manifests import Stored

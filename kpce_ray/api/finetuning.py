@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Unpack, get_args
 
-from kpce_ray.api.options import Options, PathLike, executor_of, place, places, settings_of, several
+from kpce_ray.api.options import Options, PathLike, place, places, settings_of, several
+from kpce_ray.api.work import executor_of
 from kpce_ray.errors import KpceError
 from kpce_ray.finetuning.benchmarks.finer import build_finer
 from kpce_ray.finetuning.benchmarks.transfer import build_transfer

@@ -13,10 +13,10 @@ from kpce_ray.api.options import (
     optional_place,
     place,
     progress_of,
-    readable,
     settings_of,
     several,
 )
+from kpce_ray.api.work import readable
 from kpce_ray.decisions.reviews import REVIEWS_LAYOUT, read_reviews
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.derived import derive_output

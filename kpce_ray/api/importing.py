@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, executor_of, place, places
+from kpce_ray.api.options import Options, PathLike, place, places
+from kpce_ray.api.work import executor_of
 from kpce_ray.importing.folder import ImportManifest
 from kpce_ray.importing.job import import_files
 from kpce_ray.storage.manifests import Stored

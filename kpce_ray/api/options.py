@@ -1,22 +1,16 @@
-"""The options that every function takes, and how arguments become locations, settings and an executor."""
+"""The options that every function takes, and how arguments become locations and settings."""
 
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, TypeGuard
 
-from kpce_ray.cluster.executor import RayExecutor
 from kpce_ray.config import Settings, check_settings, flatten, load_settings
 from kpce_ray.errors import KpceError
-from kpce_ray.execution.executor import Executor
-from kpce_ray.execution.local import LocalExecutor, needs_ray
-from kpce_ray.records import WAITING, OnProgress
+from kpce_ray.records import WAITING, Frame, OnProgress
 from kpce_ray.storage.files import Location, locate
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.s3 import S3Path
-from kpce_ray.tables.fields import Layout
-from kpce_ray.tables.frames import Frame, MemoryFile
-from kpce_ray.tables.sources import Readable
 
 PathLike: TypeAlias = str | os.PathLike[str] | S3Path | Stored[Any]
 """A path, local or starting with s3://. A function's result can also be passed, and stands for its folder."""
@@ -54,16 +48,6 @@ def progress_of(options: Options) -> OnProgress:
     return options.get("on_progress") or _log_progress
 
 
-def executor_of(options: Options, data: object = None, defaults: dict[str, Any] | None = None) -> Executor:
-    """Choose the executor. Under `auto` it is Ray, unless `data` is a table in memory and no setting needs Ray."""
-    settings = settings_of(options, defaults)
-    choice, obstacle = settings.execution.executor, needs_ray(settings)
-    if choice == "process" and obstacle:
-        raise KpceError(f"This value of {obstacle} needs Ray, but execution.executor is process.")
-    is_local = choice == "process" or (choice == "auto" and not obstacle and data is not None and not is_path(data))
-    return (LocalExecutor if is_local else RayExecutor)(settings, progress_of(options))
-
-
 def is_path(given: object) -> TypeGuard[PathLike]:
     return isinstance(given, str | os.PathLike | S3Path | Stored)
 
@@ -85,10 +69,6 @@ def places(given: PathLike | Iterable[PathLike] | None) -> list[Location]:
 def several(given: Any) -> list[Any]:
     """An argument as a list: the items of a collection, a list of one for a single value, or [] for None."""
     return [] if given is None else [*given] if isinstance(given, list | tuple | set | Iterator) else [given]
-
-
-def readable(table: Table, layout: Layout[Any]) -> Readable:
-    return place(table) if is_path(table) else MemoryFile.of(table, layout)
 
 
 def _log_progress(stage: str, done: int, total: int | None) -> None:

@@ -5,7 +5,8 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from kpce_ray.api.options import Options, PathLike, executor_of, optional_place, place, places
+from kpce_ray.api.options import Options, PathLike, optional_place, place, places
+from kpce_ray.api.work import executor_of
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.folder import SAMPLE, EncoderFolder, EncoderManifest
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, Table, executor_of, optional_place, place, readable
+from kpce_ray.api.options import Options, PathLike, Table, optional_place, place
+from kpce_ray.api.work import executor_of, readable
 from kpce_ray.completion.job import Completion
 from kpce_ray.decisions.discovery import decisions_to_learn
 from kpce_ray.decisions.store import Decisions

@@ -6,24 +6,18 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from kpce_ray.config import Settings, load_settings
 from kpce_ray.errors import KpceError
-from kpce_ray.execution.local import count_threads, extract_in_threads
 from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, COMPOUNDS, EXTRACTOR_GRAPH, GATE, TOKENIZER, TOPICS
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.extraction.loading import extractor_options, local_model
+from kpce_ray.extraction.loading import extractor_options, local_model, open_extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
-from kpce_ray.outputs.tables import SCHEMAS, shard_tables
+from kpce_ray.records import Frame
 from kpce_ray.storage.files import locate
-from kpce_ray.tables.fields import entity_layout
-from kpce_ray.tables.frames import Frame, MemoryFile, like
-from kpce_ray.tables.shards import ShardSummary, Survey, read_shards
-from kpce_ray.tables.sources import list_sources
 
 
 @dataclass(frozen=True)
@@ -48,16 +42,16 @@ class Model(Extractor):
 
         The table needs the column `abstract`, and may have `id`, `name` and `concepts`.
         """
-        settings = self._settings.input
-        sources = list_sources(MemoryFile.of(table, entity_layout(settings)))
-        shards = list(read_shards(0, sources[0], settings))
-        copies = Survey(sources, settings, [*map(ShardSummary.of, shards)]).copies() if shards else {}
-        parts = [{name: schema.empty_table() for name, schema in SCHEMAS.items()}]
-        for shard in shards:
-            shard.number(copies.get(shard.name, {}))
-            batches = extract_in_threads(self, self._threads or count_threads(), shard.entities)
-            parts.append(shard_tables(shard, [result for batch in batches for result in batch], self.threshold))
-        return Completed(**{name: like(pa.concat_tables(part[name] for part in parts), table) for name in SCHEMAS})
+        from kpce_ray.completion.in_memory import complete_table  # Extracting from one text needs no pyarrow.
+
+        return Completed(**complete_table(self._for_tables, table, self._settings.input, self._threads))
+
+    @cached_property
+    def _for_tables(self) -> Extractor:
+        """One text is answered soonest on all the cores together, but a table with a thread of its own on each."""
+        if self._threads or _stamps(self._folder) != self._stamps:
+            return self
+        return open_extractor(self._folder, self._settings.complete, OnnxRuntime(self._folder, threads=1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = {name: (self._folder / name).read_bytes() for name in _stamps(self._folder)}

@@ -3,16 +3,14 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
 from kpce_ray.errors import KpceError
+from kpce_ray.records import Frame
 from kpce_ray.tables.fields import Layout
 from kpce_ray.tables.parquet import parquet_bytes
-
-Frame: TypeAlias = Any
-"""A pandas or Polars DataFrame, an Arrow table, or a mapping of names to columns."""
 
 
 @dataclass(frozen=True)

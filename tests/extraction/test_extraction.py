@@ -158,5 +158,6 @@ def test_a_folder_that_is_no_model_of_this_release_is_refused(tmp_path):
 
 
 def test_extraction_needs_neither_ray_nor_torch(model):
-    code = "import sys, kpce_ray; kpce_ray.load(sys.argv[1]).extract('A.'); print({'ray', 'torch'} & {*sys.modules})"
+    code = "import sys, kpce_ray; kpce_ray.load(sys.argv[1]).extract('A.')\n"
+    code += "print({'ray', 'torch', 'pyarrow'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code, model], text=True).strip() == "set()"

@@ -14,8 +14,9 @@ from kpce_ray.graph.review import sheets
 from kpce_ray.graph.review.audit import Audit, Precision, audit
 from kpce_ray.languages.text import concept_key
 from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.records import Frame
 from kpce_ray.storage.files import Location, is_stream, write_bytes
-from kpce_ray.tables.frames import Frame, like
+from kpce_ray.tables.frames import like
 from kpce_ray.tables.sources import Readable
 
 _OFFERED = "edge_id", "entity_id", "entity_name", "concept", "sentence"

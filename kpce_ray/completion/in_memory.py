@@ -1,0 +1,28 @@
+"""Completes a table that is in memory, through the same shards and checks as a job."""
+
+import pyarrow as pa
+
+from kpce_ray.config import InputSettings
+from kpce_ray.execution.local import count_threads, extract_in_threads
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.outputs.tables import SCHEMAS, shard_tables
+from kpce_ray.records import Frame
+from kpce_ray.tables.fields import entity_layout
+from kpce_ray.tables.frames import MemoryFile, like
+from kpce_ray.tables.shards import ShardSummary, Survey, read_shards
+from kpce_ray.tables.sources import list_sources
+
+
+def complete_table(
+    extractor: Extractor, table: Frame, settings: InputSettings, threads: int | None
+) -> dict[str, Frame]:
+    """Return the three tables of an output by name, each as the same kind of table as the input."""
+    sources = list_sources(MemoryFile.of(table, entity_layout(settings)))
+    shards = list(read_shards(0, sources[0], settings))
+    copies = Survey(sources, settings, [*map(ShardSummary.of, shards)]).copies() if shards else {}
+    parts = [{name: schema.empty_table() for name, schema in SCHEMAS.items()}]
+    for shard in shards:
+        shard.number(copies.get(shard.name, {}))
+        batches = extract_in_threads(extractor, threads or count_threads(), shard.entities)
+        parts.append(shard_tables(shard, [result for batch in batches for result in batch], extractor.threshold))
+    return {name: like(pa.concat_tables(part[name] for part in parts), table) for name in SCHEMAS}
