@@ -14,4 +14,7 @@ def language_of(text: str) -> Language:
 
 def language_of_phrase(phrase: str) -> Language:
     """Detect a short phrase's language by its script alone. English is assumed if no other language matches."""
-    return next((language for language in LANGUAGES[:-1] if language.is_written_in(phrase)), LANGUAGES[-1])
+    for language in LANGUAGES[:-1]:
+        if language.is_written_in(phrase):
+            return language
+    return LANGUAGES[-1]

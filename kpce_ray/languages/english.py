@@ -1,5 +1,9 @@
 """Support for English."""
 
+import re
+from functools import lru_cache
+from string import ascii_letters
+
 import regex
 
 from kpce_ray.languages.grammar import Grammar
@@ -16,7 +20,9 @@ _ENDINGS = [
 _SINGULARS = {"leaves": "leaf", "thieves": "thief", "lives": "life", "halves": "half", "shelves": "shelf"}
 _SINGULARS |= {"calves": "calf", "hooves": "hoof"}
 _ALWAYS_PLURAL = frozenset("media opera agenda graffiti works arms goods glasses clothes remains sports".split())
-_COMPLEMENT = regex.compile(r" (?:of|in|for|from|to|with|by|on|at) ")
+_PLURAL_LETTERS = tuple("siaexnthSIAEXNTH")
+_WORD = re.compile(r"[^\s_‐-]+")
+_COMPLEMENT = re.compile(r" (?:of|in|for|from|to|with|by|on|at) ")
 _CANCELLING = frozenset(
     "fake false faux mock pseudo bogus sham counterfeit forged imitation simulated ersatz alleged supposed purported "
     "reputed rumoured rumored suspected putative accused so-called self-proclaimed self-styled would-be wannabe "
@@ -40,6 +46,7 @@ _IDIOMS = frozenset(
         "publishing house,political party,hedge fund,slime mold,peanut butter,coconut milk,dry ice".split(","),
     )
 )
+_IDIOM_HEADS = tuple(idiom.split()[-1] for idiom in _IDIOMS)
 
 
 class English(Language):
@@ -57,20 +64,22 @@ class English(Language):
 
     def singular(self, concept: str) -> str:
         """Make the head noun singular: "bodies of water" gives "body of water"."""
-        stop = _head_end(concept)
-        if not (head := regex.search(r"(?r)[A-Za-z]+$", concept[:stop])) or not concept[:stop].isascii():
+        phrase = concept[: _head_end(concept)]
+        if not phrase.endswith(_PLURAL_LETTERS) or not phrase.isascii():
             return concept
-        return concept[: head.start()] + _singular_word(head[0]) + concept[stop:]
+        start = len(phrase.rstrip(ascii_letters))
+        return concept[:start] + _singular_word(phrase[start:]) + concept[len(phrase) :]
 
     def heads(self, concept: str) -> list[str]:
         """Drop modifiers one by one, stopping at a word such as "fake" or a fixed term such as "sea lion"."""
         stop, cuts = _head_end(concept), []
-        starts = [word.start() for word in regex.finditer(r"[^\s_‐-]+", concept[:stop])]
+        starts = [word.start() for word in _WORD.finditer(concept[:stop])]
+        may_be_idiom = concept_key(self.singular(concept[:stop])).endswith(_IDIOM_HEADS)
         for earlier, start in zip([0, *starts], starts, strict=False):
             dropped = concept[:start].lower()
-            if _DOUBTFUL.intersection([*dropped.split(), *regex.split(r"[\s‐-]+", dropped)]):
+            if _DOUBTFUL.intersection([*dropped.split(), *dropped.replace("‐", " ").replace("-", " ").split()]):
                 break
-            if start and concept_key(self.singular(concept[earlier:stop])) in _IDIOMS:
+            if start and may_be_idiom and concept_key(self.singular(concept[earlier:stop])) in _IDIOMS:
                 break
             cuts.append(start)
         return [concept[cut:end] for end in (len(concept), stop) for cut in cuts]
@@ -84,6 +93,7 @@ def _head_end(concept: str) -> int:
     return found.start() if (found := _COMPLEMENT.search(concept)) else len(concept)
 
 
+@lru_cache(maxsize=2**16)
 def _singular_word(word: str) -> str:
     if is_acronym(word):
         return word.removesuffix("s")

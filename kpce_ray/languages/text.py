@@ -57,7 +57,7 @@ def subject(name: str | None, abstract: str) -> str:
 def is_chinese(text: str) -> bool:
     """Whether Han characters make up most of the words."""
     opening = text[:1000]
-    return 2 * len(_HAN.findall(opening)) > len(WORD.findall(opening))
+    return not opening.isascii() and 2 * len(_HAN.findall(opening)) > len(WORD.findall(opening))
 
 
 def is_empty_head(word: str) -> bool:
@@ -69,7 +69,9 @@ def is_empty_head(word: str) -> bool:
 def concept_key(concept: str) -> str:
     """Return a key that is equal for all spellings of one concept: case, hyphens and plurals are folded."""
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
-    return " ".join(_singular(word) for word in _WORD_GAP.split(folded) if word)
+    is_plain = folded.isascii() and folded.isprintable()  # Most are, and splitting those needs no pattern.
+    words = folded.replace("_", " ").replace("-", " ").split() if is_plain else filter(None, _WORD_GAP.split(folded))
+    return " ".join(map(_singular, words))
 
 
 def _singular(word: str) -> str:
@@ -96,4 +98,4 @@ def printable(text: str) -> str:
 
 
 def is_acronym(name: str) -> bool:
-    return bool(_ACRONYM.fullmatch(name.strip()))
+    return not name[1:].islower() and bool(_ACRONYM.fullmatch(name.strip()))

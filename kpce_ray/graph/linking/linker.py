@@ -34,9 +34,10 @@ class ClassLink(NamedTuple):
     sure: bool
 
 
-def keys_of(concept: str) -> list[str]:
+@lru_cache(maxsize=2**16)
+def keys_of(concept: str) -> tuple[str, ...]:
     """A concept's key, then the keys of its ever shorter heads. Heads of one character say too little to count."""
-    return list(dict.fromkeys(map(name_key, [concept, *(head for head in heads(concept) if len(head) > 1)])))
+    return tuple(dict.fromkeys(map(name_key, [concept, *(head for head in heads(concept) if len(head) > 1)])))
 
 
 def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]:
@@ -47,7 +48,9 @@ def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]
     keys: dict[str, bool] = {}
     for name, is_alias in [*((alias, True) for alias in found.aliases), (found.label, False), (found.id, False)]:
         if name:
-            keys |= dict.fromkeys([name_key(name), *([lemma_key(name)] if in_capitals else [])], is_alias)
+            keys[name_key(name)] = is_alias
+            if in_capitals:
+                keys[lemma_key(name)] = is_alias
     return iter(keys.items())
 
 
