@@ -9,13 +9,11 @@ Wording: TypeAlias = Literal["class", "person", "instance", "unclear"]
 _QUALIFIER = re.compile(r" \([^()]*\)$")
 _SUBJECT = re.compile(r"[^.(]{1,60}?(?= \(|,| (?:is|was|are|were) )")
 _INDEFINITE = re.compile(r"(?:An?|Eine?|Una?|Une|Uma?) ")
-_KIND_OF = re.compile(
-    r" (?:is|are) (?:an?|any) (?:[\w-]+ )?(?:type|kind|form|class|variety|sort|subtype) of "
-    r"| (?:sub)?(?:species|genus|breed) of |是指?一[种種类類]"
-)
-_LIFE = re.compile(
-    r"\b(?:born|died|née|geboren|nacid[oa])\b|\d{4} ?[–—-][^()]{0,80}\d{4}[^()]{0,40}\) was |^(?:He|She) "
-)
+_RANKS, _KINDS = {"species", "genus", "breed"}, {"type", "kind", "form", "class", "variety", "sort"}
+_KIND_OF = re.compile(rf" (?:is|are) (?:an?|any) (?:[\w-]+ )?(?:subtype|{'|'.join(_KINDS)}) of ")
+_LIFE_WORDS = "born", "died", "née", "geboren", "nacido", "nacida"
+_LIFE = re.compile(rf"\b(?:{'|'.join(_LIFE_WORDS)})\b")
+_LIFE_SPAN = re.compile(r"\d{4} ?[–—-][^()]{0,80}\d{4}[^()]{0,40}\) was ")
 _PARTICULAR = re.compile(r" was |\b\d{4}\b| is (?:an?|the) (?:[\w-]+ ){1,5}(?:in|by) (?:the )?(?:[a-z]+ )?[A-Z]")
 
 
@@ -24,9 +22,9 @@ def wording_of(name: str | None, sentence: str) -> Wording:
     name = _QUALIFIER.sub("", (name or "").strip())
     if not name and (subject := _SUBJECT.match(sentence)):
         name = subject[0].split(" ", 1)[-1] if subject[0].startswith(("The ", "A ", "An ")) else subject[0]
-    if _KIND_OF.search(sentence) or _is_common(name, sentence):
+    if _is_a_kind(sentence) or _is_common(name, sentence):
         return "class"
-    if _LIFE.search(sentence):
+    if _tells_a_life(sentence):
         return "person"
     may_be_common = name[:1].isupper() and name[1:].islower()  # The first word of a name has a capital in any case.
     if may_be_common and _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
@@ -34,6 +32,20 @@ def wording_of(name: str | None, sentence: str) -> Wording:
     if " are " in sentence and not sentence.startswith("The "):
         return "unclear"
     return "instance"
+
+
+def _is_a_kind(sentence: str) -> bool:
+    """Here and below, plain searches come first because they are ten times as fast as a pattern."""
+    if not sentence.isascii() and re.search("是指?一[种種类類]", sentence):
+        return True
+    before = {part.rpartition(" ")[2].removeprefix("sub") for part in sentence.split(" of ")[:-1]}
+    return not before.isdisjoint(_RANKS) or (not before.isdisjoint(_KINDS) and bool(_KIND_OF.search(sentence)))
+
+
+def _tells_a_life(sentence: str) -> bool:
+    if sentence.startswith(("He ", "She ")) or (") was " in sentence and _LIFE_SPAN.search(sentence)):
+        return True
+    return any(map(sentence.__contains__, _LIFE_WORDS)) and bool(_LIFE.search(sentence))
 
 
 def _is_common(name: str, sentence: str) -> bool:

@@ -100,7 +100,7 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
         raise ValueError("abstract is a number, not text")
     identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
     concepts, instance_of, subclass_of, former_ids = (
-        as_list(field, values[field], separator) if values.get(field) is not None else ()
+        as_list(field, values.get(field), separator)
         for field in ("concepts", "instance_of", "subclass_of", "former_ids")
     )
     own_id = identifier if identifier and identifier.strip() else None
@@ -158,6 +158,8 @@ def as_url(value: Any) -> str | None:
 
 
 def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:
+    if value is None:
+        return ()
     if not isinstance(value, list):
         cell = (as_text(field, value) or "").strip()
         is_list = cell == "[]" or (cell.startswith(('["', "['")) and cell.endswith("]"))

@@ -48,7 +48,7 @@ def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]
     keys: dict[str, bool] = {}
     for name, is_alias in [*((alias, True) for alias in found.aliases), (found.label, False), (found.id, False)]:
         if name:
-            keys[name_key(name)] = is_alias
+            keys[name_key.__wrapped__(name)] = is_alias  # Each comes once, and would only crowd the cache.
             if in_capitals:
                 keys[lemma_key(name)] = is_alias
     return iter(keys.items())

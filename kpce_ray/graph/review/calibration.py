@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.stats import beta
+from scipy.special import betaincinv
 
 from kpce_ray.decisions.reviews import Reviews, check_edges, check_entities, edge_key
 from kpce_ray.errors import KpceError
@@ -133,8 +133,8 @@ def _bands(population: np.ndarray, lowest: int, count: int) -> np.ndarray:
 def interval(precision: float, trials: float, risk: float) -> tuple[float, float]:
     """Clopper and Pearson's bounds, each of which fails with a chance of at most `risk`."""
     hits, misses = precision * trials, (1 - precision) * trials
-    low = beta.ppf(risk, hits, max(misses, 0) + 1) if hits > 0 else 0
-    return float(low), float(beta.ppf(1 - risk, hits + 1, misses) if misses > 1e-9 else 1)
+    low = betaincinv(hits, max(misses, 0) + 1, risk) if hits > 0 else 0
+    return float(low), float(betaincinv(hits + 1, misses, 1 - risk) if misses > 1e-9 else 1)
 
 
 def _growth(precision: float, trials: float, target: float, risk: float) -> float:
