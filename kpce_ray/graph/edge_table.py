@@ -90,6 +90,8 @@ def _load(db: Scratch, table: Readable, encoding: str) -> str:
             yield with_keys(pa.Table.from_pylist(rows, _ROWS))
 
     db.load("given", keyed(_ROWS), parts())
+    if not isinstance(table, MemoryFile) and not db.count("given"):
+        raise KpceError(f"There are no edges in {table}.")
     db.run(f"""
         CREATE TABLE edges AS FROM given
             QUALIFY row_number() OVER (PARTITION BY entity_id, key ORDER BY score DESC, rowid) = 1;
@@ -172,8 +174,8 @@ def _number(field: str, values: Mapping[str, Any]) -> float | None:
 
 
 EDGES_LAYOUT = Layout(
-    {name: (name,) for name in (*_ROWS.names, "verdict")}
-    | {"entity_id": ("entity_id", "id"), "entity_name": ("entity_name", "name")},
+    {name: tuple(dict.fromkeys([name, name.replace("_", " ")])) for name in (*_ROWS.names, "verdict")}
+    | {"entity_id": ("entity_id", "entity id", "id"), "entity_name": ("entity_name", "entity name", "name")},
     ("concept", "entity_id"),
     _edge,
     ragged=True,

@@ -63,7 +63,7 @@ def test_verdicts_on_a_table_in_memory_reach_its_export(tmp_path):
 
 
 def test_a_file_of_edges_keeps_its_decisions_beside_it(tmp_path):
-    (file := tmp_path / "edges.csv").write_text("\ufeffMy edges\n\nID;Concept;Score\n1;town;0,9\n2;poet;\n")
+    (file := tmp_path / "edges.csv").write_text("\ufeffMy edges\n\nEntity Id;Concept;Score\n1;town;0,9\n2;poet;\n")
     run("review", file, "--reject", "poet")
     with pytest.raises(KpceError, match="give --out"):
         run("link", file, "--classes", file)
@@ -73,6 +73,9 @@ def test_a_file_of_edges_keeps_its_decisions_beside_it(tmp_path):
     assert exported(tmp_path / "elsewhere/linked", tmp_path / "a.csv") == {("1", "town", "t")}
     with pytest.raises(KpceError, match="is the table of edges"):
         exported(file, file)
+    file.write_text("")
+    with pytest.raises(KpceError, match="no edges in"):
+        exported(file, tmp_path / "a.csv")
 
 
 def test_a_table_within_an_output_keeps_that_outputs_rejections(tmp_path):
