@@ -10,7 +10,7 @@ from pathlib import Path
 from common import machine, measure, rows, write_rows
 
 ONTOLOGY, TYPE = "http://dbpedia.org/ontology/", "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
-REFRESHED = 200_000
+REFRESHED = 100_000
 
 
 def entities(count: int) -> list[dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,7 +50,9 @@ class Scratch:
                 yield pa.Table.from_batches([batch])
 
     def rows(self, query: str, *parameters: Any) -> Iterator[dict[str, Any]]:
-        return (row for table in self.tables(query, *parameters) for row in table.to_pylist())
+        for table in self.tables(query, *parameters):
+            names, columns = table.column_names, (column.to_pylist() for column in table.columns)
+            yield from map(dict, map(partial(zip, names), zip(*columns, strict=True)))
 
 
 @contextmanager

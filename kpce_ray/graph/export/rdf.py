@@ -31,7 +31,8 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
     """Yield each statement's terms. With provenance, each edge has a named graph, which the run's graph describes."""
 
     def made(kind: str, name: str) -> str:
-        return f"<{settings.base}{kind}/{quote(name, safe='')}>"
+        is_plain = name.isascii() and name.replace("-", "").isalnum()
+        return f"<{settings.base}{kind}/{name if is_plain else quote(name, safe='')}>"
 
     @lru_cache(maxsize=1)
     def given(kind: str, identifier: str) -> str:
