@@ -20,7 +20,7 @@ _ENDINGS = [
 _SINGULARS = {"leaves": "leaf", "thieves": "thief", "lives": "life", "halves": "half", "shelves": "shelf"}
 _SINGULARS |= {"calves": "calf", "hooves": "hoof"}
 _ALWAYS_PLURAL = frozenset("media opera agenda graffiti works arms goods glasses clothes remains sports".split())
-_PLURAL_LETTERS = tuple("siaexnthSIAEXNTH")
+_PLURAL_ENDINGS = "s", "i", "a", "ae", "x", "en", "eese", "ice", "eet", "eeth"
 _WORD = re.compile(r"[^\s_‐-]+")
 _COMPLEMENT = re.compile(r" (?:of|in|for|from|to|with|by|on|at) ")
 _CANCELLING = frozenset(
@@ -65,7 +65,7 @@ class English(Language):
     def singular(self, concept: str) -> str:
         """Make the head noun singular: "bodies of water" gives "body of water"."""
         phrase = concept[: _head_end(concept)]
-        if not phrase.endswith(_PLURAL_LETTERS) or not phrase.isascii():
+        if not phrase.isascii() or not phrase.lower().endswith(_PLURAL_ENDINGS):
             return concept
         start = len(phrase.rstrip(ascii_letters))
         return concept[:start] + _singular_word(phrase[start:]) + concept[len(phrase) :]
@@ -98,7 +98,7 @@ def _singular_word(word: str) -> str:
     if is_acronym(word):
         return word.removesuffix("s")
     lower = word.lower()
-    if lower in _ALWAYS_PLURAL or not lower.endswith(("s", "i", "a", "ae", "x", "en", "eese", "ice", "eet", "eeth")):
+    if lower in _ALWAYS_PLURAL or not lower.endswith(_PLURAL_ENDINGS):
         return word
     import simplemma
 

@@ -9,15 +9,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 from kpce_ray.errors import REBUILD, DamagedError, KpceError
 from kpce_ray.storage.files import Location, read_json
 from kpce_ray.storage.locks import Confirm, exclusive
-from kpce_ray.storage.manifests import read_versioned, validated, with_present_keys
+from kpce_ray.storage.manifests import RELEASED_KEYS, read_versioned, validated, with_present_keys
 
 Described = TypeVar("Described")
 
-_SHOWN = {
-    "linking": "linking settings",
-    "rows": "encoder or row length",
-    "relations": "relations or language",
-    "init": "initial model",
+_SHOWN = RELEASED_KEYS | {
     "previous": "previous output",
     "kept": "previous output",
     "algorithm": "version of the algorithm",

@@ -95,11 +95,11 @@ class ResultFolder(StoredResult[Described]):
             remove_all(self.work, [name for name in list_files(self.work) if name not in ("job.json", _PLACED)])
             write_json(self.work / "job.json", self.fingerprints)
 
-    def stage_files(self, write: Callable[[Path], object]) -> None:
-        """Stage what a function writes to a local folder."""
+    def stage_files(self, write: Callable[[Path], object], to: Location | None = None) -> None:
+        """Stage what a function writes to a local folder, or copy it `to` another part of the work."""
         with TemporaryDirectory() as scratch:
             write(Path(scratch))
-            copy_tree(Path(scratch), self.staged)
+            copy_tree(Path(scratch), to or self.staged)
 
     def stage(self, manifest: Any) -> None:
         stamped = replace(manifest, format_version=self.version, fingerprints=self.fingerprints)

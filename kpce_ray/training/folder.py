@@ -48,9 +48,7 @@ class ModelFolder(ResultFolder[Card]):
 
     def save_networks(self, train: Callable[[Path], None]) -> None:
         """On a worker, have `train` write the networks to a local folder, then copy them where the driver sees them."""
-        with TemporaryDirectory() as scratch:
-            train(Path(scratch))
-            copy_tree(Path(scratch), self.work / "networks")
+        self.stage_files(train, self.work / "networks")
 
     @contextmanager
     def finishing(self, on_progress: OnProgress) -> Iterator[Path]:

@@ -37,9 +37,7 @@ class Training:
         )
 
         def build(confirm: Confirm) -> None:
-            from kpce_ray.training.steps import (
-                train_model,
-            )  # Imported late, since a finished training does not need torch.
+            from kpce_ray.training.steps import train_model  # A finished training does not need torch.
 
             train_model(self, survey, target, confirm)
 
