@@ -152,6 +152,7 @@ class TrainSettings(Section):
 @dataclass(frozen=True, kw_only=True)
 class CompleteSettings(Section):
     threshold: Threshold | None = None
+    type_threshold: Threshold | None = None
     candidate_floor: Rate = DEFAULT_FLOOR
     max_chars: Count = DEFAULT_MAX_CHARS
     max_topics: Count = 1

@@ -30,6 +30,7 @@ class Entity:
     """A row of the user's table. `concepts` are the entity's concepts that the graph already holds.
 
     `instance_of` and `subclass_of` are those of the concepts for which the graph says which kind of edge it is.
+    `concept_ids` are the ids of their classes, which tell apart classes that share a name.
     """
 
     id: str
@@ -44,6 +45,7 @@ class Entity:
     former_ids: tuple[str, ...] = ()
     url: str | None = None
     has_own_id: bool = True
+    concept_ids: tuple[str, ...] = ()
 
     @property
     def has_text(self) -> bool:
@@ -80,10 +82,30 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True)
+class Type:
+    """A class of the graph that an entity may be in. `abstract[start:end]` is the phrase or sentence that supports it.
+
+    `narrower_score` is the best score among the entity's candidates below this class. Only the narrowest is accepted.
+    """
+
+    class_id: str
+    class_label: str
+    score: float
+    start: int
+    end: int
+    narrower_score: float = 0
+
+    def is_accepted(self, threshold: float) -> bool:
+        return self.narrower_score < threshold <= self.score
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """What a model found for one entity. Its concepts are in order of score, the highest first.
 
     `concepts` reach the threshold. `candidates` also holds those that reach only the candidate floor.
+    `types` are the accepted classes. They come from `type_candidates`, the likeliest classes whether accepted or not,
+    or from `broader_types`, the classes above those.
     """
 
     status: Status
@@ -92,6 +114,9 @@ class Result:
     candidates: tuple[Concept, ...] = ()
     chars_read: int = 0
     truncated: bool = False
+    types: tuple[Type, ...] = ()
+    type_candidates: tuple[Type, ...] = ()
+    broader_types: tuple[Type, ...] = ()
 
 
 ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]

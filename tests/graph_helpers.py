@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
 from kpce_ray.completion.refresh import Refresh
+from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.tables import shard_tables
@@ -41,18 +42,20 @@ def stating(key, name, text, *concepts, score=0.9, **graph):
     return Entity(key, name, text, held, **graph), Result("ok", "things", found, found, len(text))
 
 
-def write_output(out, pairs, model="a", rejects=(), previous=None):
-    """An output with planted results. With `previous`, it is a refresh of that."""
+def write_output(out, pairs, model="a", rejects=(), previous=None, classes=None):
+    """An output with planted results. With `previous`, it is a refresh of that. Types need their `classes`."""
     entities, results = zip(*pairs, strict=True)
     shard = Shard("", [*entities], [*rejects])
     refresh = previous and Refresh.of(FinishedOutput.open(previous), out, 1)
     output = OutputWriter(OutputFolder(out, {"input": shard.digest(), "model": model, "settings": "a"}))
 
     def build(_):
-        receipts = [output.save("0-0", shard_tables(shard, results, 0.5))]
+        receipts = [output.save("0-0", shard_tables(shard, results, 0.5, 0.8 if classes else None, classes))]
         receipts += [refresh.changes(output, receipts)] if refresh else []
         settings, origin = {"threshold": 0.5, "candidate_floor": 0.05}, refresh.origin if refresh else {}
-        return output.manifest(len(entities), len(rejects), receipts, settings, origin)
+        settings |= {"type_threshold": 0.8} if classes else {}
+        expected = Expectation(0.8, 0.97, 0.9, 0.95) if classes else None
+        return output.manifest(len(entities), len(rejects), receipts, settings, origin, expected)
 
     output.target.ensure(build, overwrite=True)
     return out

@@ -16,7 +16,7 @@ from kpce_ray.tables.sources import list_sources
 def complete_table(
     extractor: Extractor, table: Frame, settings: InputSettings, threads: int | None
 ) -> dict[str, Frame]:
-    """Return the three tables of an output by name, each as the same kind of table as the input."""
+    """Return the tables of an output by name, each as the same kind of table as the input."""
     sources = list_sources(MemoryFile.of(table, entity_layout(settings)))
     shards = list(read_shards(0, sources[0], settings))
     copies = Survey(sources, settings, [*map(ShardSummary.of, shards)]).copies() if shards else {}

@@ -22,10 +22,11 @@ from kpce_ray.storage.files import locate
 
 @dataclass(frozen=True)
 class Completed:
-    """The result of `Model.complete`: three tables of the same kind as the input, pandas, Polars or Arrow."""
+    """The result of `Model.complete`: four tables of the same kind as the input, pandas, Polars or Arrow."""
 
     edges: Frame
     entities: Frame
+    types: Frame
     rejects: Frame
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.config import CompleteSettings, GpuSettings
 from kpce_ray.errors import RETRAIN, KpceError
 from kpce_ray.extraction.batched import BatchedRuntime, NetworkDevice
@@ -34,6 +35,8 @@ class PinnedModel:
     settings: CompleteSettings
     on_gpu: bool = False
     rehearse: bool = False
+    type_curve: tuple[Expectation, ...] = ()
+    type_threshold: float | None = None
 
     @classmethod
     def pin(cls, folder: Location, settings: CompleteSettings) -> "PinnedModel":

@@ -92,4 +92,4 @@ def _tables(source: FinishedOutput, files: list[str], threshold: float) -> Table
     for file in files:
         name = file.partition("/")[0]
         tables[name] = conformed(read_parquet(source.folder / file), SCHEMAS[name])
-    return tables | at_threshold(tables["entities"], threshold)
+    return tables | at_threshold(tables["entities"], threshold, source.type_threshold)

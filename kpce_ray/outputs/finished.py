@@ -38,6 +38,11 @@ class FinishedOutput(Stored[OutputManifest]):
         return self.manifest.settings["threshold"]
 
     @property
+    def type_threshold(self) -> float | None:
+        """The score that a type had to reach. It is None if the model has no concept head."""
+        return self.manifest.settings.get("type_threshold")
+
+    @property
     def fingerprint(self) -> str:
         return fingerprint(self.manifest.fingerprints)
 

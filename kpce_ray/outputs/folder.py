@@ -44,7 +44,7 @@ _WORK_FOLDERS = "done", "drafts", "carried", *SCHEMAS, *CHANGES, "changes", ""
 class OutputFolder(StoredResult[OutputManifest]):
     """An output's folder. File names depend only on the job and the shard, so repeated work is stored once."""
 
-    manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 3
+    manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 4
 
     @property
     def work(self) -> Location:

@@ -4,26 +4,33 @@ The table, and what a refresh reuses, follow from `HEADS`. docs/extending.md has
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
 
+from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.languages.nouns import name_key
-from kpce_ray.languages.text import sentences
-from kpce_ray.records import Concept, Entity, Result
+from kpce_ray.languages.text import concept_key, sentences
+from kpce_ray.records import Concept, Entity, Result, Type
 
 CANDIDATE = pa.struct(
     {"concept": pa.string(), "start": pa.int32(), "end": pa.int32(), "score": pa.float32(), "known": pa.bool_()}
     | {"sentence": pa.string(), "sentence_start": pa.int32()}
 )
+TYPE = pa.struct(
+    {"class_id": pa.string(), "class_label": pa.string(), "score": pa.float32(), "known": pa.bool_()}
+    | {"start": pa.int32(), "end": pa.int32(), "sentence": pa.string(), "sentence_start": pa.int32()}
+    | {"narrower_score": pa.float32(), "contradicted": pa.bool_()}
+)
+TYPE_COLUMNS = "type_candidates", "broader_types"
 _CONTEXT_CHARS = 250
 
 
 class Head(Protocol):
     schema: pa.Schema
 
-    def columns(self, entities: Sequence[Entity], results: Sequence[Result]) -> pa.Table:
+    def columns(self, entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:
         """This head's columns for some entities and their results, with one row for each entity."""
         ...
 
@@ -35,7 +42,7 @@ class Head(Protocol):
 class TopicHead:
     schema = pa.schema({"topic": pa.string()})
 
-    def columns(self, entities: Sequence[Entity], results: Sequence[Result]) -> pa.Table:
+    def columns(self, entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:
         return pa.table([[result.topic for result in results]], schema=self.schema)
 
     def answer(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,7 +54,7 @@ class SpanHead:
 
     schema = pa.schema({"candidates": pa.list_(CANDIDATE)})
 
-    def columns(self, entities: Sequence[Entity], results: Sequence[Result]) -> pa.Table:
+    def columns(self, entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:
         return pa.table([[[*_candidates(*pair)] for pair in zip(entities, results, strict=True)]], schema=self.schema)
 
     def answer(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,16 +62,59 @@ class SpanHead:
         return {"candidates": tuple(found)}
 
 
-HEADS: dict[str, Head] = {"topic": TopicHead(), "spans": SpanHead()}
+class TypeHead:
+    """The concept head's classes. One is `known` if the graph has the entity in it or below it, and `contradicted`
+    if the graph has the entity only in classes that never go with it.
+    """
+
+    schema = pa.schema(dict.fromkeys(TYPE_COLUMNS, pa.list_(TYPE)))
+
+    def columns(self, entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:
+        rows = [_types(*pair, classes) for pair in zip(entities, results, strict=True)]
+        return pa.table([[row[0] for row in rows], [row[1] for row in rows]], schema=self.schema)
+
+    def answer(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: tuple(Type(*(it[key] for key in Type.__match_args__)) for it in row.get(name) or ())
+            for name in TYPE_COLUMNS
+        }
+
+
+HEADS: dict[str, Head] = {"topic": TopicHead(), "spans": SpanHead(), "types": TypeHead()}
 
 
 def _candidates(entity: Entity, result: Result) -> Iterator[tuple[Any, ...]]:
-    known, text = {name_key(concept) for concept in entity.concepts}, entity.abstract or ""
-    reach = max((concept.end for concept in result.candidates), default=0)
-    cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else []
+    known, sentence_of = {name_key(concept) for concept in entity.concepts}, _sentences(entity, result.candidates)
     for found in result.candidates:
-        start = max(cuts[bisect_right(cuts, found.start) - 1], found.start - _CONTEXT_CHARS)
-        end = min(cuts[bisect_left(cuts, found.end)], found.end + _CONTEXT_CHARS)
         is_known = bool(known) and name_key(found.concept) in known
-        sentence = text[start : found.end] + text[found.end : end].rstrip()
-        yield found.concept, found.start, found.end, found.score, is_known, sentence, start
+        yield found.concept, found.start, found.end, found.score, is_known, *sentence_of(found.start, found.end)
+
+
+def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tuple[Any, ...]]]:
+    if not result.type_candidates:
+        return [[], []]
+    held = classes.of(entity.concepts, entity.concept_ids)
+    implied, keys = classes.with_ancestors(held), {*map(concept_key, entity.concepts)}
+    sentence_of = _sentences(entity, result.type_candidates + result.broader_types)
+
+    def row(it: Type) -> tuple[Any, ...]:
+        place = classes.places[it.class_id]
+        known = place in implied or concept_key(it.class_label) in keys
+        contradicted = bool(held) and not known and not classes.goes_with(place, held)
+        evidence = it.start, it.end, *sentence_of(it.start, it.end)
+        return it.class_id, it.class_label, it.score, known, *evidence, it.narrower_score, contradicted
+
+    return [[*map(row, result.type_candidates)], [*map(row, result.broader_types)]]
+
+
+def _sentences(entity: Entity, found: Sequence[Concept | Type]) -> Callable[[int, int], tuple[str, int]]:
+    """Return a function that gives the sentence around the offsets of any of `found`, and where that starts."""
+    text, reach = entity.abstract or "", max((it.end for it in found), default=0)
+    cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else [0]
+
+    def sentence_of(start: int, end: int) -> tuple[str, int]:
+        first = max(cuts[bisect_right(cuts, start) - 1], start - _CONTEXT_CHARS)
+        last = min(cuts[bisect_left(cuts, end)], end + _CONTEXT_CHARS)
+        return text[first:end] + text[end:last].rstrip(), first
+
+    return sentence_of

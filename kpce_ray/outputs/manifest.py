@@ -5,6 +5,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.storage.manifests import Manifest
 
 
@@ -16,13 +17,18 @@ class RunSettings(TypedDict):
     max_chars: NotRequired[int]
     runtime: NotRequired[str]
     max_topics: NotRequired[int]
+    type_threshold: NotRequired[float]
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputManifest(Manifest):
-    """Describes an output. `files` has each file's row count. `origin` locates its source output and its decisions."""
+    """Describes an output. `files` has each file's row count. `origin` locates its source output and its decisions.
+
+    `types` is what the model's held-out entities promise at the threshold for types. It is None with no concept head.
+    """
 
     settings: RunSettings
     counts: dict[str, int]
     files: dict[str, int]
     origin: dict[str, list[str]] = field(default_factory=dict)
+    types: Expectation | None = None

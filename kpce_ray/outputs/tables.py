@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.outputs.heads import CANDIDATE, HEADS
+from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.outputs.heads import CANDIDATE, HEADS, TYPE, TYPE_COLUMNS
 from kpce_ray.records import Result
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.parquet import REJECTS, conformed, read_parquet, rejects_table
@@ -24,6 +25,7 @@ _GRAPH = pa.schema(
 SCHEMAS = {
     "edges": pa.schema([*_NAMED, *CANDIDATE.fields[:4], ("topic", _TEXT), *CANDIDATE.fields[4:]]),
     "entities": pa.schema([*_NAMED, ("status", _TEXT), *_ANSWERS, *_READING, *_PLACE, ("digest", pa.int64()), *_GRAPH]),
+    "types": pa.schema([*_NAMED, *TYPE.fields[:8]]),
     "rejects": REJECTS,
 }
 RESULT_COLUMNS = ["digest", "status", *(field.name for field in _ANSWERS), *_READING.names]
@@ -45,20 +47,27 @@ Tables: TypeAlias = dict[str, pa.Table]
 _FILES_AT_ONCE = 32
 
 
-def shard_tables(shard: Shard, results: Sequence[Result], threshold: float) -> Tables:
+def shard_tables(
+    shard: Shard,
+    results: Sequence[Result],
+    threshold: float,
+    type_threshold: float | None = None,
+    classes: ClassIndex | None = None,
+) -> Tables:
+    """Build a shard's tables. The last two arguments are for a model that has a concept head."""
     entities = shard.entities
     columns: dict[str, Any] = {"entity_id": [it.id for it in entities], "entity_name": [it.name for it in entities]}
     columns |= {name: [getattr(it, name) for it in entities] for name in [*_PLACE.names, *_GRAPH.names]}
     columns |= {name: [getattr(it, name) for it in results] for name in ["status", *_READING.names]}
     for head in HEADS.values():
-        answers = head.columns(entities, results)
+        answers = head.columns(entities, results, classes or ClassIndex())
         columns |= dict(zip(answers.column_names, answers.columns, strict=True))
     table = pa.table({**columns, "digest": [*map(text_digest, entities)]}, schema=SCHEMAS["entities"])
-    return {**at_threshold(table, threshold), "rejects": rejects_table(shard.rejects)}
+    return {**at_threshold(table, threshold, type_threshold), "rejects": rejects_table(shard.rejects)}
 
 
-def at_threshold(entities: pa.Table, threshold: float) -> Tables:
-    """Apply a threshold to rows of `entities`. Return their edges, and the rows with their status updated."""
+def at_threshold(entities: pa.Table, threshold: float, type_threshold: float | None = None) -> Tables:
+    """Apply the thresholds to rows of `entities`. Return their edges, their types, and the rows with a new status."""
     candidates = entities["candidates"].combine_chunks()
     found = candidates.flatten()
     accepted = pc.greater_equal(found.field("score").cast(pa.float64()), threshold)
@@ -70,11 +79,26 @@ def at_threshold(entities: pa.Table, threshold: float) -> Tables:
     was_read = pc.is_in(entities["status"], pa.array(["ok", "no_concepts"]))
     status = pc.if_else(was_read, pc.if_else(has_edges, "ok", "no_concepts"), entities["status"])
     entities = entities.set_column(entities.schema.get_field_index("status"), "status", status)
-    return {"edges": edges.select(SCHEMAS["edges"].names), "entities": entities}
+    types = SCHEMAS["types"].empty_table() if type_threshold is None else _accepted_types(entities, type_threshold)
+    return {"edges": edges.select(SCHEMAS["edges"].names), "entities": entities, "types": types}
+
+
+def _accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
+    """The rows of `types`: what `Type.is_accepted` accepts, less the classes that the graph contradicts."""
+    score, narrower = (pc.field(name).cast(pa.float64()) for name in ("score", "narrower_score"))
+    lists = [entities[name].combine_chunks() for name in TYPE_COLUMNS]
+    found = pa.concat_tables(
+        pa.Table.from_struct_array(it.flatten()).append_column("owner", pc.list_parent_indices(it)) for it in lists
+    )
+    found = found.filter((score >= threshold) & (narrower < threshold) & ~pc.field("contradicted"))
+    found = found.sort_by([("owner", "ascending"), ("score", "descending")])
+    for name in _NAMED.names:
+        found = found.append_column(name, entities[name].take(found["owner"]))
+    return found.select(SCHEMAS["types"].names)
 
 
 def result_of(row: Mapping[str, Any]) -> Result:
-    """Rebuild a `Result` from a row of `entities`. Its `concepts` are left empty, as they depend on the threshold."""
+    """Rebuild a `Result` from a row of `entities`. It has no `concepts` or `types`, which depend on the thresholds."""
     answers = {name: value for head in HEADS.values() for name, value in head.answer(row).items()}
     return Result(row["status"], chars_read=row["chars_read"], truncated=row["truncated"], **answers)
 

@@ -7,17 +7,20 @@ from typing import Any, get_args
 
 import pyarrow as pa
 
+from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.errors import KpceError
 from kpce_ray.outputs.folder import OutputFolder
+from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS, Tables, read_tables
-from kpce_ray.records import Concept, Result, Status
+from kpce_ray.records import Concept, Result, Status, Type
 from kpce_ray.storage.files import Location, in_parallel, list_files, read_json, write_bytes, write_json
 from kpce_ray.tables.parquet import count_rows, parquet_bytes, read_parquet
 from kpce_ray.tables.scratch import at_least_one
 from kpce_ray.tables.shards import Shard, text_digest
 
 DRAFT_VERSION = 1
+_LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fromkeys(["types", *TYPE_COLUMNS], Type)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,9 @@ class OutputWriter:
         counts = Counter(tables["entities"]["status"].to_pylist()) + Counter(more)
         counts.update({name: len(table) for name, table in tables.items()})
         counts["new_edges"] = tables["edges"]["known"].to_pylist().count(False)
+        if len(types := tables["types"]):
+            counts["new_types"] = types["known"].to_pylist().count(False)
+            counts["typed"] = len(types["entity_id"].unique())
         files = {self._write(name, shard, table): len(table) for name, table in tables.items() if len(table)}
         write_json(self._note("done", shard), asdict(receipt := Receipt(files, dict(counts))))
         return receipt
@@ -81,7 +87,7 @@ class OutputWriter:
     def draft(self, shard: str) -> list[Result]:
         draft = read_json(self._note("drafts", shard))
         return [
-            Result(**stored | {key: tuple(Concept(**it) for it in stored[key]) for key in ("concepts", "candidates")})
+            Result(**stored | {key: tuple(kind(**it) for it in stored.get(key, ())) for key, kind in _LISTS.items()})
             for stored in (draft["results"] if draft and draft["format_version"] == DRAFT_VERSION else ())
         ]
 
@@ -97,10 +103,14 @@ class OutputWriter:
         receipts: Iterable[Receipt],
         settings: RunSettings,
         origin: dict[str, list[str]],
+        types: Expectation | None = None,
     ) -> OutputManifest:
         """Check against the files themselves that every record is accounted for, and describe the output."""
         files: dict[str, int] = {}
-        counts, stored = Counter(dict.fromkeys([*SCHEMAS, "new_edges", *get_args(Status)], 0)), Counter[str]()
+        counts, stored = (
+            Counter(dict.fromkeys([*SCHEMAS, "new_edges", "new_types", "typed", *get_args(Status)], 0)),
+            Counter[str](),
+        )
         for receipt in receipts:
             files |= receipt.files
             counts.update(receipt.counts)
@@ -108,7 +118,9 @@ class OutputWriter:
         found = [file for file in files if file in places]
         for file, rows in zip(found, in_parallel(lambda file: count_rows(places[file] / file), found), strict=True):
             stored[file.partition("/")[0]] += rows
-        for table, rows in {"entities": entities, "rejects": rejects, "edges": counts["edges"]}.items():
+        for table, rows in (
+            {name: counts[name] for name in SCHEMAS} | {"entities": entities, "rejects": rejects}
+        ).items():
             if stored[table] != rows:
                 raise KpceError(
                     f"{self.target.folder} should hold {rows:,} {table}, but {stored[table]:,} were written."
@@ -116,7 +128,9 @@ class OutputWriter:
             if not rows:  # An empty table still has a schema.
                 files[self._write(table, "empty", SCHEMAS[table].empty_table())] = 0
         totals = {"records": entities + rejects, **counts}
-        return OutputManifest(settings=settings, counts=totals, files=dict(sorted(files.items())), origin=origin)
+        return OutputManifest(
+            settings=settings, counts=totals, files=dict(sorted(files.items())), origin=origin, types=types
+        )
 
     def _write(self, table: str, part: str, rows: pa.Table) -> str:
         write_bytes(self.target.staged / self._name(table, part), parquet_bytes(rows))

@@ -18,7 +18,7 @@ Record = TypeVar("Record")
 _MAX_REJECT_CHARS = 10_000
 _VERDICTS = dict.fromkeys("yes y true 1 1.0 right correct accept 是 对".split(), True)
 _VERDICTS |= dict.fromkeys("no n false 0 0.0 wrong incorrect reject 否 错".split(), False)
-GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url"
+GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url", "concept_ids"
 
 
 class Number(str):
@@ -117,7 +117,16 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
         former_ids,
         as_url(values.get("url")),
         own_id is not None,
+        _class_ids(values.get("concept_ids"), separator),
     )
+
+
+def _class_ids(value: Any, separator: str) -> tuple[str, ...]:
+    """Read `concept_ids`. They only tell homonyms apart, so a cell that is no list of ids does not cost its row."""
+    try:
+        return as_list("concept_ids", value, separator)
+    except ValueError:
+        return ()
 
 
 def as_text(field: str, value: Any) -> str | None:
