@@ -138,6 +138,18 @@ class ExtractorSettings(Schedule):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TypeSettings(Section):
+    """The concept head. Its steps are added to the extractor's. With no `precision`, a model keeps its own."""
+
+    enabled: bool = True
+    precision: Rate | None = None
+    epochs: Count = 4
+    min_steps: Annotated[int, Limits(ge=0)] = 100
+    max_steps: Count | None = 900
+    max_classes: Count = 50_000
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainSettings(Section):
     max_entities: Count = 10_000
     validation_share: Annotated[float, Limits(gt=0, le=0.5)] = 0.1
@@ -296,6 +308,7 @@ class Settings(Section):
     topics: TopicSettings = TopicSettings()
     classifier: ClassifierSettings = ClassifierSettings()
     extractor: ExtractorSettings = ExtractorSettings()
+    types: TypeSettings = TypeSettings()
     train: TrainSettings = TrainSettings()
     complete: CompleteSettings = CompleteSettings()
     distill: DistillSettings = DistillSettings()

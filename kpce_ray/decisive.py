@@ -12,6 +12,7 @@ _ALWAYS = {
     "classifier": _SCHEDULE + "layers width heads max_tokens max_entities token_dropout",
     "extractor": _SCHEDULE + "encoder layers head head_learning_rate start_weight freeze_embeddings training_topics "
     "augment window_tokens max_span_tokens whole_words later_weight threshold",
+    "types": "",
     "train": "max_entities validation_share seed device workers engine zero_stage precision",
     "distill": _SCHEDULE + "layers head_learning_rate max_entities gate_recall",
     "pretrain": _SCHEDULE + "encoder layers micro_batch_size head_learning_rate head_steps concept_weight mask_rate "

@@ -38,7 +38,7 @@ def complete(
     """
     executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
     settings, refresh = executor.settings, None
-    pinned = PinnedModel.pin(place(model), settings.complete)
+    pinned = PinnedModel.pin(place(model), settings.complete, settings.types.precision)
     OutputFolder(folder, {}).check_folder(overwrite)
     if earlier := optional_place(previous):
         if is_within(earlier, folder):
@@ -55,7 +55,8 @@ def complete(
 def estimate(entities: Table, model: PathLike, **options: Unpack[Options]) -> Estimate:
     """Predict from a sample how long `complete` would take and how many edges it would find. Nothing is written."""
     executor = executor_of(options, entities)
-    pinned, settings = PinnedModel.pin(place(model), executor.settings.complete), executor.settings.input
+    pinned = PinnedModel.pin(place(model), executor.settings.complete, executor.settings.types.precision)
+    settings = executor.settings.input
     sources = checked_sources(readable(entities, entity_layout(settings)), settings)
     with executor.session():
         return estimate_completion(sources, pinned, executor)
@@ -73,7 +74,7 @@ def serve(
 
     settings, on_progress = settings_of(options), progress_of(options)
     digest = token_digest(token or os.environ.get("KPCE_TOKEN") or None, host)
-    pinned = PinnedModel.pin(place(model), settings.complete)
+    pinned = PinnedModel.pin(place(model), settings.complete, settings.types.precision)
     if not is_attached():
         try:
             socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()

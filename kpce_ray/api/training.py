@@ -19,6 +19,7 @@ from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.storage.files import Location, is_within
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.mirror import local_copy
+from kpce_ray.tables.classes import Class, class_layout, read_classes
 from kpce_ray.tables.fields import entity_layout
 from kpce_ray.tables.sources import Readable
 from kpce_ray.training.job import Training
@@ -41,18 +42,21 @@ def train(
     entities: Table,
     out: PathLike,
     *,
+    classes: Table | None = None,
     init: PathLike | None = None,
     decisions: PathLike | None = None,
     **options: Unpack[Options],
 ) -> TrainedModel:
     """Train a model on a table of entities, and write it to the folder `out`.
 
+    `classes` are those to predict: a table, an ontology file or an import. By default they are the entities' concepts.
     `init` is an existing model to train further. `decisions` is a folder of reviewers' verdicts to learn from. An
     interrupted training goes on from its last checkpoint, and a finished one is not repeated.
     """
     executor, verdicts = executor_of(options, entities), decisions_to_learn(place(decisions)) if decisions else None
     table = readable(entities, entity_layout(executor.settings.input))
-    return train_with(table, place(out), optional_place(init), executor, options.get("overwrite", False), verdicts)
+    overwrite, given = options.get("overwrite", False), _classes(classes, executor)
+    return train_with(table, place(out), optional_place(init), executor, overwrite, verdicts, given)
 
 
 def train_with(
@@ -62,19 +66,20 @@ def train_with(
     executor: Executor,
     overwrite: bool,
     decisions: Decisions | None = None,
+    classes: list[Class] | None = None,
 ) -> TrainedModel:
-    training = Training(executor, init, decisions)
+    training = Training(executor, init, decisions, classes)
     with holding(entities, executor, out) as (sources, [lock]):
         executor.check_devices(train=True)
         return _trained(out, training.run(survey_input(sources, executor), out, overwrite, lock))
 
 
-def run(entities: Table, out: PathLike, **options: Unpack[Options]) -> RunResult:
-    """Train a model into `out/model`, and then write the edges of the same entities to `out`."""
+def run(entities: Table, out: PathLike, *, classes: Table | None = None, **options: Unpack[Options]) -> RunResult:
+    """Train a model into `out/model`, and then write the same entities' edges and types to `out`."""
     executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
     table, training, model = (
         readable(entities, entity_layout(executor.settings.input)),
-        Training(executor),
+        Training(executor, classes=_classes(classes, executor)),
         folder / "model",
     )
     unnamed = OutputFolder(folder, {})
@@ -110,6 +115,13 @@ def distill(entities: Table, model: PathLike, out: PathLike, **options: Unpack[O
         executor.check_devices(train=True)
         survey = survey_input(sources, executor)
         return _trained(folder, distill_model(plan, survey, folder, executor, options.get("overwrite", False), lock))
+
+
+def _classes(classes: Table | None, executor: Executor) -> list[Class] | None:
+    if classes is None:
+        return None
+    settings = executor.settings.input
+    return list(read_classes(readable(classes, class_layout(settings)), settings))
 
 
 def _trained(folder: Location, card: Card) -> TrainedModel:

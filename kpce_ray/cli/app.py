@@ -27,6 +27,10 @@ app.add_typer(concept.app)
 app.add_typer(downstream.app)
 
 Entities = Annotated[str, typer.Argument(help="Parquet, JSON Lines, CSV or TSV: a file or a folder, local or s3://.")]
+Classes = Annotated[
+    str | None,
+    typer.Option(help="The classes to predict: a table, an ontology or an import. By default, the entities' concepts."),
+]
 Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]
 
 
@@ -34,13 +38,14 @@ Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]
 def run(
     entities: Entities,
     out: Out,
+    classes: Classes = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on the graph into OUT/model, then complete the graph into OUT."""
     with working(config, overrides, overwrite) as options:
-        result = kpce_ray.run(entities, out, **options)
+        result = kpce_ray.run(entities, out, classes=classes, **options)
     show([*summary.of_model(result.model), *summary.of_output(result.output)])
 
 
@@ -48,15 +53,16 @@ def run(
 def train(
     entities: Entities,
     out: Out,
+    classes: Classes = None,
     init: Annotated[str | None, typer.Option(help="A model to adapt, in place of a new one.")] = None,
     decisions: Annotated[str | None, typer.Option(help="A folder of `kpce review`'s decisions, to learn from.")] = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model on the graph: its topics, classifier, extractor and threshold."""
+    """Train a model on the graph: its topics, its extractor, its concept head and their thresholds."""
     with working(config, overrides, overwrite) as options:
-        trained = kpce_ray.train(entities, out, init=init, decisions=decisions, **options)
+        trained = kpce_ray.train(entities, out, classes=classes, init=init, decisions=decisions, **options)
     show(summary.of_model(trained))
 
 
@@ -125,9 +131,9 @@ def extract(
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
-    """Print one entity's topic and concepts as JSON, without Ray."""
+    """Print one entity's topic, concepts and types as JSON, without Ray."""
     result = kpce_ray.extract(text, model, name=name, config=config, settings=overrides)
-    show_json({key: value for key, value in asdict(result).items() if key != "candidates"})
+    show_json({key: it for key, it in asdict(result).items() if key not in ("candidates", "broader_types")})
 
 
 @app.command()

@@ -50,7 +50,10 @@ def application(arguments: dict[str, Any]) -> Application:
     if digest is not None and not regex.fullmatch("[0-9a-fA-F]{64}", str(digest)):
         raise KpceError("token_sha256 is the token's SHA-256 in 64 hexadecimal digits, not the token itself.")
     settings = check_settings(dict(flatten(arguments.get("settings") or {})))
-    model, device = PinnedModel.pin(locate(arguments["model"]), settings.complete), settings.complete.device
+    model, device = (
+        PinnedModel.pin(locate(arguments["model"]), settings.complete, settings.types.precision),
+        settings.complete.device,
+    )
     # With `gpu`, the replicas themselves ask an autoscaler for nodes, and say so if CUDA does not work on them.
     on_gpu = device == "gpu" or (device == "auto" and GpuRequest.to_complete(settings).wait(lambda *_: None))
     return _bind(model, on_gpu, settings, digest and digest.lower())

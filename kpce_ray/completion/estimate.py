@@ -6,10 +6,11 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
+from kpce_ray.completion.shard import tables_of
 from kpce_ray.execution.executor import Executor, Extract
 from kpce_ray.execution.survey import survey_input
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.outputs.tables import Tables, shard_tables
+from kpce_ray.outputs.tables import Tables
 from kpce_ray.records import Entity, Result
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.scratch import in_batches
@@ -34,6 +35,7 @@ class Estimate:
     seconds: float
     edges: int
     new_edges: int
+    types: int
     bytes: int
 
 
@@ -54,12 +56,12 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
     workers = executor.model_workers(model, len(survey.digests), "estimate")
     parts = list(in_batches(sample, math.ceil(len(sample) / min(workers.present, _MAX_TIMED_WORKERS))))
     executor.on_progress("Running a sample", 0, 1)
-    results, loading, seconds = zip(*workers.run_at_once(parts, partial(_time, model.threshold)), strict=True)
+    results, loading, seconds = zip(*workers.run_at_once(parts, partial(_time, model)), strict=True)
     executor.on_progress("Running a sample", 1, 1)
 
     found, rows = [result for part in results for result in part], survey.settings.shard_rows
     pairs = zip(in_batches(sample, rows), in_batches(found, rows), strict=True)
-    shards = [shard_tables(Shard("", entities), own, model.threshold) for entities, own in pairs]
+    shards = [tables_of(model, Shard("", entities), own) for entities, own in pairs]
     known = [value for tables in shards for value in tables["edges"]["known"].to_pylist()]
     scale, rate = survey.entities / len(sample), workers.planned * len(sample) / sum(seconds)
     return Estimate(
@@ -72,17 +74,18 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
         seconds=surveying + max(loading) + survey.entities / rate,
         edges=round(scale * len(known)),
         new_edges=round(scale * known.count(False)),
+        types=round(scale * sum(len(tables["types"]) for tables in shards)),
         bytes=round(scale * sum(map(_stored_bytes, shards))),
     )
 
 
-def _time(threshold: float, entities: list[Entity], extract: Extract) -> tuple[list[Result], float, float]:
+def _time(model: PinnedModel, entities: list[Entity], extract: Extract) -> tuple[list[Result], float, float]:
     """Run a sample. Return its results, the seconds spent loading and warming up, and the seconds of work."""
     started = time.monotonic()
     list(extract(entities[: math.ceil(_WARMING_SHARE * len(entities))]))
     loaded = time.monotonic()
     results = [result for found in extract(entities) for result in found]
-    _stored_bytes(shard_tables(Shard("", entities), results, threshold))
+    _stored_bytes(tables_of(model, Shard("", entities), results))
     return results, loaded - started, time.monotonic() - loaded
 
 

@@ -24,5 +24,6 @@ def complete_table(
     for shard in shards:
         shard.number(copies.get(shard.name, {}))
         batches = extract_in_threads(extractor, threads or count_threads(), shard.entities)
-        parts.append(shard_tables(shard, [result for batch in batches for result in batch], extractor.threshold))
+        results = [result for batch in batches for result in batch]
+        parts.append(shard_tables(shard, results, extractor.threshold, extractor.type_threshold, extractor.classes))
     return {name: like(pa.concat_tables(part[name] for part in parts), table) for name in SCHEMAS}

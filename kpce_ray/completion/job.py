@@ -8,6 +8,7 @@ from functools import partial
 
 from kpce_ray.completion.refresh import Refresh
 from kpce_ray.completion.shard import ShardCompleter
+from kpce_ray.concept_head.expectation import expected_at
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import DamagedError, KpceError
 from kpce_ray.execution.executor import ClusterChanged, Executor, ModelWorkers
@@ -70,7 +71,9 @@ class Completion:
             receipts, workers = output.receipts(survey.digests), None
         on_progress("Publishing", 0, 1)
         stored = [*receipts.values(), *([refresh.changes(output, receipts.values())] if refresh else [])]
-        return output.manifest(survey.entities, survey.rejects, stored, settings, refresh.origin if refresh else {})
+        origin, model = refresh.origin if refresh else {}, self.model
+        expected = expected_at(model.type_curve, model.type_threshold) if model.type_threshold else None
+        return output.manifest(survey.entities, survey.rejects, stored, settings, origin, expected)
 
     def _extract(
         self, workers: ModelWorkers, output: OutputWriter, receipts: dict[str, Receipt], confirm: Confirm
@@ -84,9 +87,7 @@ class Completion:
                 shard.number(copies.get(shard.name, {}))
                 yield shard
 
-        complete = ShardCompleter(
-            output, self.model.threshold, self.executor.settings.recovery.save_seconds, workers.on_gpu
-        )
+        complete = ShardCompleter(output, self.model, self.executor.settings.recovery.save_seconds, workers.on_gpu)
         done = sum(receipt.counts["entities"] for receipt in receipts.values())
         on_progress(_EXTRACTING, done, survey.entities)
         with closing(workers.map_parts(enumerate(survey.sources), pending, complete, survey.shard_bytes)) as completed:
@@ -113,10 +114,13 @@ class Completion:
         )
         if own.max_topics > 1:  # Stored fingerprints have no such key for one topic.
             used["max_topics"] = own.max_topics
+        if self.model.type_threshold:
+            used["type_threshold"] = self.model.type_threshold
         return used
 
     def _target(self, runtime: str) -> OutputFolder:
         fingerprints = {"input": self.survey.fingerprint, "model": self.model.fingerprint}
+        fingerprints |= self.survey.class_ids_fingerprint if self.model.type_threshold else {}
         fingerprints["settings"] = fingerprint(self._decisive(runtime))
         return OutputFolder(
             self.out, fingerprints | ({"previous": self.refresh.previous.fingerprint} if self.refresh else {})

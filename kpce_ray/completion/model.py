@@ -5,14 +5,24 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.config import Settings, load_settings
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, COMPOUNDS, EXTRACTOR_GRAPH, GATE, TOKENIZER, TOPICS
+from kpce_ray.extraction.card import (
+    CARD,
+    CLASSIFIER_GRAPH,
+    COMPOUNDS,
+    EXTRACTOR_GRAPH,
+    GATE,
+    TOKENIZER,
+    TOPICS,
+    read_card,
+)
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import extractor_options, local_model, open_extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
@@ -34,12 +44,15 @@ class Model(Extractor):
     """A model that runs on this machine's CPUs, without Ray. Its pickle holds its files, so it runs anywhere."""
 
     def __init__(self, folder: Path, settings: Settings, threads: int | None = None) -> None:
+        if precision := settings.types.precision:
+            threshold = read_card(folder).type_threshold_for(settings.complete.type_threshold, precision)
+            settings = replace(settings, complete=replace(settings.complete, type_threshold=threshold))
         super().__init__(folder, OnnxRuntime(folder, threads or 0), **extractor_options(settings.complete))
         self._folder, self._settings, self._threads = folder, settings, threads
         self._stamps = _stamps(folder)
 
     def complete(self, table: Frame) -> Completed:
-        """Find the concepts of every row, exactly as `kpce complete` would for the same table in a file.
+        """Find the concepts and types of every row, exactly as `kpce complete` would for the same table in a file.
 
         The table needs the column `abstract`, and may have `id`, `name` and `concepts`.
         """
@@ -79,7 +92,7 @@ class Completer:
 
 def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
     """The size and modification time of each model file that extraction on a CPU reads."""
-    names = CARD, TOPICS, TOKENIZER, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, COMPOUNDS, GATE
+    names = CARD, TOPICS, TOKENIZER, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, COMPOUNDS, GATE, *HEAD_FILES
     found = {name: (folder / name).stat() for name in names if (folder / name).is_file()}
     return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}
 

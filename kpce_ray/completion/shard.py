@@ -1,18 +1,21 @@
 """Runs a model over one shard, and writes the shard's files."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kpce_ray.execution.executor import Extract
-from kpce_ray.outputs.tables import result_of, shard_tables
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.outputs.tables import Tables, result_of, shard_tables
 from kpce_ray.outputs.writer import OutputWriter, Receipt
+from kpce_ray.records import Result
 from kpce_ray.tables.shards import Shard, text_digest
 
 
 @dataclass(frozen=True)
 class ShardCompleter:
     output: OutputWriter
-    threshold: float
+    model: PinnedModel
     save_seconds: float
     on_gpu: bool
 
@@ -30,4 +33,8 @@ class ShardCompleter:
         fresh = iter(results)
         results = [result_of(row) if row else next(fresh) for row in rows]
         counts = {"reused": len(rows) - len(todo), "on_gpus": len(todo) * self.on_gpu}
-        return shard.name, output.save(shard.name, shard_tables(shard, results, self.threshold), **counts)
+        return shard.name, output.save(shard.name, tables_of(self.model, shard, results), **counts)
+
+
+def tables_of(model: PinnedModel, shard: Shard, results: Sequence[Result]) -> Tables:
+    return shard_tables(shard, results, model.threshold, model.type_threshold, model.classes())

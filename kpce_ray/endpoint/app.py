@@ -55,7 +55,7 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
         responses={code: {"description": meaning} for code, meaning in _REFUSALS.items()},
     )
     async def concepts(request: Request, bearer: Bearer) -> Answer:
-        """Return the topic and concepts of each entity, in the order of the request."""
+        """Return the topic, concepts and types of each entity, in the order of the request."""
         with metrics.request():
             authorize(request, bearer)
             entities = parse(await uploads.read(request), settings.max_entities)

@@ -25,10 +25,19 @@ class _Body(BaseModel):
     entities: list[Any]
 
 
+class TypeOut(BaseModel):
+    class_id: str
+    class_label: str
+    score: float
+    start: int
+    end: int
+
+
 class EntityOut(BaseModel):
     id: str
     topic: str | None
     concepts: list[Concept] = Field(description="Best first. `concept == abstract[start:end]`, in code points.")
+    types: list[TypeOut] = Field(description="The graph's classes, best first. `abstract[start:end]` supports each.")
     status: Status
     truncated: bool
     chars_read: int
@@ -39,6 +48,7 @@ class EntityOut(BaseModel):
             id=entity.id,
             topic=result.topic,
             concepts=list(result.concepts),
+            types=[TypeOut.model_validate(it, from_attributes=True) for it in result.types],
             status=result.status,
             truncated=result.truncated,
             chars_read=result.chars_read,

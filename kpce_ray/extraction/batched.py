@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kpce_ray.extraction.windows import Row
+from kpce_ray.extraction.windows import Row, Scored
 from kpce_ray.nn.batching import pad, token_batches
 
 
@@ -26,6 +26,7 @@ class Spans(NamedTuple):
     shape: tuple[int, ...]
     places: np.ndarray
     scores: np.ndarray
+    summaries: np.ndarray | None = None
 
 
 class NetworkDevice(Protocol):
@@ -41,7 +42,7 @@ class BatchedRuntime:
     def topics(self, rows: Sequence[np.ndarray]) -> list[np.ndarray]:
         return classify(self._device.topics, rows, self._batch_tokens)
 
-    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
+    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[Scored]:
         groups = list(token_batches([len(row.ids) for row in rows], self._batch_tokens))
         batches = [
             _padded([rows[index].ids for index in indices], length)._replace(
@@ -53,8 +54,9 @@ class BatchedRuntime:
         for (indices, _), spans in zip(groups, self._device.spans(batches, floor), strict=True):
             tables = np.zeros(spans.shape, np.float32)
             tables.put(spans.places, spans.scores)
-            for index, table in zip(indices, tables, strict=True):
-                found[index] = table[rows[index].text_start : rows[index].text_stop]
+            for place, index in enumerate(indices):
+                summary = None if spans.summaries is None else spans.summaries[place]
+                found[index] = Scored(tables[place, rows[index].text_start : rows[index].text_stop], summary)
         return [found[index] for index in range(len(rows))]
 
 

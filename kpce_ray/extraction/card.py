@@ -1,13 +1,16 @@
 """`model.json`: what a model folder holds and how to run it."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, TypeAlias, TypedDict, cast, get_args
 
+from kpce_ray.concept_head.expectation import Expectation, for_precision
+from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -16,12 +19,17 @@ COMPOUNDS = "compounds.json"
 GATE = "gate.safetensors"
 CLASSIFIER_WEIGHTS = "classifier.safetensors"
 POINTER_WEIGHTS = "pointer.safetensors"
+SUMMARY_WEIGHTS = "summary.safetensors"
 CLASSIFIER_GRAPH = "classifier.onnx"
 EXTRACTOR_GRAPH = "extractor.onnx"
 
 # The values of the extractor's `roles` input on the abstract's tokens. Prompt and padding are 0.
 CONTINUES_WORD = 1
 BEGINS_WORD = 2
+IN_SUBJECT = -1  # Only a model with a concept head marks the subject's tokens. Others have 0 there.
+
+Summary: TypeAlias = Literal["none", "pooled", "mention"]
+"""The vector that the concept head reads: none, the pooled tokens, or those and ConcEPT's view of the subject."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,26 @@ class Validation(TypedDict, total=False):
     cpu_precision: str
 
 
+class TopicReport(TypedDict):
+    """The share of held-out `entities` that were `named` a topic, and how many of those `agree` with the graph."""
+
+    entities: int
+    named: float
+    agree: float
+
+
+class TypeReport(TypedDict, total=False):
+    """The concept head's training, or the `reason` for having none. `best_right` is measured on the `held_out`."""
+
+    reason: str
+    classes: int
+    classes_with_entities: int
+    entities: int
+    held_out: int
+    best_right: float
+    precision: float
+
+
 class TrainingReport(TypedDict, total=False):
     """How a model was trained. The fields from `gate` on describe a distilled student."""
 
@@ -57,6 +85,8 @@ class TrainingReport(TypedDict, total=False):
     validation_windows: int
     validation_loss: float | None
     validation: Validation
+    topics: TopicReport
+    types: TypeReport
     gate: dict[str, float]
     layers: int
     teacher_layers: int
@@ -66,7 +96,10 @@ class TrainingReport(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Card:
-    """The contents of `model.json`. `prompts` are the topic names from training, so renaming changes no result."""
+    """The contents of `model.json`. `prompts` are the topic names from training, so renaming changes no result.
+
+    `type_threshold` is None without a concept head. A topic less sure than `topic_threshold` is given as "other".
+    """
 
     encoder: str
     head: Literal["conditional", "softmax"]
@@ -77,8 +110,18 @@ class Card:
     classifier: ClassifierShape
     later_weight: float = 1.0
     threshold: float = 0.5
+    summary: Summary = "none"
+    type_threshold: float | None = None
+    type_curve: tuple[Expectation, ...] = ()
+    topic_threshold: float | None = None
     training: TrainingReport = field(default_factory=TrainingReport)
     format_version: int = FORMAT_VERSION
+
+    def type_threshold_for(self, given: float | None, precision: float | None = None) -> float | None:
+        """The score that a type must reach: the one `given`, the one that assures `precision`, or the model's own."""
+        return self.type_threshold and (
+            given or (for_precision(self.type_curve, precision) if precision else self.type_threshold)
+        )
 
     def save(self, folder: Path) -> None:
         (folder / CARD).write_text(json.dumps(asdict(self), ensure_ascii=False, indent=2), encoding="utf-8")
@@ -91,7 +134,8 @@ def read_card(folder: Path) -> Card:
         fields = json.loads((folder / CARD).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise KpceError(f"{folder} has model format {fields['format_version']}. Upgrade kpce-ray to open it.")
-        card = Card(**{**fields, "classifier": ClassifierShape(**fields["classifier"])})
+        curve = tuple(Expectation(**point) for point in fields.get("type_curve", ()))
+        card = Card(**{**fields, "classifier": ClassifierShape(**fields["classifier"]), "type_curve": curve})
         if wrong := next((name for name, is_right in _checks(card).items() if not is_right), None):
             raise ValueError(f"{wrong} cannot be {fields[wrong]!r:.60}")
         return card
@@ -107,6 +151,10 @@ def _checks(card: Card) -> dict[str, bool]:
         "max_span_tokens": (is_span := is_between(card.max_span_tokens, 1, 2**16, (int,))),
         "window_tokens": is_span and is_between(card.window_tokens, 3 * card.max_span_tokens, 2**20, (int,)),
         "head": card.head in ("conditional", "softmax"),
+        "type_threshold": card.type_threshold is None or is_between(card.type_threshold, 1e-9, 2),
+        "type_curve": all(is_between(value, 0, 2) for point in card.type_curve for value in astuple(point)),
+        "topic_threshold": card.topic_threshold is None or is_between(card.topic_threshold, 0, 2),
+        "summary": card.summary in get_args(Summary),
         "whole_words": isinstance(card.whole_words, bool),
         "prompts": isinstance(card.prompts, list) and all(isinstance(prompt, str) for prompt in card.prompts),
         "classifier": all(is_between(size, 1, 2**24, (int,)) for size in asdict(card.classifier).values()),
@@ -134,10 +182,10 @@ def read_compounds(folder: Path) -> set[str]:
 
 def model_files(folder: Path) -> list[Path]:
     """Return the files that make up a model. Raise an error if a required one is missing."""
-    read_card(folder)
+    head = (SUMMARY_WEIGHTS, *HEAD_FILES) if read_card(folder).summary != "none" else ()
     names = CARD, TOPICS, TOKENIZER, CLASSIFIER_WEIGHTS, POINTER_WEIGHTS, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
     files = [
-        *(folder / name for name in names),
+        *(folder / name for name in (*names, *head)),
         folder / ENCODER / "config.json",
         folder / ENCODER / "model.safetensors",
     ]

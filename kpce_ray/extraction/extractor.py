@@ -13,7 +13,7 @@ from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
 from kpce_ray.extraction.decode import DEFINES, decode, defined_at
 from kpce_ray.extraction.reader import AbstractReader, Prompted, Reading
 from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
-from kpce_ray.extraction.windows import Passage
+from kpce_ray.extraction.windows import Passage, Scored
 from kpce_ray.languages.text import concept_key, is_unicode
 from kpce_ray.nn.batching import within_memory
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
@@ -56,6 +56,12 @@ class Extractor:
     def finish(self, readings: Sequence[Reading]) -> list[Result]:
         """Do the second half of extraction: score and decode readings, which another process may have made."""
         prompted = [reading for reading in readings if isinstance(reading, Prompted)]
+        results = map(self._result, prompted, self.encode(prompted)[0])
+        return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
+
+    def encode(self, prompted: Sequence[Prompted]) -> tuple[list[list[Concept]], list[np.ndarray | None]]:
+        """Run the extractor. Return each reading's candidates, and the summary of its first window."""
+        summaries: list[np.ndarray | None] = [None] * len(prompted)
         tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
         found: list[list[Concept]] = [[] for _ in prompted]
         wanted = [[n for n in range(len(it.passage.windows)) if n not in it.passage.doubted] for it in prompted]
@@ -64,21 +70,20 @@ class Extractor:
             for index, reading in enumerate(prompted):
                 if wanted[index]:
                     for number in wanted[index]:
-                        tables[index][number] = next(scores)
+                        tables[index][number], summary = next(scores)
+                        summaries[index] = summaries[index] if number else summary
                     found[index] = decode(reading.passage, tables[index], self._floor, self._card, self._compounds)
                     wanted[index] = _overlooked(reading.passage, tables[index], found[index])
-        results = map(self._result, prompted, found)
-        return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
+        return found, summaries
 
-    def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[np.ndarray]:
-        """Return the span scores of the given windows of each reading, in order."""
+    def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[Scored]:
+        """Return the extractor's answers for the given windows of each reading, in order."""
         pairs = [(reading, n) for reading, numbers in zip(readings, windows, strict=True) for n in numbers]
         frame = self.reader.framer.row
         rows = [frame(it.passage, it.passage.windows[n], topic) for it, n in pairs for topic in it.topics]
         floor = min(self._floor, DEFINES) if len(rows) == len(pairs) else 0  # Small scores can add up.
         scores = iter(within_memory(lambda some: self._runtime.scores(some, floor), rows))
-        # The paper's equation 3: each topic's scores count by its probability.
-        return (reduce(add, (weight * next(scores) for weight in it.topics.values())) for it, _ in pairs)
+        return (_mixed([(weight, next(scores)) for weight in it.topics.values()]) for it, _ in pairs)
 
     def _result(self, reading: Prompted, found: list[Concept]) -> Result:
         name, passage, topics, truncated = reading
@@ -87,6 +92,11 @@ class Extractor:
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
         return Result(status, self.topics[next(iter(topics))], concepts, candidates, len(passage.text), truncated)
+
+
+def _mixed(answers: list[tuple[float, Scored]]) -> Scored:
+    """The paper's equation 3: each topic's span scores count by its probability. The summary is the likeliest's."""
+    return Scored(reduce(add, (weight * it.spans for weight, it in answers)), answers[0][1].summary)
 
 
 def _overlooked(passage: Passage, tables: WindowScores, found: list[Concept]) -> list[int]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.config import CompleteSettings, GpuSettings
 from kpce_ray.errors import RETRAIN, KpceError
@@ -39,13 +40,26 @@ class PinnedModel:
     type_threshold: float | None = None
 
     @classmethod
-    def pin(cls, folder: Location, settings: CompleteSettings) -> "PinnedModel":
+    def pin(cls, folder: Location, settings: CompleteSettings, precision: float | None = None) -> "PinnedModel":
+        """Check a model, and settle its thresholds. `precision` is the setting `types.precision`."""
         with _mirrored(folder) as local:
             card = read_card(local)
             read_topic_names(local, card)
             for file in model_files(local):
                 check_whole(file, RETRAIN)
-            return cls(folder, fingerprint_files(model_files(local)), settings.threshold or card.threshold, settings)
+            for_types = card.type_threshold_for(settings.type_threshold, precision)
+            return cls(
+                folder,
+                fingerprint_files(model_files(local)),
+                settings.threshold or card.threshold,
+                replace(settings, type_threshold=for_types) if precision else settings,
+                type_curve=card.type_curve,
+                type_threshold=for_types,
+            )
+
+    def classes(self) -> ClassIndex:
+        """The classes that the model can predict. Each process reads them once."""
+        return ClassIndex() if self.type_threshold is None else _classes(self)
 
     def placed(self, on_gpu: bool, settings: GpuSettings) -> "PinnedModel":
         return replace(self, on_gpu=on_gpu, rehearse=settings.rehearse)
@@ -91,12 +105,20 @@ class PinnedModel:
         return folder
 
 
+@lru_cache(maxsize=1)
+def _classes(model: PinnedModel) -> ClassIndex:
+    return ClassIndex.read(model.local())
+
+
 def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | None = None) -> Extractor:
     return Extractor(folder, runtime, **extractor_options(settings))
 
 
 def extractor_options(settings: CompleteSettings) -> dict[str, Any]:
-    return {"floor": settings.candidate_floor, **settings.as_dict("threshold", "max_chars", "max_topics")}
+    return {
+        "floor": settings.candidate_floor,
+        **settings.as_dict("threshold", "type_threshold", "max_chars", "max_topics"),
+    }
 
 
 def local_model(folder: Location) -> Path:

@@ -12,7 +12,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertConfig, BertModel, PreTrainedModel
 
-from kpce_ray.extraction.card import BEGINS_WORD, CLASSIFIER_WEIGHTS, ENCODER, POINTER_WEIGHTS, Card
+from kpce_ray.concept_head.files import SHARPNESS
+from kpce_ray.extraction.card import (
+    BEGINS_WORD,
+    CLASSIFIER_WEIGHTS,
+    ENCODER,
+    IN_SUBJECT,
+    POINTER_WEIGHTS,
+    SUMMARY_WEIGHTS,
+    Card,
+)
 from kpce_ray.nn.encoders import Encoder, load_encoder, load_weights
 
 _MASKED = -1e4
@@ -108,33 +117,63 @@ class SoftmaxPointer(nn.Module):
         return _look_back(start.softmax(-1), self.widths) + end.softmax(-1)[..., None]
 
 
+class Summariser(nn.Module):
+    """Sums up a row in one vector for the concept head, as a weighted mean of the subject's and the text's tokens.
+
+    With `mention`, the hidden layer of ConcEPT's pre-trained head is appended, for the subject as its mention.
+    """
+
+    def __init__(self, width: int, mention: bool) -> None:
+        super().__init__()
+        self.salience = nn.Parameter(torch.zeros(width))
+        self.subject_salience = nn.Parameter(torch.zeros(1))
+        self.hidden = nn.Linear(2 * width, width) if mention else None
+
+    def forward(self, hidden: Tensor, roles: Tensor) -> Tensor:
+        in_subject = roles == IN_SUBJECT
+        salience = (hidden * self.salience).sum(-1) + self.subject_salience * in_subject
+        weights = salience.float().masked_fill(roles == 0, _MASKED).softmax(-1)
+        pooled = functional.normalize((weights[..., None] * hidden).sum(1), dim=-1)
+        if self.hidden is None:
+            return pooled
+        places = in_subject.long().cumsum(-1) * in_subject
+        bounds = places == 1, in_subject & (places == in_subject.sum(-1, keepdim=True))
+        mention = torch.cat([(hidden * bound[..., None]).sum(1) for bound in bounds], -1)
+        return torch.cat([pooled, functional.gelu(self.hidden(mention)).float() / SHARPNESS], -1)
+
+
 class SpanExtractor(nn.Module):
-    """Any Hugging Face encoder under a pointer head."""
+    """Any Hugging Face encoder under a pointer head and, if the model has a concept head, a summariser."""
 
     def __init__(self, encoder: PreTrainedModel, card: Card) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, width = encoder, encoder.config.hidden_size
         head = ConditionalPointer if card.head == "conditional" else SoftmaxPointer
-        self.head = head(encoder.config.hidden_size, card.max_span_tokens)
+        self.head = head(width, card.max_span_tokens)
+        self.summariser = None if card.summary == "none" else Summariser(width, card.summary == "mention")
         self._has_segments = getattr(encoder.config, "type_vocab_size", 0) > 1
 
-    def forward(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Start and end logits."""
-        start, end = self.head(self.encode(ids, roles, attention_mask=attention).last_hidden_state, roles)
-        return start.float(), end.float()
+    def forward(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Start logits, end logits and, with a summariser, summaries [B, width]."""
+        hidden = self.encode(ids, roles, attention_mask=attention).last_hidden_state
+        start, end = self.head(hidden, roles.clamp(min=0))
+        return start.float(), end.float(), *([self.summariser(hidden, roles)] if self.summariser else [])
 
     def encode(self, ids: Tensor, roles: Tensor, **options: Any) -> Any:
-        segments = {"token_type_ids": roles.clamp(max=1)} if self._has_segments else {}
+        segments = {"token_type_ids": roles.clamp(0, 1)} if self._has_segments else {}
         return self.encoder(input_ids=ids, **segments, **options)
 
-    def scores(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> Tensor:
-        """Span scores, [B, T, W]."""
-        return self.head.scores(*self(ids, roles, attention))
+    def scores(self, ids: Tensor, roles: Tensor, attention: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Span scores [B, T, W] and, with a summariser, summaries."""
+        start, end, *summaries = self(ids, roles, attention)
+        return self.head.scores(start, end), *summaries
 
 
 def save_networks(folder: Path, classifier: TopicClassifier, extractor: SpanExtractor) -> None:
     save_file(classifier.state_dict(), folder / CLASSIFIER_WEIGHTS)
     save_file(extractor.head.state_dict(), folder / POINTER_WEIGHTS)
+    if extractor.summariser:
+        save_file(extractor.summariser.state_dict(), folder / SUMMARY_WEIGHTS)
     extractor.encoder.save_pretrained(folder / ENCODER)
 
 
@@ -147,4 +186,6 @@ def read_classifier(folder: Path, card: Card) -> TopicClassifier:
 def read_extractor(folder: Path, card: Card, *dropout: float, layers: int | None = None) -> SpanExtractor:
     extractor = SpanExtractor(load_encoder(Encoder(str(folder / ENCODER), layers), *dropout), card)
     load_weights(extractor.head, folder / POINTER_WEIGHTS)
+    if extractor.summariser and (folder / SUMMARY_WEIGHTS).is_file():  # A model to adapt may have had no types.
+        load_weights(extractor.summariser, folder / SUMMARY_WEIGHTS)
     return extractor.eval()

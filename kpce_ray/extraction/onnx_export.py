@@ -20,7 +20,7 @@ class _Scores(nn.Module):
         super().__init__()
         self.extractor = extractor
 
-    def forward(self, ids: Tensor, roles: Tensor) -> Tensor:
+    def forward(self, ids: Tensor, roles: Tensor) -> tuple[Tensor, ...]:
         return self.extractor.scores(ids, roles)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kpce_ray.errors import RETRAIN, DamagedError, damage_in
 from kpce_ray.extraction.card import CARD, CLASSIFIER_GRAPH, EXTRACTOR_GRAPH
-from kpce_ray.extraction.windows import Row
+from kpce_ray.extraction.windows import Row, Scored
 
 
 class Runtime(Protocol):
@@ -18,8 +18,8 @@ class Runtime(Protocol):
         """For each row, the topics' logits."""
         ...
 
-    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
-        """For each row, the span scores of its text tokens: [tokens, widths]. Those under `floor` may be given as 0."""
+    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[Scored]:
+        """For each row, the extractor's answer. Span scores under `floor` may be given as 0."""
         ...
 
 
@@ -44,13 +44,13 @@ class OnnxRuntime(OnnxTopics):
         super().__init__(folder)
         self._extractor = _session(folder / EXTRACTOR_GRAPH, threads)
 
-    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[np.ndarray]:
+    def scores(self, rows: Sequence[Row], floor: float = 0) -> list[Scored]:
         with damage_in(self._card, RETRAIN):
             return [self._score(row) for row in rows]
 
-    def _score(self, row: Row) -> np.ndarray:
-        [scores] = self._extractor.run(None, {"ids": row.ids[None], "roles": row.roles[None]})
-        return scores[0, row.text_start : row.text_stop]
+    def _score(self, row: Row) -> Scored:
+        scores, *summaries = self._extractor.run(None, {"ids": row.ids[None], "roles": row.roles[None]})
+        return Scored(scores[0, row.text_start : row.text_stop], summaries[0][0] if summaries else None)
 
 
 def _session(file: Path, threads: int) -> Any:

@@ -48,7 +48,7 @@ class TorchDevice:
         # A copy waits for the device, so upload all inputs and queue all batches before downloading any result.
         inputs = [(*_inputs(batch, self._device), _tensor(batch.roles, self._device)) for batch in batches]
         tables = [self._scores(ids, roles, attention) for ids, attention, roles in inputs]
-        return [_spans(table, floor) for table in tables]
+        return [_spans(floor, *outputs) for outputs in tables]
 
 
 def predict_topics(classifier: TopicClassifier, rows: Sequence[np.ndarray]) -> list[int]:
@@ -63,13 +63,15 @@ def _topic_logits(classifier: TopicClassifier, batches: list[Padded]) -> list[np
     return [each.cpu().numpy() for each in logits]
 
 
-def _spans(table: Tensor, floor: float) -> Spans:
+def _spans(floor: float, table: Tensor, summaries: Tensor | None = None) -> Spans:
     flat = table.flatten()
     places = (~(flat < floor)).nonzero()[:, 0]  # Unlike `>=`, this keeps NaN.
     scores = flat[places].cpu().numpy()
     if not np.isfinite(scores).all():
         raise KpceError("The encoder overflowed. Set complete.gpu_precision to bf16 or fp32.")
-    return Spans(tuple(table.shape), places.cpu().numpy(), scores)
+    return Spans(
+        tuple(table.shape), places.cpu().numpy(), scores, None if summaries is None else summaries.cpu().numpy()
+    )
 
 
 def _inputs(batch: Padded, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, Card
+from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, IN_SUBJECT, Card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.languages.text import WORD, sentences
 from kpce_ray.nn.tokenizer import PlainTokenizer
@@ -26,12 +26,19 @@ class Window(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens, and `roles` is 0 elsewhere."""
+    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens, whose `roles` are above 0."""
 
     ids: np.ndarray
     roles: np.ndarray
     text_start: int
     text_stop: int
+
+
+class Scored(NamedTuple):
+    """The extractor's answer for a row: the `spans` of its text, [tokens, widths], and its `summary` if it has one."""
+
+    spans: np.ndarray
+    summary: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -136,4 +143,7 @@ class Framer:
         ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *tokenizer.suffix], dtype=np.int64)
         roles, stop = np.zeros_like(ids), len(ids) - len(tokenizer.suffix)
         roles[len(lead) : stop] = passage.roles[window.start : window.stop]
+        if self._card.summary != "none":
+            comma = len(lead) - len(tokenizer.comma)
+            roles[comma - len(passage.subject) : comma] = IN_SUBJECT
         return Row(ids, roles, len(lead), stop)

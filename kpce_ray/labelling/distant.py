@@ -68,10 +68,8 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
         spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
     heads = [grammar.word(phrase.last).lower() for phrase, _ in stated if not grammar.is_empty(phrase.last)]
-    concepts = list(entity.concepts)
-    return Labelled(
-        entity.id, grammar.subject, text, concepts, sorted(spans), sorted(weak - spans), unsure, heads, dict(counts)
-    )
+    labels = sorted(spans), sorted(weak - spans), unsure, heads
+    return Labelled(entity.id, grammar.subject, text, list(entity.concepts), *labels, dict(counts), entity.concept_ids)
 
 
 def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:

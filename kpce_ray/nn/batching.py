@@ -43,14 +43,14 @@ def padded_length(length: int, multiple: int = BUCKET) -> int:
     return -(-length // multiple) * multiple
 
 
-def token_batches(lengths: Sequence[int], budget: int) -> Iterator[tuple[list[int], int]]:
+def token_batches(lengths: Sequence[int], budget: int, multiple: int = BUCKET) -> Iterator[tuple[list[int], int]]:
     """Yield row indices and the length to pad them to, at most `budget` tokens or one row at a time.
 
     A row's padded length follows from its own length alone, never from its neighbours'.
     """
     buckets = defaultdict(list)
     for index, length in enumerate(lengths):
-        buckets[padded_length(length)].append(index)
+        buckets[padded_length(length, multiple)].append(index)
     for padded, indices in sorted(buckets.items()):
         size = max(budget // padded, 1)
         for start in range(0, len(indices), size):

@@ -17,7 +17,8 @@ def freeze(network: Network, embeddings: bool) -> Network:
 
 
 def parameter_groups(network: Any, head_learning_rate: float) -> list[dict[str, Any]]:
+    heads = [parameter for name, parameter in network.named_parameters() if not name.startswith("encoder.")]
     return [
         {"params": [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]},
-        {"params": list(network.head.parameters()), "lr": head_learning_rate},
+        {"params": heads, "lr": head_learning_rate},
     ]

@@ -16,6 +16,7 @@ Described = TypeVar("Described")
 _SHOWN = RELEASED_KEYS | {
     "previous": "previous output",
     "kept": "previous output",
+    "class_ids": "concept_ids in the input",
     "algorithm": "version of the algorithm",
 }
 

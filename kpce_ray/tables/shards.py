@@ -98,6 +98,7 @@ class ShardSummary:
     has_text_id: np.ndarray
     rejects: int
     first_rejects: list[Reject]
+    class_ids: str | None
 
     @classmethod
     def of(cls, shard: Shard) -> "ShardSummary":
@@ -105,7 +106,8 @@ class ShardSummary:
         tiers = np.array([_tier(entity) for entity in shard.entities], dtype=np.uint8)
         made = np.array([is_text_id(entity.id) for entity in shard.entities], dtype=bool)
         size, rejects = len(pickle.dumps(shard)), shard.rejects
-        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1])
+        class_ids = fingerprint(ids) if any(ids := [entity.concept_ids for entity in shard.entities]) else None
+        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1], class_ids)
 
 
 class Survey:
@@ -123,6 +125,12 @@ class Survey:
         if not self.entities:
             raise KpceError(f"There are no entities in {', '.join(source.name for source in sources)[:500]}.")
         self._check_ids()
+
+    @property
+    def class_ids_fingerprint(self) -> dict[str, str]:
+        """A fingerprint of the column `concept_ids`, if it is filled. It decides only results that have types."""
+        found = [summary.class_ids for summary in self._summaries]
+        return {"class_ids": fingerprint(found)} if any(found) else {}
 
     def sample(self, size: int, concepts_first: bool = True) -> tuple[int, int]:
         """The highest `sample_rank` in a sample of at most `size` entities with text, and the sample's size."""

@@ -1,6 +1,6 @@
 """Turns labelled abstracts into the extractor's training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +13,16 @@ _WEAK_TARGET = 0.25
 
 
 class SpanExample(NamedTuple):
-    """A training row. `spans` are first and last positions. `ends` has each token's target, and `taught` its weight."""
+    """A training row. `spans` are first and last positions. `ends` has each token's target, and `taught` its weight.
+
+    A row for the concept head has its entity's `classes`.
+    """
 
     row: Row
     spans: list[Span]
     ends: np.ndarray
     taught: np.ndarray
+    classes: Sequence[int] = ()
 
 
 def token_span(passage: Passage, span: Span) -> Span:

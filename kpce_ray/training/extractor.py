@@ -50,10 +50,13 @@ class ExtractionTask:
         return [len(example.row.ids) for example in examples]
 
     def loss(self, forward: Callable[..., Any], batch: list[SpanExample], device: torch.device) -> Tensor:
-        ids, roles, attention = row_tensors([example.row for example in batch], device)
-        targets = pad([e.ends for e in batch], ids.shape[1]), pad([e.taught for e in batch], ids.shape[1])
+        start, end, *_ = forward(*row_tensors([example.row for example in batch], device))
+        return self.span_loss(start, end, batch)
+
+    def span_loss(self, start: Tensor, end: Tensor, batch: list[SpanExample]) -> Tensor:
+        device, length = end.device, end.shape[1]
+        targets = pad([e.ends for e in batch], length), pad([e.taught for e in batch], length)
         ends, taught = (torch.from_numpy(array).to(device) for array in targets)
-        start, end = forward(ids, roles, attention)
         spans = [(number, *span) for number, example in enumerate(batch) for span in example.spans]
         row, first, last = torch.tensor(spans, dtype=torch.int64, device=device).reshape(-1, 3).T
         if self.card.head == "softmax":

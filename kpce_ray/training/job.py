@@ -1,5 +1,6 @@
 """`kpce train`: what a model depends on, and whether it must be trained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from kpce_ray.extraction.loading import local_model
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files
 from kpce_ray.storage.locks import Confirm
+from kpce_ray.tables.classes import Class
 from kpce_ray.tables.shards import Survey
 from kpce_ray.topics.topics import read_topics
 from kpce_ray.training.folder import ModelFolder
@@ -21,20 +23,23 @@ SECTIONS = "labels", "topics", "classifier", "extractor", "train"
 
 @dataclass(frozen=True)
 class Training:
-    """One training job. `init` is a model to adapt, and `decisions` are people's verdicts to learn from."""
+    """One training job. `init` is a model to adapt, and `decisions` are people's verdicts to learn from.
+
+    `classes` are the graph's classes. Without them, the entities' concepts are the classes.
+    """
 
     executor: Executor
     init: Location | None = None
     decisions: Decisions | None = None
+    classes: Sequence[Class] | None = None
 
     def __post_init__(self) -> None:
         self._fingerprints(self.executor.settings)  # A wrong topics file or initial model is refused at once.
 
     def run(self, survey: Survey, out: Location, overwrite: bool, lock: Confirm) -> Card:
         """Train a model into `out`, unless this very one is there. The caller holds the folder's `lock`."""
-        target = ModelFolder.of(
-            out, self.executor.settings, lambda it: {"input": survey.fingerprint, **self._fingerprints(it)}
-        )
+        read = {"input": survey.fingerprint} | (survey.class_ids_fingerprint if self.classes else {})
+        target = ModelFolder.of(out, self.executor.settings, lambda it: read | self._fingerprints(it))
 
         def build(confirm: Confirm) -> None:
             from kpce_ray.training.steps import train_model  # A finished training does not need torch.
@@ -47,9 +52,15 @@ class Training:
         used = decisive(settings, *SECTIONS)
         if settings.topics.source not in ("graph", "lda", "none"):
             used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
+        used |= {name: changed for name, changed in decisive(settings, "types").items() if changed}
         found = {"settings": fingerprint(used), "init": self._init_fingerprint}
         found |= {} if self.init else pretraining_fingerprint(settings.extractor.encoder)
+        found |= {} if self.classes is None else {"classes": self._classes_fingerprint}
         return found | ({} if self.decisions is None else {"decisions": self.decisions.fingerprint})
+
+    @cached_property
+    def _classes_fingerprint(self) -> str:
+        return fingerprint(self.classes)
 
     @cached_property
     def _init_fingerprint(self) -> str:

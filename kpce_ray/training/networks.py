@@ -1,10 +1,12 @@
 """Trains both networks on one worker's share of the labelled entities."""
 
+import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +18,13 @@ from kpce_ray.labelling.augment import VariationPool, variations
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Stage
-from kpce_ray.nn.loop import Fitter
+from kpce_ray.nn.loop import Fitted, Fitter
 from kpce_ray.training.classifier import ClassificationTask, TopicExample
 from kpce_ray.training.examples import SpanExample, span_examples
 from kpce_ray.training.extractor import ExtractionTask
-from kpce_ray.training.plan import TrainingPlan, draw, is_validation
-
-_FOLDS = 3
+from kpce_ray.training.plan import TrainingPlan
+from kpce_ray.training.splits import is_validation
+from kpce_ray.training.types.task import fit_both_heads
 
 
 class _Item(NamedTuple):
@@ -49,16 +51,25 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
         counts["unlabelled" if not entity.spans else "validation" if held_out else "training"] += 1
         (validation if held_out else training).append(_Item(entity, framer.topic_row(passage), topic))
 
-    classifier, prompts = _topics(plan, training, fitter)
+    classifier = _classifier(plan, training, fitter)
     predicted = predict_topics(classifier, [item.ids for item in validation])
     marks = [topic == item.topic for item, topic in zip(validation, predicted, strict=True) if item.topic is not None]
     marks = [mark for share in group.gather(marks) for mark in share]
 
-    task = ExtractionTask(plan.card, plan.start, settings.extractor)
+    prompts = _prompts(plan, classifier, training, fmean(marks or [True]))
     examples = _examples(plan, training, prompts, settings.extractor.augment)
-    if not any(group.gather(bool(examples))):
+    task = ExtractionTask(plan.card, plan.start, settings.extractor)
+    fitted: Fitted[Any]
+    if plan.types:
+        fitted = fit_both_heads(
+            plan, plan.types, task, examples, [item.entity for item in training + validation], fitter, folder
+        )
+        extractor = fitted.network.extractor
+    elif any(group.gather(bool(examples))):
+        fitted = fitter.fit(Stage("training-the-extractor", "Training the extractor"), task, examples, task.settings)
+        extractor = fitted.network
+    else:
         raise KpceError("No labelled abstract is left to train on after the validation split. Add entities.")
-    fitted = fitter.fit(Stage("training-the-extractor", "Training the extractor"), task, examples, settings.extractor)
     held_out_examples = _examples(plan, validation, predicted, augment=False)
     shares = group.gather(counts)
     report: TrainingReport = {
@@ -67,48 +78,37 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
         "losses": fitted.kept_losses,
         "topic_accuracy": sum(marks) / len(marks) if marks else None,
         "validation_windows": sum(group.gather(len(held_out_examples))),
-        "validation_loss": fitter.evaluate(task, fitted.network, held_out_examples),
+        "validation_loss": fitter.evaluate(task, extractor, held_out_examples),
     }
     if group.rank() == 0:
-        save_networks(folder, classifier, fitted.network)
+        save_networks(folder, classifier, extractor)
         (folder / TOKENIZER).write_text(plan.tokenizer, encoding="utf-8")
         (folder / TOPICS).write_text(plan.topics.model_dump_json(indent=2), encoding="utf-8")
         replace(plan.card, training=report).save(folder)
 
 
-def _topics(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> tuple[TopicClassifier, list[int]]:
-    """Train or load the classifier. Return it, and the topic that prompts each entity in the extractor's training."""
-    rows = [item.ids for item in items]
+def _classifier(plan: TrainingPlan, items: list[_Item], fitter: Fitter) -> TopicClassifier:
+    """Train or load the classifier. It never sees the entities on which types are measured."""
     if isinstance(plan.start, Path):
-        classifier = read_classifier(plan.start, plan.card).to(fitter.device)
-        return classifier, predict_topics(classifier, rows)
+        return read_classifier(plan.start, plan.card).to(fitter.device)
+    settings, unseen = plan.settings.classifier, plan.types.holds_out if plan.types else lambda _: False
+    examples = [TopicExample(it.ids, it.topic) for it in items if it.topic is not None and not unseen(it.entity)]
+    stage = Stage("training-the-topic-classifier", "Training the topic classifier")
+    share = max(settings.max_entities // group.size(), 1)
+    return fitter.fit(stage, ClassificationTask(plan.card, settings), examples[:share], settings).network
 
-    settings = plan.settings
-    task = ClassificationTask(plan.card, settings.classifier)
 
-    def fit(stage: Stage, chosen: list[_Item]) -> TopicClassifier:
-        examples = [TopicExample(item.ids, item.topic) for item in chosen if item.topic is not None]
-        share = max(settings.classifier.max_entities // group.size(), 1)
-        return fitter.fit(stage, task, examples[:share], settings.classifier).network
-
-    classifier = fit(Stage("training-the-topic-classifier", "Training the topic classifier"), items)
-    topics = predict_topics(classifier, rows)
-    if settings.extractor.training_topics == "graph":
-        return classifier, [
-            topic if item.topic is None else item.topic for item, topic in zip(items, topics, strict=True)
-        ]
-
-    # A classifier recalls the topics of the entities that it trained on, and those come from their
-    # labels. Prompts from classifiers that never saw the entity are as noisy as those at inference.
-    folds = [int(draw(item.entity.text, "fold", settings.train.seed) * _FOLDS) for item in items]
-    for fold in range(_FOLDS):
-        others = [item for item, number in zip(items, folds, strict=True) if number != fold]
-        held = [index for index, number in enumerate(folds) if number == fold]
-        key = f"predicting-held-out-topics-{fold + 1}-of-{_FOLDS}"
-        blind = fit(Stage(key, f"Predicting held-out topics, {fold + 1} of {_FOLDS}"), others)
-        for index, topic in zip(held, predict_topics(blind, [rows[index] for index in held]), strict=True):
-            topics[index] = topic
-    return classifier, topics
+def _prompts(plan: TrainingPlan, classifier: TopicClassifier, items: list[_Item], accuracy: float) -> list[int]:
+    """The topic that prompts each entity in the extractor's training. `accuracy` is the classifier's, held out."""
+    topics = predict_topics(classifier, [item.ids for item in items])
+    if isinstance(plan.start, Path):
+        return topics
+    if plan.settings.extractor.training_topics == "graph":
+        return [topic if item.topic is None else item.topic for item, topic in zip(items, topics, strict=True)]
+    # A classifier recalls the topics of the entities that it trained on, and those come from their labels.
+    # Giving some entities another's topic makes the prompts as noisy as those at inference.
+    generator = random.Random(plan.settings.train.seed)
+    return [topic if generator.random() < accuracy else generator.choice(topics) for topic in topics]
 
 
 def _examples(plan: TrainingPlan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:

@@ -1,8 +1,7 @@
 """What is settled before any network trains: the encoder, the topics and the validation split."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,19 +9,31 @@ from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import TOKENIZER, TOPICS, Card, ClassifierShape, read_card
+from kpce_ray.extraction.card import (
+    FORMAT_VERSION,
+    NEW_IN_FORMAT_2,
+    TOKENIZER,
+    TOPICS,
+    Card,
+    ClassifierShape,
+    Summary,
+    read_card,
+)
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.batching import BUCKET
+from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.topics.induction import induce_topics
 from kpce_ray.topics.keywords import KeywordTopics
 from kpce_ray.topics.topics import Topics, one_topic, read_topics
+from kpce_ray.training.splits import is_validation
+from kpce_ray.training.types.plan import TypePlan
 
 _LANGUAGE_SAMPLE = 1000
 _MAX_CLASSIFIER_VOCABULARY = 32_768
@@ -38,10 +49,14 @@ class TrainingPlan:
     origin: BaseEncoder | Location
     tokenizer: str
     keywords: KeywordTopics | None = None
+    types: TypePlan | None = None
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([asdict(self.card), [topic.model_dump() for topic in self.topics.topics]])
+        """Names the training's checkpoints. With no concept head it is as in model format 1, so those resume."""
+        card = {key: value for key, value in asdict(self.card).items() if self.types or key not in NEW_IN_FORMAT_2}
+        topics = [topic.model_dump() for topic in self.topics.topics]
+        return fingerprint([card | {"format_version": 2 if self.types else 1}, topics])
 
     def topics_of(self, entities: Sequence[Labelled]) -> Sequence[int | None]:
         """The topic that the classifier should learn for each entity, or None where it has none."""
@@ -61,14 +76,18 @@ class TrainingPlan:
         return Framer(PlainTokenizer(Tokenizer.from_str(self.tokenizer)), self.card, gate)
 
 
-def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | None = None) -> TrainingPlan:
+def make_plan(
+    sample: Sequence[Labelled], settings: Settings, init: Location | None = None, types: TypePlan | None = None
+) -> TrainingPlan:
     """Choose the encoder and the topics from a sample of labelled entities."""
     texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
     if init:
         local = local_copy(init)
         card, tokenizer = read_card(local), PlainTokenizer.read(local / TOKENIZER)
         encoders.check_readable(str(init), tokenizer, texts)
-        return TrainingPlan(settings, card, read_topics(local / TOPICS), init, tokenizer.backend.to_str())
+        summary: Summary = "none" if not types else "pooled" if card.summary == "none" else card.summary
+        card = replace(card, summary=summary, format_version=FORMAT_VERSION)
+        return TrainingPlan(settings, card, read_topics(local / TOPICS), init, tokenizer.backend.to_str(), None, types)
 
     extractor, classifier = settings.extractor, settings.classifier
     encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
@@ -89,12 +108,13 @@ def make_plan(sample: Sequence[Labelled], settings: Settings, init: Location | N
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
         later_weight=extractor.later_weight,
+        summary="none" if not types else "mention" if (Path(source) / CONCEPT_WEIGHTS).is_file() else "pooled",
         prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
         classifier=ClassifierShape(
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords)
+    return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords, types)
 
 
 def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:
@@ -105,13 +125,3 @@ def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, Keywo
     if source == "graph":
         return induce_topics(training, settings.topics, seed), None
     return one_topic() if source == "none" else read_topics(source), None
-
-
-def draw(text: str, purpose: str, seed: int) -> float:
-    """A number from 0 to 1 that is fixed for an abstract, so that its copies fall on one side of a split."""
-    digest = hashlib.blake2b(f"{seed}:{purpose}:{text}".encode(), digest_size=8).digest()
-    return int.from_bytes(digest) / 2**64
-
-
-def is_validation(entity: Labelled, settings: Settings) -> bool:
-    return draw(entity.text, "validation", settings.train.seed) < settings.train.validation_share

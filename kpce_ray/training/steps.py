@@ -19,9 +19,11 @@ from kpce_ray.training.compounds import find_compounds
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.job import SECTIONS, Training
 from kpce_ray.training.networks import train_networks
-from kpce_ray.training.plan import TrainingPlan, is_validation, make_plan
+from kpce_ray.training.plan import TrainingPlan, make_plan
 from kpce_ray.training.sample import SharedSample, map_sample
+from kpce_ray.training.splits import is_validation
 from kpce_ray.training.tuning import finish_model
+from kpce_ray.training.types.plan import TypePlan, plan_types
 
 
 def train_model(training: Training, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
@@ -29,13 +31,15 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
     size = survey.sample(settings.train.max_entities)[1]
     labelled = _label(training, survey, size)
     sample = list(islice(labelled, 0, None, -(-size // settings.topics.max_entities)))  # This must fit in memory.
-    if not any(entity.spans for entity in sample):
+    planned = plan_types(sample, training.classes, settings)
+    types = planned if isinstance(planned, TypePlan) else None
+    if not types and not any(entity.spans for entity in sample):
         raise KpceError(
             f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
             + (', and no "X is a Y" pattern matches.' if settings.labels.patterns else ", and labels.patterns is off.")
         )
     on_progress("Choosing the encoder and topics", 0, 1)
-    plan = make_plan(sample, settings, training.init)
+    plan = make_plan(sample, settings, training.init, types)
     on_progress("Choosing the encoder and topics", 1, 1)
 
     confirm()

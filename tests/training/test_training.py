@@ -36,7 +36,8 @@ from kpce_ray.nn import encoders
 from kpce_ray.storage.files import copy, copy_tree, list_files, write_bytes
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.training.folder import ModelFolder
-from kpce_ray.training.plan import is_validation, make_plan
+from kpce_ray.training.plan import make_plan
+from kpce_ray.training.splits import is_validation
 from kpce_ray.training.tuning import finish_model
 
 LEARNS = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3", "train.precision=fp32"]

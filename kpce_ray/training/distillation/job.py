@@ -19,8 +19,8 @@ from kpce_ray.training.distillation.plan import Distillation
 from kpce_ray.training.distillation.student import SoftExample
 from kpce_ray.training.distillation.teacher import TeacherScores, as_labels, score_part
 from kpce_ray.training.folder import ModelFolder
-from kpce_ray.training.plan import draw
 from kpce_ray.training.sample import map_sample
+from kpce_ray.training.splits import draw
 from kpce_ray.training.tuning import MAX_ENTITIES, finish_model
 
 _PART = 250

@@ -49,7 +49,7 @@ class StudentTask:
 
     def loss(self, forward: Callable[..., Any], batch: list[SoftExample], device: torch.device) -> Tensor:
         ids, roles, attention = row_tensors([example.row for example in batch], device, multiple=4)
-        start, end = forward(ids, roles, attention)
+        start, end, *summaries = forward(ids, roles, attention)
         table = np.zeros(start.shape, np.float32)
         for scores, example in zip(table, batch, strict=True):
             scores[example.lasts, example.widths] = example.scores

@@ -49,7 +49,7 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
     scored = []
     for reading in readings:
         passage, topic, framer = reading.passage, next(iter(reading.topics)), teacher.reader.framer
-        owned = [next(scores)[it.own_start - it.start : it.own_stop - it.start] for it in passage.windows]
+        owned = [next(scores).spans[it.own_start - it.start : it.own_stop - it.start] for it in passage.windows]
         abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
         for number, window in enumerate(framer.sentence_windows(passage.text, passage.ends)):

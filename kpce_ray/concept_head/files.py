@@ -1,0 +1,24 @@
+"""The concept head's files in a model folder."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from kpce_ray.concept_head.classes import CLASS_LIST
+from kpce_ray.errors import RETRAIN, damage_in
+
+CLASS_VECTORS = "class_vectors.safetensors"
+TYPE_WEIGHTS = "types.safetensors"
+HEAD_FILES = CLASS_LIST, CLASS_VECTORS, TYPE_WEIGHTS
+SHARPNESS = 20.0
+"""A class's logit is this times the product of an entity's summary with the class's vector."""
+
+
+def save_class_vectors(folder: Path, vectors: np.ndarray) -> None:
+    save_file({"vectors": vectors.astype(np.float16)}, folder / CLASS_VECTORS)
+
+
+def read_class_vectors(folder: Path) -> np.ndarray:
+    with damage_in(folder / CLASS_VECTORS, RETRAIN):
+        return load_file(folder / CLASS_VECTORS)["vectors"].astype(np.float32)
