@@ -1,4 +1,4 @@
-"""Turning dumps into the entity table."""
+"""Turning dumps and ontologies into the entity table."""
 
 from collections.abc import Sequence
 from typing import Unpack
@@ -13,7 +13,7 @@ from kpce_ray.storage.manifests import Stored
 def import_dumps(
     files: PathLike | Sequence[PathLike], out: PathLike, *, language: str | None = None, **options: Unpack[Options]
 ) -> Stored[ImportManifest]:
-    """Join the abstracts and types of some dumps or tables, and write the entity table to the folder `out`.
+    """Join the abstracts and types of some dumps, ontologies or tables, and write the entity table to `out`.
 
     `language` is a code such as "en". By default, it is the language of most of the abstracts.
     """

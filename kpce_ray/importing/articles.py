@@ -6,11 +6,11 @@ from typing import Any
 
 import regex
 
-from kpce_ray.importing.statements import Field, Statement, page_id, wiki_name
 from kpce_ray.languages.text import WORD, is_chinese
 from kpce_ray.tables.dumps import markup, pages
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
+from kpce_ray.tables.dumps.statements import Field, Statement, page_id, wiki_name
 from kpce_ray.tables.dumps.wikidata import json_objects
 from kpce_ray.tables.lines import Line
 

@@ -18,8 +18,8 @@ from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
-from kpce_ray.tables.classes import CLASSES
 from kpce_ray.tables.dumps.tally import FileEntry, Tally
+from kpce_ray.tables.hierarchy import CLASSES
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.scratch import in_batches, table_of
 from kpce_ray.tables.shards import id_hash
@@ -29,7 +29,7 @@ _TEXTS = pa.list_(pa.string())
 _ENTITIES = pa.schema(
     dict.fromkeys(["id", "name", "abstract"], pa.string())
     | dict.fromkeys(["concepts", "instance_of", "subclass_of"], _TEXTS)
-    | {"is_class": pa.bool_(), "former_ids": _TEXTS, "url": pa.string()}
+    | {"is_class": pa.bool_(), "former_ids": _TEXTS, "url": pa.string(), "concept_ids": _TEXTS}
 )
 _PROFILED = 1000
 _JOINING = "Joining"
@@ -67,7 +67,7 @@ class ImportManifest(Manifest):
 
 
 class ImportFolder(ResultFolder[ImportManifest]):
-    manifest, manifest_type, kind, command, version = IMPORT_CARD, ImportManifest, "an import", "import", 2
+    manifest, manifest_type, kind, command, version = IMPORT_CARD, ImportManifest, "an import", "import", 3
     owned = (
         rf"part-\d{{5,}}\.parquet|{IMPORT_NOTES}/(aside|classes|rejects)/part-(dump-\d+-|joined-)?(\d+|last)\.parquet"
     )

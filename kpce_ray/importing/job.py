@@ -9,10 +9,10 @@ from kpce_ray.execution.executor import Executor
 from kpce_ray.importing.folder import ImportFolder, ImportManifest
 from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.scanning import find_dumps, scan, usual_language
-from kpce_ray.importing.statements import STATEMENTS
 from kpce_ray.storage.files import Location, check_outside, fingerprint, in_parallel
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
+from kpce_ray.tables.dumps.statements import STATEMENTS
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.scratch import scratch
 from kpce_ray.tables.shards import CHANGED
@@ -58,9 +58,11 @@ def _scanned(dumps: list[InputFile], target: ImportFolder, tally: Tally, executo
 
 def _why_empty(found: ImportManifest) -> Iterator[str]:
     wanted = found.chosen_language
-    yield f"None of {found.records:,} records gives an abstract or a description in the language {wanted!r}."
+    yield f"None of {found.records:,} records gives an abstract or other text in the language {wanted!r}."
     yield from (f"{count:,} abstracts are in {other!r} (--language)" for other, count in [*found.language.items()][:5])
     yield from (f"{count:,} set aside: {reason}" for reason, count in found.aside.items())
     if found.without_text:
         yield f"{found.without_text:,} entities have only types. Give the file of abstracts too."
+    if found.classes and not found.language:
+        yield "An ontology with no definitions needs no import: give the file itself as --classes."
     yield from found.first_rejects

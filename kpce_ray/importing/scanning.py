@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.importing import articles, graphs, tabular
-from kpce_ray.importing.statements import STATEMENTS, Field, Statement
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.dumps import pages
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
 from kpce_ray.tables.dumps.forms import DumpFormat
+from kpce_ray.tables.dumps.statements import STATEMENTS, Field, Statement, main_language, row_in
 from kpce_ray.tables.dumps.tally import Tally
-from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE
+from kpce_ray.tables.ontologies.reading import from_obo, terms_language
 from kpce_ray.tables.parquet import write_rejects
 from kpce_ray.tables.scratch import table_of
 
@@ -33,8 +33,10 @@ def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
             return articles.from_pages(chunk, language)
         case DumpFormat.ENTERPRISE | DumpFormat.ENTERPRISE_INDENTED:
             return articles.from_enterprise(chunk)
-        case DumpFormat.TRIPLES | DumpFormat.TURTLE:
+        case DumpFormat.TRIPLES | DumpFormat.TURTLE | DumpFormat.RDF_XML:
             return graphs.from_rdf(chunk)
+        case DumpFormat.OBO:
+            return from_obo(chunk)
         case DumpFormat.WIKIDATA:
             return graphs.from_wikidata(chunk, language)
         case DumpFormat.SQL:
@@ -47,26 +49,29 @@ def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
 
 
 def usual_language(dumps: list[InputFile]) -> str:
-    """Return the language of most abstracts at the start of some files. English wins a tie, and is the default."""
-    counts = Counter({"en": 0})
+    """Return the language of most abstracts at the start of some files or, failing those, that of the definitions.
+
+    English wins a tie, and is the default.
+    """
+    counts, definitions = Counter({"en": 0}), list[Statement]()
     for dump in dumps[:: len(dumps) // _PEEKED_FILES + 1]:
         if chunk := next(dump.chunks(), None):
-            found = statements(replace(chunk, records=chunk.records[:_PEEKED_RECORDS]), "en")
-            counts.update(_main(it.language) for it in found if it.field == Field.ABSTRACT and it.language)
-    return counts.most_common(1)[0][0]
+            found = [*statements(replace(chunk, records=chunk.records[:_PEEKED_RECORDS]), "en")]
+            counts.update(main_language(it.language) for it in found if it.field == Field.ABSTRACT and it.language)
+            definitions += (it for it in found if it.field == Field.DEFINITION)
+    return counts.most_common(1)[0][0] if counts.total() else terms_language(definitions, Field.DEFINITION) or "en"
 
 
 def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally]:
     """A chunk's statements. What it rejects or sets aside is written to `folder`."""
     rows, aside, counts = [], [], Counter({f"format: {chunk.form}": chunk.count})
     for it in statements(chunk, language):
-        tag = (it.language or language).lower()
-        if language not in (tag, _main(tag)) and tag != ANY_LANGUAGE:
-            counts[f"language: {_main(tag)}"] += it.field == Field.ABSTRACT
+        if not (row := row_in(language, it, chunk.source)):
+            counts[f"language: {main_language(it.language or '')}"] += it.field in (Field.ABSTRACT, Field.DEFINITION)
         elif it.field == Field.ASIDE:
             aside.append(Reject(chunk.source, it.line, it.value, it.subject))
-        elif it.value:  # The exact language ranks above its variants, such as zh above zh-hans.
-            rows.append((it.subject, it.field, it.value, 2 * it.rank + (tag == language), it.line, chunk.source))
+        elif it.value:
+            rows.append(row)
     tally = Tally.of(chunk, folder)
     tally.counts.update(+counts)
     set_aside(tally, folder, chunk.name, aside)
@@ -77,7 +82,3 @@ def set_aside(tally: Tally, folder: Location, part: str, records: list[Reject]) 
     if records:
         tally.files[write_rejects(folder, "aside", part, records)] = {"rows": len(records)}
         tally.counts.update(f"aside: {record.reason}" for record in records)
-
-
-def _main(language: str) -> str:
-    return language.lower().replace("_", "-").partition("-")[0]

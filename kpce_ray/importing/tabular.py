@@ -9,10 +9,10 @@ from typing import Any
 import regex
 
 from kpce_ray.config import InputSettings
-from kpce_ray.importing.statements import RELATIONS, Field, Statement, page_id
 from kpce_ray.languages.text import is_chinese
+from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, page_id
 from kpce_ray.tables.dumps.wikidata import short_id
-from kpce_ray.tables.fields import Layout, as_list, as_text, as_url, as_verdict
+from kpce_ray.tables.fields import Layout, as_class_ids, as_list, as_text, as_url, as_verdict
 from kpce_ray.tables.identity import digest_of, text_id
 from kpce_ray.tables.lines import Line
 
@@ -67,7 +67,7 @@ def table_layout(settings: InputSettings) -> Layout[list[Statement]]:
     """One layout for tables of entities, of labels and of isA edges."""
     given = settings.columns
     ids = tuple(dict.fromkeys([given.id, "entity", "entity_id"]))
-    plain = *_TEXTS, *_LISTS, "concept", "language", "enwiki", "is_class", "former_ids", "url"
+    plain = *_TEXTS, *_LISTS, "concept", "language", "enwiki", "is_class", "former_ids", "url", "concept_ids"
     columns: dict[str, tuple[str, ...]] = {name: (name,) for name in plain}
     columns |= {"id": ids, "name": (given.name, "label"), "relation": ("relation", "property")}
     columns |= {"abstract": (given.abstract,), "concepts": (given.concepts,), "header": (given.abstract, *ids)}
@@ -87,6 +87,8 @@ def _from_row(values: Mapping[str, Any], source: str, line: int, separator: str)
         found.append(Statement(subject, Field.ASIDE, "no text", language, line=line))
     for name, field in _LISTS.items():
         found += [Statement(subject, field, it, language) for it in as_list(name, values.get(name), separator)]
+    class_ids = as_class_ids(values.get("concept_ids"), separator)
+    found += [Statement(subject, Field.CONCEPT_ID, short_id(it), language) for it in class_ids]
     formers = as_list("former_ids", values.get("former_ids"), separator)
     found += [Statement(short_id(former), Field.MERGED, subject) for former in formers]
     if (is_class := as_verdict("is_class", values)) is not None:

@@ -1,34 +1,22 @@
-"""Reads a graph's classes, from the result of `kpce import` or from a user's table."""
+"""Reads a graph's classes, from the result of `kpce import`, an ontology or a user's table."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
-
-import pyarrow as pa
+from itertools import chain
+from typing import Any
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
-from kpce_ray.tables.dumps.chunks import read_whole
+from kpce_ray.tables.dumps.chunks import Chunk, find_inputs
+from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import short_id
 from kpce_ray.tables.fields import Layout, as_list, as_text, as_verdict, filled
 from kpce_ray.tables.frames import MemoryFile
+from kpce_ray.tables.hierarchy import CLASSES, Class, check_hierarchy, checked
+from kpce_ray.tables.ontologies.reading import FORMS, ontology_classes
 from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES, Readable
 
-
-class Class(NamedTuple):
-    id: str
-    label: str | None
-    aliases: list[str]
-    parents: list[str]
-    description: str | None
-    occupation: bool
-    instances: int
-
-
-_TEXTS = pa.list_(pa.string())
-CLASSES = pa.schema(
-    zip(Class._fields, [pa.string(), pa.string(), _TEXTS, _TEXTS, pa.string(), pa.bool_(), pa.int64()], strict=True)
-)
+__all__ = ["CLASSES", "Class", "check_hierarchy", "class_layout", "read_classes"]
 
 
 def class_layout(settings: InputSettings) -> Layout[Class]:
@@ -37,12 +25,32 @@ def class_layout(settings: InputSettings) -> Layout[Class]:
     return Layout(columns, ("label", "id"), partial(_class, separator=settings.concept_separator), ragged=True)
 
 
-def read_classes(path: Readable, settings: InputSettings) -> Iterator[Class]:
+def read_classes(path: Readable, settings: InputSettings, language: str | None = None) -> Iterator[Class]:
+    """Yield the classes, and check their hierarchy. `language` chooses among the labels of an ontology."""
     if not isinstance(path, MemoryFile) and (path / IMPORT_CARD).is_file():
         path = path / IMPORT_NOTES / "classes"
         if not path.is_dir():
             raise KpceError("That import found no classes. Import a file of types too, or give a table of classes.")
-    return read_whole("classes", [path], class_layout(settings), settings.encoding)
+    files = find_inputs("classes", [path], FORMS, class_layout(settings), settings.encoding)
+    return _classes((chunk for file in files for chunk in file.chunks()), language)
+
+
+def _classes(chunks: Iterator[Chunk], language: str | None) -> Iterator[Class]:
+    if first := next(chunks, None):
+        alike = (_like(first.source, first.form, chunk) for chunk in chain([first], chunks))
+        if first.form == DumpFormat.TABLE:
+            yield from checked(found for chunk in alike for found in chunk.check().records)
+        else:
+            yield from ontology_classes(alike, language)
+
+
+def _like(source: str, form: DumpFormat, chunk: Chunk) -> Chunk:
+    if (form == DumpFormat.TABLE) != (chunk.form == DumpFormat.TABLE):
+        raise KpceError(
+            f"{source} is {form}, but {chunk.source} is {chunk.form}. For the classes, give only tables or only "
+            "ontologies, or join them with `kpce import`."
+        )
+    return chunk
 
 
 def _class(values: Mapping[str, Any], _source: str, _line: int, separator: str) -> Class:

@@ -117,11 +117,11 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
         former_ids,
         as_url(values.get("url")),
         own_id is not None,
-        _class_ids(values.get("concept_ids"), separator),
+        as_class_ids(values.get("concept_ids"), separator),
     )
 
 
-def _class_ids(value: Any, separator: str) -> tuple[str, ...]:
+def as_class_ids(value: Any, separator: str) -> tuple[str, ...]:
     """Read `concept_ids`. They only tell homonyms apart, so a cell that is no list of ids does not cost its row."""
     try:
         return as_list("concept_ids", value, separator)

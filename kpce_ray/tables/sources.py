@@ -31,6 +31,7 @@ _CODECS: dict[str, Callable[[Any], Any]] = {
     ".zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 _ARCHIVES = (".tar", ".tgz", ".zip")
+_ONTOLOGIES = (".obo", ".owl", ".rdf", ".rdfs", ".owx", ".ofn", ".omn", ".jsonld", ".ttl", ".skos")
 _NOTES = ("readme", "license", "licence", "notice")
 
 
@@ -113,8 +114,14 @@ def named_format(name: str) -> str | None:
     return _FORMATS.get(_suffixes(name)[0])
 
 
+def is_named_ontology(name: str) -> bool:
+    return _suffixes(name)[0] in _ONTOLOGIES
+
+
 def table_format(name: str, settings: InputSettings) -> str:
     found = named_format(name) if settings.format == "auto" else settings.format
+    if found is None and is_named_ontology(name):
+        raise KpceError(f"Cannot read {name} as a table. `kpce import` makes one from an ontology or a dump.")
     if found is None:
         raise KpceError(
             f"Cannot tell the format of {name}. Input is .parquet, .jsonl, .csv or .tsv: "

@@ -6,6 +6,7 @@ import json
 import tarfile
 from dataclasses import asdict
 
+import pyarrow.parquet as pq
 import pytest
 from concept_helpers import page, write_wiki
 from helpers import IN_PROCESS, records, shared, table, write_jsonl
@@ -164,6 +165,25 @@ def test_each_known_edge_keeps_its_kind(imported, tmp_path):
         (("poet",), ("poet",), (), None),
         ((), (), (), True),
     ]
+
+
+def test_each_source_gives_the_ids_of_its_concepts(imported, tmp_path):
+    items = [item("Q1", "Orsa", P31="Q5", P106="Q2", P279="Q9"), item("Q2", "painter"), item("Q5", "human")]
+    rows = [{"id": "Q1", "abstract": "She paints."}, {"id": "b", "abstract": "A bass.", "concept_ids": ["fish/1"]}]
+    dbpedia = put(tmp_path / "a.nt", f"{TYPES}<{LUME}> <{RDFS}comment> {LITERAL} .\n")
+    imported(write_jsonl(tmp_path / "items.json", items), write_jsonl(tmp_path / "rows.jsonl", rows), dbpedia)
+    found = {it.id: it.concept_ids for it in records(tmp_path / "out")}
+    assert found == {"Q1": ("Q5", "Q2"), "b": ("fish/1",), LUME: (f"{ONTOLOGY}PopulatedPlace",)}
+
+
+def test_an_import_of_format_2_opens_and_stays_until_it_is_overwritten(tmp_path):
+    file, out = put(tmp_path / "a.nt", f"{TYPES}<{LUME}> <{RDFS}comment> {LITERAL} .\n"), tmp_path / "out"
+    card = asdict(import_dumps(file, out, settings=IN_PROCESS).manifest)
+    put(out / "_import/import.json", json.dumps(card | {"format_version": 2}))
+    pq.write_table(pq.read_table(part := out / "part-00000.parquet").drop(["concept_ids"]), part)
+    for overwrite, version, ids in [(False, 2, ()), (True, 3, (f"{ONTOLOGY}PopulatedPlace",))]:
+        assert import_dumps(file, out, settings=IN_PROCESS, overwrite=overwrite).manifest.format_version == version
+        assert [(it.concepts, it.concept_ids) for it in records(out)] == [(("populated place",), ids)]
 
 
 def test_merged_items_go_under_their_last_id(imported, tmp_path):

@@ -14,6 +14,7 @@ from kpce_ray.config import ExportSettings
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.tables.dumps.rdf import RDF_TYPE, RDFS
 from kpce_ray.tables.dumps.wikidata import is_item
+from kpce_ray.tables.ontologies.addresses import OBO_ADDRESS, obo_address
 from kpce_ray.tables.scratch import Scratch
 
 _TYPE, _LABEL, _SUBCLASS = (f"<{address}>" for address in (RDF_TYPE, f"{RDFS}label", f"{RDFS}subClassOf"))
@@ -29,6 +30,7 @@ def write_rdf(db: Scratch, file: Path, settings: ExportSettings, provenance: Fin
 
 def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutput | None) -> Iterator[tuple[str, ...]]:
     """Yield each statement's terms. With provenance, each edge has a named graph, which the run's graph describes."""
+    own_prefixes = _own_prefixes(db)
 
     def made(kind: str, name: str) -> str:
         is_plain = name.isascii() and name.replace("-", "").isalnum()
@@ -38,6 +40,8 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
     def given(kind: str, identifier: str) -> str:
         if settings.wikidata_ids and identifier.isascii() and is_item(identifier):
             return f"<http://www.wikidata.org/entity/{identifier}>"
+        if address := obo_address(identifier, own_prefixes):
+            return f"<{address}>"
         if identifier.startswith(("http://", "https://", "urn:")):
             with suppress(ValueError):
                 return str(NamedNode(identifier))
@@ -66,6 +70,13 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
         yield node(row["node"], row["is_class"]), _LABEL, _literal(row["label"])
     for row in db.rows("FROM subclasses ORDER BY node, parent"):
         yield node(row["node"], row["is_class"]), _SUBCLASS, node(row["parent"], row["parent_is_class"])
+
+
+def _own_prefixes(db: Scratch) -> set[str]:
+    """The prefixes of the graph's OBO ontologies. Their terms have their address as an alias or a former id."""
+    names = "SELECT unnest(aliases) AS name FROM classes UNION ALL SELECT unnest(former_ids) FROM facts"
+    query = f"SELECT DISTINCT regexp_extract(name, $1, 1) FROM ({names}) WHERE regexp_full_match(name, $1)"
+    return {prefix for (prefix,) in db.run(query, OBO_ADDRESS.pattern)}
 
 
 def _term(name: str) -> str:

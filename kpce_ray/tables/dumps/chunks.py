@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
-from kpce_ray.tables.dumps.forms import DumpFormat, raw_records, recognise
+from kpce_ray.tables.dumps.forms import DumpFormat, is_comment, raw_records, recognise
+from kpce_ray.tables.dumps.rdfxml import xml_triples
 from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
@@ -20,7 +21,7 @@ Parsed = TypeVar("Parsed")
 
 CHUNK_CHARS = 4 * 2**20
 _CHUNK_RECORDS = 50_000
-_OPENING_LINES = 20
+_OPENING_LINES, _MAX_COMMENT_LINES = 20, 1000
 _MAX_HASHED_BYTES = 64 * 2**20
 
 
@@ -39,6 +40,17 @@ class Chunk:
     records: list[Any] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     count: int = 0
+
+    @property
+    def file(self) -> str:
+        """A name that the chunks of one file share, and those of no other file."""
+        return f"{self.name.rpartition('-')[0]} {self.source}"
+
+    def check(self) -> "Chunk":
+        """Return the chunk, or raise an error that shows its rejects."""
+        if self.rejects:
+            raise KpceError("\n".join(f"{it.source} line {it.line}: {it.reason}." for it in self.rejects[:10]))
+        return self
 
     def parse(self, parser: Callable[[Line], Iterable[Parsed]]) -> Iterator[Parsed]:
         """Yield what `parser` makes of each record. A record that raises a ValueError becomes a reject instead."""
@@ -104,8 +116,8 @@ class InputFile:
                 ("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding)
             )
         rest = read_lines(stream, self.encoding)
-        opening = list(islice(rest, _OPENING_LINES))
-        form, lines = recognise(opening, self.forms), chain(opening, rest)
+        opening = _opening(rest)
+        form, lines = recognise(name, opening, self.forms), chain(opening, rest)
         if form == DumpFormat.TABLE:
             is_json = any(line.text.lstrip().startswith("{") for line in opening)
             table = named_format(name) or ("jsonl" if is_json else "tsv")
@@ -113,7 +125,18 @@ class InputFile:
         if form not in self.forms:
             wanted = " or ".join([*self.forms, DumpFormat.TABLE])
             raise KpceError(f"{name} is {form}. For the {self.role}, give {wanted}.")
-        return form, raw_records(form, lines)
+        return form, raw_records(form, xml_triples(name, lines, self.encoding) if form == DumpFormat.RDF_XML else lines)
+
+
+def _opening(lines: Iterator[Line]) -> list[Line]:
+    """Take a file's first lines. Short comments, such as a licence, do not count."""
+    opening, counted = [], 0
+    for line in lines:
+        opening.append(line)
+        counted += not is_comment(line) or len(line.text) > 1000 or len(opening) > _MAX_COMMENT_LINES
+        if counted == _OPENING_LINES:
+            break
+    return opening
 
 
 def find_inputs(
@@ -126,6 +149,4 @@ def find_inputs(
 def read_whole(role: str, paths: Iterable[Readable], layout: Layout[Parsed], encoding: str) -> Iterator[Parsed]:
     """Read tables strictly: an unreadable row is an error, since skipping it would lose a person's work."""
     for chunk in (chunk for source in find_inputs(role, paths, (), layout, encoding) for chunk in source.chunks()):
-        if chunk.rejects:
-            raise KpceError("\n".join(f"{it.source} line {it.line}: {it.reason}." for it in chunk.rejects[:10]))
-        yield from chunk.records
+        yield from chunk.check().records

@@ -1,4 +1,4 @@
-"""Parses the triples of N-Triples, N-Quads and Turtle."""
+"""Parses the triples of N-Triples, N-Quads and Turtle. RDF/XML arrives here as N-Triples."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -8,11 +8,12 @@ from pyoxigraph import Quad, RdfFormat, parse
 
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
+from kpce_ray.tables.dumps.rdfxml import RDF
 
 Parsed = TypeVar("Parsed")
 
 RDFS = "http://www.w3.org/2000/01/rdf-schema#"
-RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+RDF_TYPE = f"{RDF}type"
 
 
 def from_triples(chunk: Chunk, convert: Callable[[Iterator[Quad]], Iterable[Parsed]]) -> list[Parsed]:

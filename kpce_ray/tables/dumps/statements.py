@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from kpce_ray.tables.dumps.pages import title_key
+from kpce_ray.tables.dumps.wikidata import ANY_LANGUAGE, is_item
 
 
 class Field(StrEnum):
@@ -29,9 +30,20 @@ class Field(StrEnum):
     MERGED = "merged"  # The item that the subject was merged into.
     URL = "url"
     ASIDE = "aside"  # Why the subject is not an entity.
+    CONCEPT_ID = "concept_id"  # A table's id for one of its concepts.
+    TERM = "term"  # An ontology has the subject as a class. The value is the end of its address, in words.
+    NO_TERM = "no_term"  # What else an ontology has it as, such as a property.
+    DEFINITION = "definition"
+    OTHER_LABEL = "other_label"  # A label in another language.
+    STEP = "step"  # A link to or from a blank node, which may lead to a parent.
+    OBSOLETE = "obsolete"
+    REPLACED = "replaced"  # The term that replaces an obsolete one.
+    FORMER = "former"  # An id that a term had before.
 
 
 _WIKIPEDIA = re.compile(r"([a-z]{2,3}(?:_[a-z_]+)?|simple)wiki:(.+)")
+LINKS = "('type', 'occupation', 'parent', 'is_a')"
+"""The fields whose value is a class's id, in SQL."""
 RELATIONS = {"P31": Field.TYPE, "P106": Field.OCCUPATION, "P279": Field.PARENT}
 
 
@@ -50,6 +62,21 @@ STATEMENTS = pa.schema(
     dict.fromkeys(["subject", "field", "value"], pa.string())
     | {"rank": pa.int64(), "line": pa.int64(), "source": pa.string()}
 )
+
+
+def row_in(language: str, it: Statement, source: str) -> tuple[str, str, str, int, int, str] | None:
+    """A statement as a row of STATEMENTS, or None if it is in another language and cannot serve to name a term."""
+    tag = (it.language or language).lower()
+    if tag in (language, ANY_LANGUAGE) or main_language(tag) == language:
+        # The exact language ranks above its variants, such as zh above zh-hans.
+        return it.subject, it.field, it.value, 2 * it.rank + (tag == language), it.line, source
+    if it.field == Field.LABEL and not is_item(it.subject) and not _WIKIPEDIA.fullmatch(it.subject):
+        return it.subject, Field.OTHER_LABEL, it.value, int(main_language(tag) == "en"), it.line, source
+    return None
+
+
+def main_language(tag: str) -> str:
+    return tag.lower().replace("_", "-").partition("-")[0]
 
 
 def page_id(wiki: str, title: str) -> str:
