@@ -36,12 +36,13 @@ def read_classes(path: Readable, settings: InputSettings, language: str | None =
 
 
 def _classes(chunks: Iterator[Chunk], language: str | None) -> Iterator[Class]:
-    if first := next(chunks, None):
-        alike = (_like(first.source, first.form, chunk) for chunk in chain([first], chunks))
-        if first.form == DumpFormat.TABLE:
-            yield from checked(found for chunk in alike for found in chunk.check().records)
-        else:
-            yield from ontology_classes(alike, language)
+    if not (first := next(chunks, None)):
+        raise KpceError("The file of classes has no rows or terms.")
+    alike = (_like(first.source, first.form, chunk) for chunk in chain([first], chunks))
+    if first.form == DumpFormat.TABLE:
+        yield from checked(found for chunk in alike for found in chunk.check().records)
+    else:
+        yield from ontology_classes(alike, language)
 
 
 def _like(source: str, form: DumpFormat, chunk: Chunk) -> Chunk:

@@ -124,6 +124,7 @@ REFUSED = {
     "line 4: invalid OBO at 'is a: BRD:1'": "[Term]\nid: BRD:1\n\n[Term]\nid: BRD:2\nis a: BRD:1\n",
     "line 1: invalid OBO: the stanza has no id": "[Term]\nname: bird\n",
     "line 7: invalid Turtle": f"{PREFIXES}:a a unknown:Class .\n",
+    "has no rows or terms": "format-version: 1.2\n",
     "has no owl:Class.*run `kpce import`": f"{PREFIXES}:pip a :Bird .\n",
 }
 
