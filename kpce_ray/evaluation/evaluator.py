@@ -11,7 +11,7 @@ from kpce_ray.evaluation import probes
 from kpce_ray.evaluation.ablations import FULL, NO_PROMPT
 from kpce_ray.evaluation.bias import bias_rates
 from kpce_ray.evaluation.judges import EdgeJudge
-from kpce_ray.evaluation.report import Comparison, write_report
+from kpce_ray.evaluation.report import Comparison, ReportFolder, stage_report
 from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.evaluation.runs import SystemRun, hearst_run, model_run, output_run, table_run
 from kpce_ray.extraction.card import CARD, TOPICS, read_card
@@ -47,9 +47,10 @@ class Evaluator:
             return self._run(name, local_model(path), self.entities)
         return table_run(name, path, self.settings.input.encoding, self.entities)
 
-    def write(
-        self, out: Location, given: Sequence[SystemRun], models: Mapping[str, Path], adapted: Mapping[str, Path]
+    def report(
+        self, target: ReportFolder, given: Sequence[SystemRun], models: Mapping[str, Path], adapted: Mapping[str, Path]
     ) -> EvaluationReport:
+        """Run the models, score them beside the `given` runs, and stage the report in `target`."""
         runs, model = [self._run(name, folder, self.entities) for name, folder in models.items()], models.get(FULL)
         if model and len(read_card(model).prompts) > 1:
             runs.append(self._run("several-topics", model, self.entities, max_topics=_SEVERAL_TOPICS))
@@ -78,7 +79,7 @@ class Evaluator:
             attention=probes.attention_cases(model, models.get(NO_PROMPT), language) if model else None,
             transfer=transfer.scores() if moved else None,
         )
-        report = write_report(out, report, [main, transfer])
+        report = stage_report(target, report, [main, transfer])
         self.on_progress("Scoring", 1, 1)
         return report
 

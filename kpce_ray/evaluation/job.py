@@ -11,14 +11,14 @@ from kpce_ray.decisions.reviews import check_entities, read_reviews
 from kpce_ray.errors import KpceError
 from kpce_ray.evaluation.ablations import FULL, NO_PROMPT, folder_name, variants
 from kpce_ray.evaluation.evaluator import Evaluator
-from kpce_ray.evaluation.report import foreign_file
+from kpce_ray.evaluation.report import ReportFolder
 from kpce_ray.evaluation.results import EvaluationReport
 from kpce_ray.evaluation.runs import sample_entities
 from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.loading import local_model
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import Location, check_outside, write_bytes
-from kpce_ray.storage.locks import exclusive
+from kpce_ray.storage.locks import Confirm
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Evaluation:
         return self.executor.settings
 
     def run(self) -> EvaluationReport:
-        self._check()
+        self._check(target := ReportFolder(self.out))
         settings, size = self.settings, self.settings.evaluate.max_entities
         trainings = variants(settings, self.ablations, self.encoders) if self.train else {}
         models = {FULL: local_model(self.model)} if self.model else {}
@@ -57,7 +57,8 @@ class Evaluation:
         check_entities(reviews, {entity.id for entity in [*entities, *domain]}, str(self.entities))
         evaluator = Evaluator(entities, domain, reviews, settings, self.executor.on_progress)
         given = [evaluator.given_run(name, path) for name, path in self.runs.items()]
-        with exclusive(self.out) as confirm:
+
+        def build(confirm: Confirm) -> EvaluationReport:
             with self.executor.session() if self.train or self.transfer else nullcontext():
                 places = {FULL: self.model} if self.model else {}
                 for name, changed in trainings.items():
@@ -66,17 +67,18 @@ class Evaluation:
                     models[name] = self._train(name, self.train, places[name], changed)
                 adapted = self._adapt(examples, places) if self.transfer else {}
             confirm()
-            return evaluator.write(self.out, given, models, adapted)
+            return evaluator.report(target, given, models, adapted)
 
-    def _check(self) -> None:
+        return target.ensure(build, self.overwrite)
+
+    def _check(self, target: ReportFolder) -> None:
         if self.model and self.train:
             raise KpceError("Give --model or --train. With --train, the full model is trained like its ablations.")
         if (self.ablations or self.encoders) and not self.train:
             raise KpceError("An ablation is a training, so it needs --train ENTITIES.")
         if not (self.model or self.train) and (self.transfer or not self.runs):
             raise KpceError("--transfer needs --model or --train." if self.runs else "Give a run, --model or --train.")
-        if not self.overwrite and (foreign := foreign_file(self.out)):
-            raise KpceError(f"{foreign} is not from an evaluation. Choose another --out, or pass --overwrite.")
+        target.check_folder(self.overwrite)
         check_outside(self.out, *filter(None, [self.entities, self.train, self.transfer]))
 
     def _domain(self, table: Location, reviewed: set[str]) -> tuple[list[Entity], list[Entity]]:

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.preprocessing import minmax_scale
 
-from kpce_ray.evaluation.results import EvaluationReport
+from kpce_ray.evaluation.results import EvaluationReport, Scores
 from kpce_ray.languages.text import printable
 
 CAPTIONS = {
@@ -63,12 +63,12 @@ def _label(text: str) -> str:
     return printable(text if len(text) <= _LABEL_CHARS else "…" + text[-_LABEL_CHARS:])
 
 
-def _precision_yield(scores: dict[str, Any]) -> Figure:
+def _precision_yield(scores: Scores) -> Figure:
     figure, [axes] = _figure(1, 8, 4.5)
     lines = []
     for run in scores["runs"]:
         [line] = axes.plot(*([point[key] for point in run["curve"]] for key in ("right", "new_precision")))
-        axes.plot([run["new"]], [run["new_precision"]], "o", color=line.get_color())
+        axes.plot([run["new"]], np.array([run["new_precision"]], float), "o", color=line.get_color())
         lines.append(line)
     figure.legend(lines, [_label(run["name"]) for run in scores["runs"]], loc="outside right upper")
     estimate = "" if scores["judged_by"] == "reviews" else " (estimated from the graph)"

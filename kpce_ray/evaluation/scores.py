@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kpce_ray.evaluation.judges import EdgeJudge
+from kpce_ray.evaluation.results import RunScores
 from kpce_ray.evaluation.runs import SystemRun
 from kpce_ray.languages.text import WORD
 
@@ -14,13 +15,13 @@ _CURVE_POINTS = 60
 _COUNTS = "known", "new", "wrong", "unjudged", "words", "recalled", "stated", "pool"
 
 
-def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> list[dict[str, Any]]:
+def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> list[RunScores]:
     """Score each run. All runs share the same bootstrap samples, so `gain` over the first run has a paired interval."""
     counts, size = _counts(runs, judge), len(judge.entities)
     generator = np.random.default_rng(seed)
     draws = (np.bincount(generator.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))
     exact, resampled = _measures(counts.sum(-1)), _measures(np.stack([counts @ draw for draw in draws], axis=-1))
-    return [
+    scores: list[Any] = [
         {
             "name": run.name,
             **{name: None if np.isnan(values[number]) else float(values[number]) for name, values in exact.items()},
@@ -30,6 +31,7 @@ def score_runs(runs: Sequence[SystemRun], judge: EdgeJudge, seed: int = 0) -> li
         }
         for number, run in enumerate(runs)
     ]
+    return scores
 
 
 def _counts(runs: Sequence[SystemRun], judge: EdgeJudge) -> np.ndarray:

@@ -1,9 +1,9 @@
 """An evaluation as tables of text, for the terminal and the page alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kpce_ray.evaluation.results import EvaluationReport
+from kpce_ray.evaluation.results import EvaluationReport, Scores
 
 _PAIRS_SHOWN = 3
 _JUDGES = {"reviews": "by the reviews", "graph": "an ESTIMATE from the graph, which rejects many right edges"}
@@ -50,8 +50,8 @@ def tables(report: EvaluationReport) -> Iterator[Table]:
         yield from _scores("Domain transfer", report.transfer)
 
 
-def _scores(title: str, scores: dict[str, Any]) -> Iterator[Table]:
-    runs = scores["runs"]
+def _scores(title: str, scores: Scores) -> Iterator[Table]:
+    runs: Sequence[Mapping[str, Any]] = scores["runs"]
     rows = [
         [run["name"], *(_figure(run[key], form) for key, form in _COLUMNS.values()), *(f"{run[c]:,}" for c in _COUNTS)]
         for run in runs

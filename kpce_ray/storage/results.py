@@ -1,9 +1,10 @@
 """A result whose files wait in a staging folder, and move in together once all are there."""
 
 import re
-from collections.abc import Callable, Collection
+import uuid
+from collections.abc import Callable, Collection, Iterable
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -65,9 +66,13 @@ class ResultFolder(StoredResult[Described]):
         has_work = any(not is_half_written(name) for name in list_files(self.work))
         if has_work and self.begun_job() is None:
             raise KpceError(f"{self.work} is not from kpce, which keeps its unfinished work there. Move it.")
-        others = (name for name in list_files(self.folder) if not name.startswith((".", *self.spared)))
+        others = (name for name in self.present() if not name.startswith((".", *self.spared)))
         if not has_work and not (self.folder / self.manifest).is_file() and any(others):
             raise KpceError(f"{self.folder} is not empty, and is not {self.kind} folder. Choose another --out.")
+
+    def present(self) -> Iterable[str]:
+        """The names of the folder's files, among which an old result is looked for."""
+        return list_files(self.folder)
 
     def keep(self, overwrite: bool) -> bool:
         if overwrite and read_json(self.folder / self.manifest)["format_version"] < self.version:
@@ -114,7 +119,7 @@ class ResultFolder(StoredResult[Described]):
     def _move_in(self, files: Collection[str], confirm: Confirm) -> None:
         """Remove the old result, then move in the staged files. The manifest is removed first and written last."""
         confirm()
-        present, placed = set(list_files(self.folder)), read_json(self.work / _PLACED) or {}
+        present, placed = set(self.present()), read_json(self.work / _PLACED) or {}
         listed = self._listed() if self.manifest in present else placed.get("files")
         old = [name for name in present if re.fullmatch(self.owned, name)] if listed is None else listed
         if listed is not None and (foreign := min(present.intersection(files) - {*old, self.manifest}, default=None)):
@@ -144,3 +149,29 @@ class ResultFolder(StoredResult[Described]):
         remove_all(self.work, [name for name in list_files(self.work) if name != "job.json"])
         remove_tree(self.work)
         remove_if_empty(self.folder, WORK)
+
+
+@dataclass(frozen=True)
+class RemadeFolder(ResultFolder[Described]):
+    """A result that every run makes again, in a folder that it shares with files which people edit.
+
+    Each run is a job of its own, so the manifest has no fingerprints. It replaces the files that match `owned`.
+    """
+
+    fingerprints: dict[str, str] = field(default_factory=lambda: {"run": uuid.uuid4().hex})
+
+    spared = ("",)
+
+    @property
+    def is_half_published(self) -> bool:
+        return (self.work / _PLACED).is_file()
+
+    def is_due(self, overwrite: bool) -> bool:
+        self.check_folder(overwrite)
+        return True
+
+    def stage(self, manifest: Any) -> None:
+        write_json(self.staged / self.manifest, asdict(manifest))
+
+    def _listed(self) -> None:
+        return None

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, QUICK, ROOT, SAMPLE, edges, records, write_jsonl
+from helpers import IN_PROCESS, QUICK, ROOT, SAMPLE, Crash, crash, edges, records, write_jsonl
 from typer.testing import CliRunner
 
 import kpce_ray
@@ -23,6 +23,7 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.reader import likely_topics
 from kpce_ray.extraction.runtimes import OnnxRuntime
 from kpce_ray.records import Entity
+from kpce_ray.storage import files, results
 from kpce_ray.topics.topics import Topic, Topics
 
 ENTITIES = [
@@ -153,6 +154,45 @@ def test_the_sheet_of_an_output_holds_its_new_edges_and_calibrates_it(demo, tmp_
         csv.writer(file).writerows([header, *([*row[:3], "yes"] for row in rows)])
     done = CliRunner().invoke(app, ["calibrate", str(demo[0]), "--reviews", str(sheet), "--json"])
     assert json.loads(done.stdout)["chosen"]["new_edges"] == len(new)
+
+
+@pytest.fixture
+def evaluate_table(store, tmp_path_factory):
+    """Evaluates a table that gives every entity one concept."""
+
+    def evaluate(concept, **options):
+        rows = [{"entity_id": entity.id, "concept": concept} for entity in records(SAMPLE)]
+        run = write_jsonl(tmp_path_factory.mktemp("run") / "edges.jsonl", rows)
+        return kpce_ray.evaluate(SAMPLE, store, runs=run, settings=["evaluate.max_entities=5"], **options)
+
+    return evaluate
+
+
+def test_a_report_replaces_an_earlier_one_and_nothing_else(evaluate_table, store):
+    mine = ["notes.txt", "figures/mine.svg", "_work/notes.txt"]
+    for name in [*mine, "evaluation.json", "figures/attention.svg"]:
+        files.write_bytes(store / name, b"[]")
+    with pytest.raises(KpceError, match=r"evaluation\.json is not from an evaluation"):
+        evaluate_table("gadget")
+    mine.append(evaluate_table("gadget", overwrite=True).review_sheet)
+    files.write_bytes(store / mine[-1], b"[]")
+    report = evaluate_table("widget")
+    ours = {"evaluation.json", "evaluation.html", "candidates.parquet", report.review_sheet}
+    ours |= {"figures/bias_map.svg", "figures/precision_yield.svg"}
+    assert {*files.list_files(store)} - {".lock"} == {*mine, *ours}
+    assert {(store / name).read_bytes() for name in mine} == {b"[]"}
+    assert files.read_json(store / "evaluation.json") == asdict(report)
+
+
+@pytest.mark.parametrize("store", ["disk"], indirect=True)
+def test_a_half_published_report_is_replaced_and_its_sheet_is_kept(evaluate_table, store, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(results, "move", lambda old, new: crash() if new.suffix == ".json" else files.move(old, new))
+        evaluate_table("gadget")
+    assert ((store / "evaluation.html").is_file(), (store / "evaluation.json").is_file()) == (True, False)
+    [sheet] = store.glob("review-*.csv")
+    assert evaluate_table("widget").review_sheet != sheet.name
+    assert (sheet.is_file(), (store / "_work").exists()) == (True, False)
 
 
 @pytest.mark.training

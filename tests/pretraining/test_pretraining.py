@@ -1,4 +1,4 @@
-"""ConcEPT's three steps on a real Ray, and its training on every engine."""
+"""ConcEPT's three steps, in this process and on a real Ray, and its training on every engine."""
 
 import json
 import shutil
@@ -38,7 +38,8 @@ from kpce_ray.pretraining.folder import EncoderFolder
 from kpce_ray.pretraining.held_out import choose
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 from kpce_ray.pretraining.training import STAGE, Pretraining, fit_encoder
-from kpce_ray.storage.files import copy_tree, list_files, read_json, write_bytes
+from kpce_ray.storage import results
+from kpce_ray.storage.files import copy_tree, list_files, move, read_json, write_bytes
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.mirror import local_copy
 
@@ -47,16 +48,16 @@ SHORT += ["pretrain.learning_rate=0.01"]
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory, shared_ray, tiny_bert):
+def world(tmp_path_factory, tiny_bert):
     """A folder with `text`, `isa.csv`, and the `corpus` and `taxonomy` made of them."""
     folder = tmp_path_factory.mktemp("world")
     text, edges = write_world(folder)
-    concept_job(folder / "corpus", f"pretrain.encoder={tiny_bert}", "corpus.max_tokens=32").corpus([text])
-    concept_job(folder / "taxonomy").taxonomy([edges], folder / "corpus")
+    concept_job(folder / "corpus", f"pretrain.encoder={tiny_bert}", "corpus.max_tokens=32", IN_PROCESS).corpus([text])
+    concept_job(folder / "taxonomy", IN_PROCESS).taxonomy([edges], folder / "corpus")
     return folder
 
 
-def test_a_corpus_resumes_and_guards_its_folder(world, tiny_bert, bucket):
+def test_on_ray_and_s3_a_corpus_resumes_gives_its_taxonomy_and_guards_its_folder(shared_ray, world, tiny_bert, bucket):
     copy_tree(world / "text", bucket / "text")
     settings, out = [f"pretrain.encoder={tiny_bert}", "corpus.max_tokens=32"], bucket / "corpus"
     with pytest.raises(Crash):
@@ -66,13 +67,15 @@ def test_a_corpus_resumes_and_guards_its_folder(world, tiny_bert, bucket):
     assert next(done for stage, done, _ in watch.seen if stage == "Linking and packing") >= 150
     assert Corpus.open(out).fingerprint == Corpus.open(world / "corpus").fingerprint
     assert (manifest["counts"]["mentions"], set(list_files(out))) == (300, {"corpus.json", *manifest["files"]})
+    concept_job(bucket / "taxonomy").taxonomy([world / "isa.csv"], out)
+    assert Taxonomy.open(bucket / "taxonomy").fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
     one = [bucket / "text" / "0.jsonl"]
     with pytest.raises(KpceError, match="a corpus made with different input"):
         concept_job(out, *settings).corpus(one)
     with pytest.raises(KpceError, match="not a corpus folder"):
         concept_job(bucket / "text", *settings).corpus([world / "text"])
-    concept_job(out, *settings, overwrite=True).corpus(one)
+    concept_job(out, *settings, IN_PROCESS, overwrite=True).corpus(one)
     assert sum(len(row["segments"]) for row in table(out, "rows")) == 150
 
 
@@ -96,7 +99,7 @@ def test_what_is_set_aside_is_counted_and_too_much_of_it_fails(tiny_bert, tmp_pa
 def test_decisions_survive_a_rebuild_and_need_no_second_scan(world, store, tmp_path_factory):
     out, inputs = store / "taxonomy", ([world / "isa.csv"], world / "corpus")
     with pytest.raises(KpceError, match=r"lower taxonomy\.min_mentions"):
-        concept_job(out, "taxonomy.min_mentions=1000").taxonomy(*inputs)
+        concept_job(out, "taxonomy.min_mentions=1000", IN_PROCESS).taxonomy(*inputs)
     write_bytes(
         out / "decisions.csv", decided := b"\xef\xbb\xbfConcept;Decision;Into\r\npoet;drop\r\nriver;merge;city\r\n"
     )
@@ -110,12 +113,24 @@ def test_decisions_survive_a_rebuild_and_need_no_second_scan(world, store, tmp_p
     ranks.write_text("Entity,QRank\ncity,12\n")
     with pytest.raises(KpceError, match="--overwrite"):
         concept_job(out).taxonomy(*inputs, qrank=[ranks])
-    rebuilt = concept_job(out, overwrite=True).taxonomy(*inputs, qrank=[ranks])
+    rebuilt = concept_job(out, IN_PROCESS, overwrite=True).taxonomy(*inputs, qrank=[ranks])
     assert rebuilt["concepts"] == [card["concepts"][0] | {"qrank": 12}]
     assert (out / "decisions.csv").read_bytes() == decided
     write_bytes(out / "candidates.csv", decided)
     with pytest.raises(KpceError, match="every build replaces it"):
         concept_job(out).taxonomy(*inputs, qrank=[ranks])
+
+
+def test_a_half_published_taxonomy_is_replaced(world, tmp_path, monkeypatch):
+    out, inputs = shutil.copytree(world / "taxonomy", tmp_path / "taxonomy"), ([world / "isa.csv"], world / "corpus")
+    (out / "decisions.csv").write_text("concept,decision\npoet,drop\n")
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(results, "move", lambda old, new: crash() if new.suffix == ".json" else move(old, new))
+        concept_job(out).taxonomy(*inputs)
+    (out / "decisions.csv").write_text("concept,decision\n")
+    concept_job(out, on_progress=lambda *_: crash()).taxonomy(*inputs)
+    assert sorted(list_files(out)) == sorted(list_files(world / "taxonomy"))
+    assert Taxonomy.open(out).manifest == Taxonomy.open(world / "taxonomy").manifest
 
 
 def test_real_dumps_give_a_corpus_and_a_taxonomy(shared_ray, tiny_bert, tmp_path):
@@ -133,7 +148,7 @@ def test_real_dumps_give_a_corpus_and_a_taxonomy(shared_ray, tiny_bert, tmp_path
     assert [it["entity"] for it in table(tmp_path / "rm", "rows")[0]["segments"][0]["mentions"]] == ["Q72"]
 
 
-def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(world, s3, bucket, tmp_path):
+def test_two_deepspeed_workers_learn_concepts_of_unseen_entities_on_s3(shared_ray, world, s3, bucket, tmp_path):
     for name in ("corpus", "taxonomy"):
         copy_tree(world / name, bucket / name)
     settings = ["train.engine=deepspeed", "train.zero_stage=3", "train.workers=2", "pretrain.max_steps=60"]
@@ -215,6 +230,7 @@ def values(out, tag):
     return [value for _, value in logged(out)[tag]]
 
 
+@pytest.mark.training
 def test_passes_change_no_result_and_the_control_sees_the_same_masks(world, tmp_path):
     whole = pretrain_here(world, tmp_path / "whole", "pretrain.dropout=0")
     split = pretrain_here(world, tmp_path / "split", "pretrain.dropout=0", "pretrain.micro_batch_size=3")
@@ -245,6 +261,7 @@ def worker(rank, port, world, folder):
     assert watch.seen == [(STAGE.label, step, 6) for step in (4, 5, 6)]
 
 
+@pytest.mark.training
 def test_every_zero_stage_accumulates_alike_and_a_resumed_run_is_the_same(world, tmp_path):
     torch.multiprocessing.spawn(worker, (*free_ports(1), world, tmp_path), nprocs=2)
     for number in range(1, len(ENGINES)):

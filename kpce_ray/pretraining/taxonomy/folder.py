@@ -1,9 +1,8 @@
 """A taxonomy folder. The scan of the dumps is kept in it, so new thresholds and decisions read no dump again."""
 
 import hashlib
-import re
 from collections import Counter
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ import pyarrow.compute as pc
 from typing_extensions import TypedDict
 
 from kpce_ray.config import TaxonomySettings
-from kpce_ray.errors import REBUILD, KpceError
+from kpce_ray.errors import KpceError
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy import decisions
 from kpce_ray.pretraining.taxonomy.selection import Candidate, Selection
-from kpce_ray.storage.files import Location, fingerprint, list_files, remove_all, write_bytes, write_json
-from kpce_ray.storage.manifests import Stored, read_versioned, validated
-from kpce_ray.storage.results import ResultFolder
+from kpce_ray.storage.files import Location, fingerprint, write_bytes
+from kpce_ray.storage.manifests import Stored
+from kpce_ray.storage.results import RemadeFolder, ResultFolder
 from kpce_ray.tables.dumps.tally import TallyManifest
 from kpce_ray.tables.parquet import parquet_bytes, read_parquet
 from kpce_ray.tables.spreadsheets import to_csv
@@ -54,50 +53,45 @@ class TaxonomyManifest:
 
 
 class ScanFolder(ResultFolder[TallyManifest]):
-    manifest, manifest_type, kind, command, version = (
-        "scan/scan.json",
-        TallyManifest,
-        "a taxonomy",
-        "taxonomy",
-        FORMAT_VERSION,
-    )
+    manifest, manifest_type, kind, command = "scan/scan.json", TallyManifest, "a taxonomy", "taxonomy"
+    version, spared = FORMAT_VERSION, (decisions.FILE,)
     owned = r"scan/(edges|concepts)\.parquet|rejects/part-\w+-\d+-\d+\.parquet"
-    spared = (decisions.FILE,)
 
 
-def write_taxonomy(
-    folder: Location, selection: Selection, corpus: Corpus, settings: TaxonomySettings
-) -> TaxonomyManifest:
-    """Write a taxonomy. The manifest goes last and names its data by hash, so a crash leaves the old taxonomy whole."""
-    if (folder / CANDIDATES).is_file() and b"decision" in (folder / CANDIDATES).read_bytes().split(b"\n")[0].lower():
-        raise KpceError(
-            f"{folder / CANDIDATES} holds decisions, and every build replaces it. Name it {decisions.FILE}."
+class TaxonomyFolder(RemadeFolder[TaxonomyManifest]):
+    """The concepts that are chosen from the folder's scan."""
+
+    manifest, manifest_type, kind, command, version = CARD, TaxonomyManifest, "a taxonomy", "taxonomy", FORMAT_VERSION
+    owned = r"entities/part-[0-9a-f]{16}\.parquet|candidates\.csv"
+
+    def check_folder(self, overwrite: bool) -> None:
+        super().check_folder(overwrite)
+        if (file := self.folder / CANDIDATES).is_file() and b"decision" in file.read_bytes().split(b"\n")[0].lower():
+            raise KpceError(f"{file} holds decisions, and every build replaces it. Name it {decisions.FILE}.")
+
+    def stage_selection(
+        self, selection: Selection, scan: TallyManifest, corpus: Corpus, settings: TaxonomySettings
+    ) -> TaxonomyManifest:
+        """Stage the files, and return the manifest. It names the entities' file by the hash of its content."""
+        edges = selection.edges.sort_by([("entity", "ascending"), ("concept", "ascending")])
+        entities = edges.group_by(["entity", "mentions"], use_threads=False).aggregate([("concept", "list")])
+        content = parquet_bytes(entities.rename_columns({"concept_list": "concepts"}).sort_by("entity"))
+        file = f"entities/part-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
+        write_bytes(self.staged / file, content)
+        header = [field.name for field in fields(Candidate)]
+        write_bytes(self.staged / CANDIDATES, to_csv([header, *map(astuple, selection.candidates)]))
+        return TaxonomyManifest(
+            corpus=corpus.text_fingerprint,
+            corpus_mentions=corpus.counts["identified"],
+            settings=settings.as_dict(),
+            records=scan.records,
+            rejects=scan.rejects,
+            min_mentions=selection.min_mentions,
+            left_out=dict(Counter(it.status.partition(" into ")[0] for it in selection.candidates if not it.kept)),
+            unmatched_decisions=selection.unmatched,
+            entities={"file": file, "rows": len(entities), "mentions": pc.sum(entities["mentions"]).as_py()},
+            concepts=[candidate for candidate in selection.candidates if candidate.kept],
         )
-    kept = [candidate for candidate in selection.candidates if candidate.kept]
-    edges = selection.edges.sort_by([("entity", "ascending"), ("concept", "ascending")])
-    entities = edges.group_by(["entity", "mentions"], use_threads=False).aggregate([("concept", "list")])
-    content = parquet_bytes(entities.rename_columns({"concept_list": "concepts"}).sort_by("entity"))
-    file = f"entities/part-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
-    scan = ScanFolder.read(folder)
-    manifest = TaxonomyManifest(
-        corpus=corpus.text_fingerprint,
-        corpus_mentions=corpus.counts["identified"],
-        settings=settings.as_dict(),
-        records=scan.records,
-        rejects=scan.rejects,
-        min_mentions=selection.min_mentions,
-        left_out=dict(Counter(it.status.partition(" into ")[0] for it in selection.candidates if not it.kept)),
-        unmatched_decisions=selection.unmatched,
-        entities={"file": file, "rows": len(entities), "mentions": pc.sum(entities["mentions"]).as_py()},
-        concepts=kept,
-    )
-    header = [field.name for field in fields(Candidate)]
-    write_bytes(folder / CANDIDATES, to_csv([header, *map(astuple, selection.candidates)]))
-    write_bytes(folder / file, content)
-    write_json(folder / CARD, asdict(manifest))
-    earlier = [name for name in list_files(folder / "entities") if re.fullmatch(r"part-[0-9a-f]{16}\.parquet", name)]
-    remove_all(folder / "entities", [name for name in earlier if f"entities/{name}" != file])
-    return manifest
 
 
 @dataclass(frozen=True)
@@ -122,8 +116,7 @@ class Taxonomy(Stored[TaxonomyManifest]):
 
     @classmethod
     def open(cls, folder: Location) -> "Taxonomy":
-        stored = read_versioned(folder, CARD, "a taxonomy", "taxonomy", FORMAT_VERSION, REBUILD)
-        return cls(folder, validated(TaxonomyManifest, stored, folder / CARD, REBUILD))
+        return cls(folder, TaxonomyFolder.read(folder))
 
     @property
     def concepts(self) -> list[dict[str, str]]:

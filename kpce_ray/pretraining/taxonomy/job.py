@@ -11,7 +11,15 @@ from kpce_ray.execution.executor import Executor
 from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.taxonomy import decisions, isa
 from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
-from kpce_ray.pretraining.taxonomy.folder import CARD, SCANNED_CONCEPTS, SCANNED_EDGES, ScanFolder, Taxonomy
+from kpce_ray.pretraining.taxonomy.folder import (
+    CARD,
+    SCANNED_CONCEPTS,
+    SCANNED_EDGES,
+    ScanFolder,
+    Taxonomy,
+    TaxonomyFolder,
+    TaxonomyManifest,
+)
 from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.locks import Confirm, exclusive
@@ -28,20 +36,22 @@ def make_taxonomy(
     plan: TaxonomyPlan, out: Location, given: Location | None, executor: Executor, overwrite: bool
 ) -> Taxonomy:
     """Scan the dumps unless that has been done, and choose the concepts. `given` is a file of decisions."""
-    target, encoding = ScanFolder(out, plan.fingerprints()), plan.settings.input.encoding
+    scanned, chosen, encoding = ScanFolder(out, plan.fingerprints()), TaxonomyFolder(out), plan.settings.input.encoding
 
-    def build(_: Confirm) -> TallyManifest:
+    def scan(_: Confirm) -> TallyManifest:
         with executor.session():
-            return _scan(plan, target, executor)
+            return _scan(plan, scanned, executor)
 
-    with exclusive(out) as confirm:
-        _read_decisions(out, given, encoding)  # Report a fault in the decisions before the hours of a scan.
-        target.ensure(build, overwrite or not (out / CARD).is_file(), confirm)  # A scan alone may be replaced.
+    def choose(_: Confirm) -> TaxonomyManifest:
         made = _read_decisions(out, given, encoding)
-        confirm()
         if not given and not (out / decisions.FILE).is_file():
             write_bytes(out / decisions.FILE, decisions.EMPTY)
-        return plan.choose(out, made)
+        return chosen.stage_selection(plan.choose(out, made), scanned.read(out), plan.corpus, plan.settings.taxonomy)
+
+    with exclusive(out) as lock:
+        _read_decisions(out, given, encoding)  # Report a fault in the decisions before the hours of a scan.
+        scanned.ensure(scan, overwrite or not (out / CARD).is_file(), lock)  # A scan alone may be replaced.
+        return Taxonomy(out, chosen.ensure(choose, overwrite, lock))
 
 
 def _read_decisions(out: Location, given: Location | None, encoding: str) -> list[TaxonomyDecision]:

@@ -12,8 +12,8 @@ from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
-from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES, Taxonomy, write_taxonomy
-from kpce_ray.pretraining.taxonomy.selection import select
+from kpce_ray.pretraining.taxonomy.folder import SCANNED_CONCEPTS, SCANNED_EDGES
+from kpce_ray.pretraining.taxonomy.selection import Selection, select
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps.chunks import InputFile, find_inputs
 from kpce_ray.tables.parquet import read_parquet
@@ -55,8 +55,8 @@ class TaxonomyPlan:
             "relations": fingerprint([self.relations, self.language]),
         }
 
-    def choose(self, folder: Location, decisions: list[TaxonomyDecision]) -> Taxonomy:
-        """Write the taxonomy from the folder's scan."""
+    def choose(self, folder: Location, decisions: list[TaxonomyDecision]) -> Selection:
+        """Choose the concepts from the folder's scan."""
         tokenizer = PlainTokenizer(Tokenizer.from_str(self.corpus.tokenizer()))
 
         def is_word(label: str) -> bool:
@@ -66,6 +66,4 @@ class TaxonomyPlan:
             return len(ids) == 1 and tokenizer.can_read(label, ids)
 
         edges, concepts = read_parquet(folder / SCANNED_EDGES), read_parquet(folder / SCANNED_CONCEPTS)
-        mentions, settings = self.corpus.counts["identified"], self.settings.taxonomy
-        selection = select(edges, concepts, mentions, decisions, is_word, settings)
-        return Taxonomy(folder, write_taxonomy(folder, selection, self.corpus, settings))
+        return select(edges, concepts, self.corpus.counts["identified"], decisions, is_word, self.settings.taxonomy)
