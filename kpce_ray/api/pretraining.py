@@ -68,26 +68,20 @@ def pretrain(
     """Pre-train an encoder to predict the concepts of the entities that a corpus mentions."""
     from kpce_ray.pretraining.job import pretrain_encoder
 
-    executor, inputs = (
-        executor_of(options, defaults=_DEFAULTS),
-        (Corpus.open(place(corpus)), Taxonomy.open(place(taxonomy))),
-    )
+    executor = executor_of(options, defaults=_DEFAULTS)
+    inputs = Corpus.open(place(corpus)), Taxonomy.open(place(taxonomy))
     return Stored(place(out), pretrain_encoder(*inputs, place(out), executor, options.get("overwrite", False)))
 
 
 def pretrain_sample(out: PathLike = "out/sample-encoder", **options: Unpack[Options]) -> Stored[EncoderManifest]:
     """Make a corpus and a taxonomy of the small packaged wiki, and pre-train on them briefly."""
-    executor, samples, inner = (
-        executor_of(options, defaults=_SAMPLE_DEFAULTS),
-        Path(__file__).parents[1] / "samples",
-        place(out) / SAMPLE,
-    )
+    executor = executor_of(options, defaults=_SAMPLE_DEFAULTS)
+    samples, inner = Path(__file__).parents[1] / "samples", place(out) / SAMPLE
     options = options | Options(config=None, settings=executor.settings)
     with executor.session():
         corpus = build_corpus(samples / "wiki.xml", inner / "corpus", **options)
-        return pretrain(
-            corpus, build_taxonomy(samples / "isa.csv", corpus, inner / "taxonomy", **options), out, **options
-        )
+        taxonomy = build_taxonomy(samples / "isa.csv", corpus, inner / "taxonomy", **options)
+        return pretrain(corpus, taxonomy, out, **options)
 
 
 def load_concepts(encoder: PathLike) -> "ConceptPredictor":

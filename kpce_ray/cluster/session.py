@@ -143,6 +143,7 @@ def _prepare_environment() -> None:
     if not is_attached():
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # No cloud takes this node, so that process would idle.
         # Threads that spin while they wait slow training badly once anything else wants a core.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 

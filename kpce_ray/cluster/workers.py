@@ -3,8 +3,9 @@
 import os
 import uuid
 from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import ray
 import torch
@@ -30,16 +31,25 @@ def run_workers(
 ) -> None:
     """Call `work` on every worker. `run` names its checkpoints."""
     retries, scratch_name = settings.recovery.retries, uuid.uuid4().hex
+
+    def on_worker(on_gpu: bool, threads: int, send: OnProgress) -> None:
+        target.check_visible()
+        use_scratch(scratch_name)
+        device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
+        os.environ["DS_ACCELERATOR"] = device.type
+        torch.set_num_threads(threads)
+        checkpoints = Checkpoints(target.checkpoints / run, settings.recovery.save_seconds)
+        work(Fitter(settings.train, device, send if group.rank() == 0 else lambda *_: None, checkpoints, on_gpu))
+
     # We restart here, since Ray Train's own restarts would also repeat errors that only the user can fix.
     for restart in range(1, retries + 2):
         on_gpu = GpuRequest.to_train(settings).wait(on_progress)
         scaling, threads = _scaling(settings.train.workers, on_gpu)
-        assignment = _Assignment(work, target, run, settings, on_gpu, threads, scratch_name)
         try:
             with relay(on_progress) as send, swept_scratch(scratch_name), TemporaryDirectory() as scratch:
                 fit_torch(
-                    _work,
-                    train_loop_config={"assignment": ray.put(assignment), "send": send},
+                    _run_fetched,
+                    train_loop_config={"function": ray.put(partial(on_worker, on_gpu, threads)), "send": send},
                     scaling_config=scaling,
                     torch_config=TorchConfig("nccl" if on_gpu and not settings.gpu.rehearse else "gloo"),
                     run_config=RunConfig(name="train", storage_path=scratch),
@@ -49,16 +59,6 @@ def run_workers(
             if user_error(error) or restart > retries:
                 raise
             on_progress(f"Restarting after a worker failed, {restart} of {retries}", 1, 1)
-
-
-class _Assignment(NamedTuple):
-    work: Callable[[Fitter], None]
-    target: ResultFolder[Any]
-    run: str
-    settings: Settings
-    on_gpu: bool
-    threads: int
-    scratch_name: str
 
 
 def _scaling(count: int, on_gpu: bool) -> tuple[ScalingConfig, int]:
@@ -73,13 +73,6 @@ def _scaling(count: int, on_gpu: bool) -> tuple[ScalingConfig, int]:
     return ScalingConfig(**workers, resources_per_worker=claim), max(int(share), 1)
 
 
-def _work(config: dict[str, Any]) -> None:
-    work, target, run, settings, on_gpu, threads, scratch_name = ray.get(config["assignment"])
-    target.check_visible()
-    use_scratch(scratch_name)
-    device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
-    os.environ["DS_ACCELERATOR"] = device.type
-    torch.set_num_threads(threads)
-    checkpoints = Checkpoints(target.checkpoints / run, settings.recovery.save_seconds)
-    on_progress = config["send"] if group.rank() == 0 else lambda *_: None
-    work(Fitter(settings.train, device, on_progress, checkpoints, on_gpu))
+def _run_fetched(config: dict[str, Any]) -> None:
+    """Run a worker's function. It comes by reference, so Ray Train's controller does not import what it needs."""
+    ray.get(config["function"])(config["send"])

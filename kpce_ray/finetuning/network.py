@@ -7,7 +7,6 @@ from torch import Tensor, arange, nn
 from transformers import PreTrainedModel
 
 from kpce_ray.extraction.card import ENCODER
-from kpce_ray.nn.encoders import load_weights
 
 HEAD_WEIGHTS = "head.safetensors"
 
@@ -28,9 +27,6 @@ class MarkedNetwork(nn.Module):
     def save(self, folder: Path) -> None:
         self.encoder.save_pretrained(folder / ENCODER)
         save_file(self.head.state_dict(), folder / HEAD_WEIGHTS)
-
-    def load_head(self, folder: Path) -> None:
-        load_weights(self.head, folder / HEAD_WEIGHTS)
 
     def _read(self, ids: Tensor, attention: Tensor, places: Tensor) -> Tensor:
         hidden = self.encoder(input_ids=ids, attention_mask=attention).last_hidden_state

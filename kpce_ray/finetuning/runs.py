@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from kpce_ray.errors import REBUILD, KpceError
 from kpce_ray.extraction.card import ENCODER, TOKENIZER
 from kpce_ray.finetuning import marking
 from kpce_ray.finetuning.benchmarks.files import Splits, sample
-from kpce_ray.finetuning.network import MarkedNetwork
+from kpce_ray.finetuning.network import HEAD_WEIGHTS, MarkedNetwork
 from kpce_ray.finetuning.tasks.base import Downstream, DownstreamObjective, PredictionLine
 from kpce_ray.finetuning.tasks.entity_typing import Typing
 from kpce_ray.finetuning.tasks.links import LinkPrediction
@@ -47,6 +47,7 @@ TASKS: dict[str, type[Downstream[Any]]] = {
     "similarity": Typing,
 }
 MODEL, TASK_CARD, PREDICTIONS = "model", "task.json", "predictions.jsonl"
+_STAGE = Stage("fine-tuning", "Fine-tuning")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,8 +115,9 @@ class Finetuning:
         return cls(benchmark, base, tokenizer, replace(settings, finetune=own))
 
     def fingerprints(self) -> dict[str, str]:
-        own = {"task": self.benchmark.name, "data": self.benchmark.fingerprint}
-        return own | {
+        return {
+            "task": self.benchmark.name,
+            "data": self.benchmark.fingerprint,
             "settings": fingerprint(decisive_for_fitting(self.settings, "finetune")),
             **pretraining_fingerprint(self.base.encoder.name),
         }
@@ -132,17 +134,9 @@ class Finetuning:
         def on_dev(forward: Callable[..., Any]) -> float:
             return next(iter(task.score(dev, task.predict(partial(marking.run, forward, fitter.device), dev)).values()))
 
-        objective, examples = (
-            DownstreamObjective(task, self.base.local(), settings),
-            task.examples(train[group.rank() :: group.size()]),
-        )
-        fitted = fitter.fit(
-            Stage("fine-tuning", "Fine-tuning"),
-            objective,
-            examples,
-            settings,
-            CheckpointChooser(on_dev, settings.evaluations),
-        )
+        objective = DownstreamObjective(task, self.base.local(), settings)
+        examples = task.examples(train[group.rank() :: group.size()])
+        fitted = fitter.fit(_STAGE, objective, examples, settings, CheckpointChooser(on_dev, settings.evaluations))
         if group.rank() == 0:
             fitter.on_progress("Testing", 0, 1)
             task.marker.cropped = 0
@@ -193,8 +187,8 @@ class Finetuning:
         if pairs and test is None:
             labelled, found = zip(*pairs, strict=True)
             test, baseline = task.score(labelled, found), task.score(labelled, task.baseline(splits.train, labelled))
-        write_bytes(target.staged / PREDICTIONS, json_lines(predictions).encode())
-        for name, content in task.extra_files(self._test, predictions).items():
+        write_bytes(target.staged / PREDICTIONS, "".join(json.dumps(line) + "\n" for line in predictions).encode())
+        for name, content in task.extra_files(predictions).items():
             write_json(target.staged / name, content)
         metrics = RunMetrics(
             task=self.benchmark.name,
@@ -209,19 +203,14 @@ class Finetuning:
         target.stage(metrics)
 
 
-def json_lines(predictions: Sequence[PredictionLine]) -> str:
-    return "".join(json.dumps(prediction) + "\n" for prediction in predictions)
-
-
 def predict_file(run: Location, file: Location, encoding: str) -> list[PredictionLine]:
     """Run a fine-tuned model on a file in its benchmark's form, on this machine's CPU. Labels may be left out."""
     folder = run / MODEL if (run / MODEL / TASK_CARD).is_file() else run
     card = read_versioned(folder, TASK_CARD, "a fine-tuned model's", RunFolder.command, RunFolder.version, REBUILD)
     local = local_copy(folder)
-    task = TASKS[card["task"]](
-        card["facts"], marking.Marker(PlainTokenizer.read(local / TOKENIZER), card["max_tokens"])
-    )
+    marker = marking.Marker(PlainTokenizer.read(local / TOKENIZER), card["max_tokens"])
+    task = TASKS[card["task"]](card["facts"], marker)
     rows = task.read(Source(file, file.name), False, encoding)
     network = MarkedNetwork(encoders.load_encoder(encoders.Encoder(str(local / ENCODER))), task.places, task.outputs)
-    network.load_head(local)
+    encoders.load_weights(network.head, local / HEAD_WEIGHTS)
     return task.predict(partial(marking.run, network.eval(), torch.device("cpu")), rows)

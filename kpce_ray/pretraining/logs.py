@@ -22,10 +22,8 @@ class Log:
 
     def add(self, step: int, scalars: dict[str, float]) -> None:
         if self._is_new:  # An earlier attempt may have got further than its last checkpoint.
-            remove_all(
-                self._folder,
-                [name for name in list_files(self._folder) if _OURS.fullmatch(name) and name >= _name(step)],
-            )
+            ours = filter(_OURS.fullmatch, list_files(self._folder))
+            remove_all(self._folder, [name for name in ours if name >= _name(step)])
             self._is_new = False
         self._waiting.append((step, time.time(), scalars))
 

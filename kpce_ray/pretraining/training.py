@@ -138,10 +138,8 @@ def fit_encoder(
 
 
 def _masker(plan: Pretraining, start: Encoder) -> Masker:
-    hub_tokenizer, tokenizer = (
-        pretrained(AutoTokenizer, start.name),
-        PlainTokenizer(Tokenizer.from_str(plan.corpus.tokenizer())),
-    )
+    hub_tokenizer = pretrained(AutoTokenizer, start.name)
+    tokenizer = PlainTokenizer(Tokenizer.from_str(plan.corpus.tokenizer()))
     words = np.setdiff1d(np.arange(len(hub_tokenizer)), hub_tokenizer.all_special_ids)
     frame, settings = (len(tokenizer.prefix), len(tokenizer.suffix)), plan.settings.pretrain
     return Masker(hub_tokenizer.mask_token_id, words, frame, settings.mask_rate, settings.mention_mask_rate)

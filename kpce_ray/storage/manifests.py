@@ -59,14 +59,15 @@ def validated(kind: type[Value], stored: Any, file: Location, remedy: str) -> Va
     from pydantic import ValidationError
 
     try:
-        return _adapter(cast(Any, kind)).validate_python(stored)
+        return adapter(cast(Any, kind)).validate_python(stored)
     except ValidationError as error:
         [fault, *_] = error.errors()
         raise DamagedError(file, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}", remedy) from None
 
 
 @cache
-def _adapter(kind: Any) -> Any:
+def adapter(kind: Any) -> Any:
+    """The pydantic validator of a type, which is built only once."""
     from pydantic import TypeAdapter
 
     return TypeAdapter(kind)

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 from graph_helpers import run
-from helpers import IN_PROCESS, crash, write_jsonl
+from helpers import IN_PROCESS, crash, once, write_jsonl
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from kpce_ray import KpceError
@@ -18,7 +18,7 @@ from kpce_ray.finetuning.runs import Benchmark, Finetuning
 from kpce_ray.finetuning.tasks.zero_shot import ZeroShot
 from kpce_ray.nn.encoders import Encoder, load_tokenizer
 from kpce_ray.nn.tokenizer import PlainTokenizer
-from kpce_ray.storage.files import read_json, write_bytes
+from kpce_ray.storage.files import list_files, read_json, remove_tree, write_bytes
 
 pytestmark = pytest.mark.training
 
@@ -157,7 +157,13 @@ def test_seeds_are_compared_on_ray_and_finished_runs_are_kept(shared_ray, tiny_b
     compare = partial(
         finetune, "typing", write_toy(bucket / "data", "typing"), bucket / "out", encoders=tiny_bert, seeds=2
     )
-    [row] = compare(settings=(settings := [*LEARN, "finetune.min_steps=20"]))
+    settings = [*LEARN, "finetune.min_steps=20"]
+    [here] = compare(settings=[*settings, IN_PROCESS])
+    [encoder] = {name.partition("/")[0] for name in list_files(bucket / "out")} - {"comparison.json"}
+    remove_tree(bucket / "out" / encoder / "seed-1")
+    [row] = compare(settings=settings, on_progress=(watch := once(None, 0, None)))
+    assert {stage.partition(", ")[2] for stage, *_ in watch.seen} == {"seed 1: Fine-tuning", "seed 1: Testing"}
+    assert row.runs[1].training["losses"] == pytest.approx(here.runs[1].training["losses"], rel=1e-3)
     first, second = (each.training["losses"] for each in row.runs)
     assert (first != second, row.test["micro_f1"]["sd"] is not None) == (True, True)
     assert compare(settings=settings, on_progress=lambda *_: crash()) == [row]

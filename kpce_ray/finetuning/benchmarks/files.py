@@ -4,13 +4,13 @@ import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast, dataclass_transform
 
 import regex
 
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import Location
+from kpce_ray.storage.manifests import adapter
 from kpce_ray.tables.readers import reading
 from kpce_ray.tables.sources import Source, list_sources, open_members
 
@@ -36,6 +36,10 @@ class Splits(Generic[Row]):
     dev: list[Row]
     test: list[Row]
     origins: dict[str, str]
+
+    @property
+    def every_row(self) -> list[Row]:
+        return [*self.train, *self.dev, *self.test]
 
 
 def find_splits(folder: Location) -> dict[str, Source]:
@@ -141,17 +145,10 @@ class Fields:
         from pydantic import ValidationError
 
         try:
-            return _adapter(cast(Any, cls)).validate_python(row)
+            return adapter(cast(Any, cls)).validate_python(row)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, it['loc'])) or 'the row'}: {it['msg']}" for it in error.errors()[:4])
             raise ValueError("; ".join(faults)) from None
-
-
-@cache
-def _adapter(fields: type) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(fields)
 
 
 def has(row: Any, field: str) -> bool:

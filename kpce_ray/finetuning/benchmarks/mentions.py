@@ -36,7 +36,7 @@ class _Tokens(files.Fields):
 
 
 def read_mentions(source: Source, labelled: bool, encoding: str) -> list[TypedMention]:
-    def convert(row: Any) -> Iterator[TypedMention]:
+    def convert(row: Any) -> list[TypedMention]:
         if files.has(row, "tokens"):
             found = _Tokens.of(row)
             text = " ".join(found.tokens)
@@ -48,7 +48,7 @@ def read_mentions(source: Source, labelled: bool, encoding: str) -> list[TypedMe
             mentions = [TypedMention(one.sent, files.checked_span(one.start, one.end, len(one.sent)), one.labels)]
         if labelled and any(mention.labels is None for mention in mentions):
             raise ValueError("labels is missing")
-        return iter(mentions)
+        return mentions
 
     text = files.read_text(source, encoding)
     is_tagged = _TAGGED.fullmatch(text.lstrip().partition("\n")[0])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kpce_ray.config import FinetuneSettings, Settings
 from kpce_ray.finetuning.benchmarks.files import Splits, read_splits
-from kpce_ray.finetuning.marking import Marked, Marker
+from kpce_ray.finetuning.marking import Marked, Marker, tensors
 from kpce_ray.finetuning.network import MarkedNetwork
 from kpce_ray.nn import encoders
 from kpce_ray.nn.parameters import freeze, parameter_groups
@@ -67,8 +67,13 @@ class Downstream(ABC, Generic[Row]):
         """Return the length of each example. Examples of similar length are batched together."""
         return [len(example.inputs[0].ids) for example in examples]
 
+    def groups(self, batch: list[Example]) -> list[list[Marked]]:
+        """Return a batch's inputs in the groups that are padded and encoded together. By default there is one."""
+        return [[row for example in batch for row in example.inputs]]
+
     @abstractmethod
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor: ...
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        """Return a batch's loss, given the network's output for each of its `groups`."""
 
     @abstractmethod
     def predict(self, run: Forward, rows: Sequence[Row]) -> list[PredictionLine]: ...
@@ -84,7 +89,7 @@ class Downstream(ABC, Generic[Row]):
     def score(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         """Return the benchmark's official measures. The first of them is used to choose the best checkpoint."""
 
-    def extra_files(self, rows: Sequence[Row], predictions: Sequence[PredictionLine]) -> dict[str, Any]:
+    def extra_files(self, predictions: Sequence[PredictionLine]) -> dict[str, Any]:
         """Return further JSON files to write beside predictions.jsonl, by name."""
         return {}
 
@@ -108,4 +113,5 @@ class DownstreamObjective:
         return self.task.lengths(examples)
 
     def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        return self.task.loss(forward, batch, device)
+        inputs = (part for rows in self.task.groups(batch) for part in tensors(rows, device))
+        return self.task.loss(forward(*inputs), batch)

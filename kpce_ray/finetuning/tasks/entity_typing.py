@@ -1,7 +1,7 @@
 """Entity typing (section 4.1): a sigmoid for each type, over the mention's first and last token."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.mentions import TypedMention, read_mentions
-from kpce_ray.finetuning.marking import Marked, tensors
+from kpce_ray.finetuning.marking import Marked
 from kpce_ray.finetuning.measures import typing_scores
 from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
@@ -37,12 +37,12 @@ class Typing(Downstream[TypedMention]):
         numbers = {label: number for number, label in enumerate(self.facts["labels"])}
         return [Example([self.marked(row)], [numbers[label] for label in row.labels or ()]) for row in rows]
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        [logits] = forward(*tensors([example.inputs[0] for example in batch], device))
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        [logits] = outputs
         targets = torch.zeros(logits.shape)
         for target, example in zip(targets, batch, strict=True):
             target[example.target] = 1
-        return functional.binary_cross_entropy_with_logits(logits, targets.to(device), reduction="sum") / len(batch)
+        return functional.binary_cross_entropy_with_logits(logits, targets.to(logits), reduction="sum") / len(batch)
 
     def predict(self, run: Forward, rows: Sequence[TypedMention]) -> list[PredictionLine]:
         logits = run([*map(self.marked, rows)])

@@ -15,7 +15,7 @@ def entity_names(splits: Splits[Triple], folder: Location, encoding: str) -> dic
     """Map every entity that is listed in a file or used in a triple to its name, or to "" if it has none."""
     listed = triples.read_names(folder, triples.ENTITIES, encoding)
     names = triples.read_names(folder, triples.ENTITY_NAMES, encoding)
-    used = {it for split in (splits.train, splits.dev, splits.test) for row in split for it in (row.head, row.tail)}
+    used = {it for row in splits.every_row for it in (row.head, row.tail)}
     return {entity: names.get(entity, "") for entity in sorted({*(listed or names), *used})}
 
 

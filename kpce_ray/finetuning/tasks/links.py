@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.triples import SIDES, Triple
-from kpce_ray.finetuning.marking import Marked, Marker, tensors
+from kpce_ray.finetuning.marking import Marked, Marker
 from kpce_ray.finetuning.measures import rank_scores
 from kpce_ray.finetuning.tasks.base import Example, Forward, PredictionLine
 from kpce_ray.finetuning.tasks.graphs import GraphTask
@@ -21,7 +21,6 @@ from kpce_ray.finetuning.tasks.graphs import GraphTask
 Query: TypeAlias = tuple[str, str, str]
 """The side asked for, the relation, and the entity on the other side."""
 
-_WIDTH = 256
 _TEMPERATURE = 0.05
 _SCORES_AT_ONCE = 2**24
 
@@ -45,7 +44,7 @@ def filtered_rank(scores: Tensor, answer: int, right: list[int]) -> float:
 
 
 class LinkPrediction(GraphTask):
-    places = 0
+    places, outputs = 0, 256
 
     def __init__(self, facts: dict[str, Any], marker: Marker) -> None:
         super().__init__(facts, marker)
@@ -56,11 +55,7 @@ class LinkPrediction(GraphTask):
         self._known: dict[Query, set[str]] = {}
 
     def know(self, splits: Splits[Triple]) -> None:
-        self._trained, self._known = _answers(splits.train), _answers([*splits.train, *splits.dev, *splits.test])
-
-    @property
-    def outputs(self) -> int:
-        return _WIDTH
+        self._trained, self._known = _answers(splits.train), _answers(splits.every_row)
 
     def examples(self, rows: Sequence[Triple]) -> list[Example]:
         pairs = (pair for row in rows if row.true is not False for pair in _asked(row))
@@ -70,9 +65,11 @@ class LinkPrediction(GraphTask):
         """Turn off batching by length. Such batches would hold few relations, and so give untypical negatives."""
         return [0] * len(examples)
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        inputs = [part for side in (0, 1) for part in tensors([example.inputs[side] for example in batch], device)]
-        queries, keys = (functional.normalize(vectors) for vectors in forward(*inputs))
+    def groups(self, batch: list[Example]) -> list[list[Marked]]:
+        return [[example.inputs[side] for example in batch] for side in (0, 1)]
+
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        (queries, keys), device = map(functional.normalize, outputs), outputs[0].device
         right = [[other.target[1] in self._trained[example.target[0]] for other in batch] for example in batch]
         own = torch.eye(len(batch), dtype=torch.bool, device=device)
         logits = (queries @ keys.T / _TEMPERATURE).masked_fill(torch.tensor(right, device=device) & ~own, -torch.inf)

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.finetuning.benchmarks.copen import Choice, read_choices
 from kpce_ray.finetuning.benchmarks.files import Splits
-from kpce_ray.finetuning.marking import Marked, tensors
+from kpce_ray.finetuning.marking import Marked
 from kpce_ray.finetuning.measures import accuracy
 from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
@@ -22,21 +22,17 @@ _TRAINING_OPTIONS = 8
 
 
 class Probing(Downstream[Choice]):
-    places = 0
+    places, outputs = 0, 1
     read = staticmethod(read_choices)
 
     @classmethod
     def read_facts(cls, splits: Splits[Choice], folder: Location, settings: Settings) -> dict[str, Any]:
         """Record which COPEN task this is and how its labels name an option, so that predictions do the same."""
-        rows = [*splits.train, *splits.dev, *splits.test]
+        rows = splits.every_row
         if len({row.kind for row in rows}) > 1:
             raise KpceError(f"The files in {folder} are of different tasks of COPEN's.")
         usual = "index" if rows[0].kind == "cpj" else "id"
         return {"kind": rows[0].kind, "form": next((row.form for row in rows if row.form), usual)}
-
-    @property
-    def outputs(self) -> int:
-        return 1
 
     def examples(self, rows: Sequence[Choice]) -> list[Example]:
         """Build the examples. A row with many options keeps only the right one and a few random others."""
@@ -48,8 +44,8 @@ class Probing(Downstream[Choice]):
             examples.append(Example(inputs, label))
         return examples
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        [logits] = forward(*tensors([row for example in batch for row in example.inputs], device))
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        [logits] = outputs
         each = self._options(logits, [example.inputs for example in batch])
         return -torch.stack([it.log_softmax(0)[example.target] for it, example in zip(each, batch, strict=True)]).mean()
 
@@ -70,7 +66,7 @@ class Probing(Downstream[Choice]):
     def score(self, rows: Sequence[Choice], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         return accuracy([row.label for row in rows], [found["option"] for found in predictions])
 
-    def extra_files(self, rows: Sequence[Choice], predictions: Sequence[PredictionLine]) -> dict[str, Any]:
+    def extra_files(self, predictions: Sequence[PredictionLine]) -> dict[str, Any]:
         return {SUBMISSION: [{"id": found["id"], "prediction": found["prediction"]} for found in predictions]}
 
     def _inputs(self, row: Choice) -> list[Marked]:

@@ -1,7 +1,7 @@
 """Relation classification (section 4.3): a softmax over the first token and the markers that open the two mentions."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from kpce_ray.config import Settings
 from kpce_ray.finetuning import measures
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.relations import Pair, read_pairs
-from kpce_ray.finetuning.marking import Marked, tensors
+from kpce_ray.finetuning.marking import Marked
 from kpce_ray.finetuning.tasks.base import Downstream, Example, Forward, PredictionLine
 from kpce_ray.storage.files import Location
 
@@ -30,9 +30,9 @@ class Relation(Downstream[Pair]):
         numbers = {label: number for number, label in enumerate(self.facts["labels"])}
         return [Example([self._marked(row)], numbers[row.label]) for row in rows]
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        [logits] = forward(*tensors([example.inputs[0] for example in batch], device))
-        return functional.cross_entropy(logits, torch.tensor([example.target for example in batch], device=device))
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        [logits], targets = outputs, torch.tensor([example.target for example in batch])
+        return functional.cross_entropy(logits, targets.to(logits.device))
 
     def predict(self, run: Forward, rows: Sequence[Pair]) -> list[PredictionLine]:
         return [{"prediction": self.facts["labels"][n]} for n in run([*map(self._marked, rows)]).argmax(1).tolist()]
@@ -44,11 +44,8 @@ class Relation(Downstream[Pair]):
 
     def score(self, rows: Sequence[Pair], predictions: Sequence[PredictionLine]) -> dict[str, float]:
         """Score with SemEval's measure, TACRED's or plain accuracy, depending on the names of the relations."""
-        gold, found, labels = (
-            [row.label or "" for row in rows],
-            [it["prediction"] for it in predictions],
-            self.facts["labels"],
-        )
+        gold, found = [row.label or "" for row in rows], [it["prediction"] for it in predictions]
+        labels = self.facts["labels"]
         if any(label.endswith(("(e1,e2)", "(e2,e1)")) for label in labels):
             return measures.semeval_scores(gold, found) | measures.accuracy(gold, found)
         if any(label in measures.NO_RELATION for label in labels):

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from torch.nn import functional
 from kpce_ray.config import Settings
 from kpce_ray.finetuning.benchmarks.files import Splits
 from kpce_ray.finetuning.benchmarks.triples import SIDES, Triple
-from kpce_ray.finetuning.marking import Marked, tensors
+from kpce_ray.finetuning.marking import Marked
 from kpce_ray.finetuning.measures import accuracy
 from kpce_ray.finetuning.tasks.base import Example, Forward, PredictionLine
 from kpce_ray.finetuning.tasks.graphs import GraphTask, entity_names
@@ -39,25 +38,22 @@ def corrupt(rows: list[Triple], known: Sequence[Triple], entities: list[str], se
 
 
 class Triples(GraphTask):
+    outputs = 1
+
     @classmethod
     def splits(cls, folder: Location, settings: Settings, trains: bool) -> Splits[Triple]:
         """Read the splits, and add fixed negatives. Training negatives are drawn without looking at dev or test."""
         read = super().splits(folder, settings, trains)
-        entities = list(entity_names(read, folder, settings.input.encoding))
-        everything = [*read.train, *read.dev, *read.test]
+        entities, everything = list(entity_names(read, folder, settings.input.encoding)), read.every_row
         dev, test = corrupt(read.dev, everything, entities, "dev"), corrupt(read.test, everything, entities, "test")
         return replace(read, train=corrupt(read.train, read.train, entities, "train"), dev=dev, test=test)
-
-    @property
-    def outputs(self) -> int:
-        return 1
 
     def examples(self, rows: Sequence[Triple]) -> list[Example]:
         return [Example(self._inputs(row), self._truths(row)) for row in rows]
 
-    def loss(self, forward: Callable[..., Any], batch: list[Example], device: torch.device) -> Tensor:
-        [logits] = forward(*tensors([row for example in batch for row in example.inputs], device))
-        truths = torch.tensor([truth for example in batch for truth in example.target], device=device)
+    def loss(self, outputs: Sequence[Tensor], batch: list[Example]) -> Tensor:
+        [logits] = outputs
+        truths = torch.tensor([truth for example in batch for truth in example.target], device=logits.device)
         return functional.binary_cross_entropy_with_logits(logits[:, 0], truths.float())
 
     def predict(self, run: Forward, rows: Sequence[Triple]) -> list[PredictionLine]:

@@ -59,13 +59,11 @@ class CorpusPlan:
         return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), settings)
 
     def fingerprints(self) -> dict[str, str]:
-        linking = self.settings.corpus.as_dict("link_repeats", "min_score", "wiki") | {
-            "encoding": self.settings.input.encoding
-        }
+        corpus, encoding = self.settings.corpus, self.settings.input.encoding
         return {
             "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
-            "linking": fingerprint(linking),
-            "rows": fingerprint([asdict(self.encoder), self.tokenizer, self.settings.corpus.max_tokens]),
+            "linking": fingerprint(corpus.as_dict("link_repeats", "min_score", "wiki") | {"encoding": encoding}),
+            "rows": fingerprint([asdict(self.encoder), self.tokenizer, corpus.max_tokens]),
         }
 
     def manifest(self, tally: Tally) -> CorpusManifest:
