@@ -19,8 +19,9 @@ from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.storage.files import Location, is_within
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.storage.mirror import local_copy
-from kpce_ray.tables.classes import Class, class_layout, read_classes
+from kpce_ray.tables.classes import class_layout, read_classes
 from kpce_ray.tables.fields import entity_layout
+from kpce_ray.tables.hierarchy import Class
 from kpce_ray.tables.sources import Readable
 from kpce_ray.training.job import Training
 

@@ -1,7 +1,7 @@
 """The classes that a model can predict: their names, their hierarchy, and which of them go together."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from kpce_ray.errors import RETRAIN, damage_in
 from kpce_ray.languages.text import concept_key
 
 CLASS_LIST = "classes.json"
+_ROOT_SHARE = 0.9
 
 
 class ModelClass(NamedTuple):
@@ -71,6 +72,18 @@ class ClassIndex(list[ModelClass]):
 
     def with_ancestors(self, places: Iterable[int]) -> frozenset[int]:
         return frozenset[int]().union(*map(self.lineage, places))
+
+    def narrows(self, place: int) -> bool:
+        """Whether a class says anything of an entity. A root such as *thing*, above the whole graph, does not."""
+        return place not in self._roots
+
+    @cached_property
+    def _roots(self) -> set[int]:
+        under = Counter[int]()
+        for place, it in enumerate(self):
+            under.update(dict.fromkeys(self.lineage(place), it.instances) if it.instances else ())
+        everything = _ROOT_SHARE * sum(it.instances for it in self)
+        return {place for place, count in under.items() if count >= everything}
 
     def of(self, concepts: Iterable[str], ids: Collection[str] = ()) -> set[int]:
         """The classes that an entity's known concepts stand for. A concept is a class's id, label or alias.

@@ -15,10 +15,11 @@ SHARPNESS = 20.0
 """A class's logit is this times the product of an entity's summary with the class's vector."""
 
 
-def save_class_vectors(folder: Path, vectors: np.ndarray) -> None:
-    save_file({"vectors": vectors.astype(np.float16)}, folder / CLASS_VECTORS)
+def save_class_vectors(folder: Path, vectors: np.ndarray, names: np.ndarray) -> None:
+    """Store each class's trained vector, and the vector of its name alone."""
+    save_file({"vectors": vectors.astype(np.float16), "names": names.astype(np.float16)}, folder / CLASS_VECTORS)
 
 
-def read_class_vectors(folder: Path) -> np.ndarray:
+def read_class_vectors(folder: Path, kind: str = "vectors") -> np.ndarray:
     with damage_in(folder / CLASS_VECTORS, RETRAIN):
-        return load_file(folder / CLASS_VECTORS)["vectors"].astype(np.float32)
+        return load_file(folder / CLASS_VECTORS)[kind].astype(np.float32)

@@ -1,8 +1,8 @@
 """Shortlists an entity's classes, and gathers the signs that speak for or against each of them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,10 +14,12 @@ from kpce_ray.concept_head.words import WordModel, WordVotes
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import Concept, Span
 
-SIGNS = "logit words name centre typical unseen frequency phrase_words in_concept is_concept in_subject is_subject".split()
+SIGNS = "logit words likeness unseen frequency name_words in_concept is_concept in_subject is_subject".split()
 """The columns of `Shortlist.signs`. docs/method.md explains them."""
+LIKENESS = SIGNS.index("likeness")
 
-_LENGTH = 16
+_LENGTH = 24
+_AT_ONCE = 64
 _WORD_WEIGHT = 6
 _OPENING_CHARS = 300
 _MAX_NAME_WORDS = 10
@@ -25,11 +27,15 @@ _MAX_HOMONYMS = 4
 
 
 class Described(NamedTuple):
-    """What the concept head knows of an entity. `ids` are the tokens of the subject and then of the text."""
+    """What the concept head knows of an entity. `ids` are the tokens of the subject and then of the text.
+
+    `offsets` say where each token starts in the text. The subject's count as starting at 0.
+    """
 
     subject: str
     text: str
     ids: np.ndarray
+    offsets: np.ndarray
     summary: np.ndarray
     concepts: Sequence[Concept]
 
@@ -43,48 +49,51 @@ class Shortlist(NamedTuple):
     votes: WordVotes
 
 
-@dataclass(frozen=True)
 class ClassScorer:
-    """`vectors` has a row for each class. A class with entities also has a row of `centres`, the mean of their
-    summaries, which `centre_rows` locates. Row 0 is blank. `sizes` counts each row's entities.
-    """
+    """Scores the classes. A class's centre is the mean of its name and of the summaries of its `sizes` entities."""
 
-    classes: ClassIndex
-    vectors: np.ndarray
-    words: WordModel
-    centres: np.ndarray
-    centre_rows: np.ndarray
-    sizes: np.ndarray
+    def __init__(
+        self, classes: ClassIndex, vectors: np.ndarray, words: WordModel, centres: np.ndarray, sizes: np.ndarray
+    ) -> None:
+        self.classes, self.words, self.centres, self.sizes = classes, words, centres, sizes
+        self._rounded = _whole_numbers(vectors)
 
-    def logits(self, summaries: np.ndarray) -> np.ndarray:
+    def shortlists(self, entities: Sequence[Described], hidden: Sequence[Collection[int]] = ()) -> Iterator[Shortlist]:
+        """Each entity's shortlist. Training hides some classes from each, to see how a stranger to the graph looks."""
+        for start in range(0, len(entities), _AT_ONCE):
+            some = entities[start : start + _AT_ONCE]
+            for number, logits in enumerate(self._logits(np.stack([it.summary for it in some])), start):
+                yield self._shortlist(entities[number], logits, hidden[number] if hidden else ())
+
+    def _logits(self, summaries: np.ndarray) -> np.ndarray:
         """Each class's logit for each summary. Whole numbers add exactly, so no row depends on the others."""
         (rows, row_scales), (vectors, scales) = _whole_numbers(summaries), self._rounded
         return (rows @ vectors.T) * (SHARPNESS * row_scales[:, None] * scales)
 
-    def shortlist(self, entity: Described, logits: np.ndarray, without: Collection[int] = ()) -> Shortlist:
-        """The likeliest classes, and any that the opening words name. Training hides the classes `without`."""
+    def _shortlist(self, entity: Described, logits: np.ndarray, without: Collection[int]) -> Shortlist:
+        """The likeliest classes, and any that the opening words or the subject name."""
         votes = self.words.votes(entity.ids)
         words = np.bincount(votes.classes.ravel(), votes.weights.ravel(), len(logits))
         merit = logits + _WORD_WEIGHT * words
         merit[[*without]] = -np.inf
-        phrases = dict(reversed([*self._named_in(entity.text[:_OPENING_CHARS])]))
+        ends = {it.end for it in entity.concepts}  # Of a name's places, keep the first that is a concept, if any is.
+        phrases = dict(
+            sorted(self._named_in(entity.text[:_OPENING_CHARS]), key=lambda it: (it[1][1] in ends, -it[1][0]))
+        )
         in_subject = dict(self._named_in(entity.subject))
         best = np.argpartition(-merit, min(_LENGTH, len(merit)) - 1)[:_LENGTH].tolist()
         places = np.array(sorted({*best, *phrases, *in_subject}.difference(without)), np.int64)
-        rows = self.centre_rows[places]
-        signs = np.zeros((len(places), len(SIGNS)))
-        signs[:, 0], signs[:, 1] = logits[places], words[places]
-        signs[:, 3] = (self.centres[rows] * entity.summary).sum(1)
-        signs[:, 5], signs[:, 6] = rows == 0, np.log1p(self.sizes[rows])
-        for own, place in zip(signs, places.tolist(), strict=True):
-            if phrase := phrases.get(place):
-                ending = [it for it in entity.concepts if it.end == phrase[1]]
-                own[7] = np.log1p(len(entity.text[slice(*phrase)].split()))
-                own[8] = max((it.score for it in ending), default=0)
-                own[9] = bool(ending) and phrase[0] <= min(it.start for it in ending)
-            if phrase := in_subject.get(place):
-                own[11 if phrase == (0, len(entity.subject)) else 10] = 1
+        signs, sizes = np.zeros((len(places), len(SIGNS))), self.sizes[places]
+        scores = logits[places], words[places], self.likeness(entity, places), sizes == 0, np.log1p(sizes)
+        signs[:, : len(scores)] = np.transpose(scores)
+        for place in {*phrases, *in_subject}.difference(without):
+            naming = _naming_signs(entity, phrases.get(place), in_subject.get(place))
+            signs[places.searchsorted(place), len(scores) :] = naming
         return Shortlist(places, signs, phrases, votes)
+
+    def likeness(self, entity: Described, places: np.ndarray | list[int]) -> np.ndarray:
+        """The cosine between an entity's pooled summary and some classes' centres."""
+        return (self.centres[places] * entity.summary[: self.centres.shape[1]]).sum(1)
 
     def _named_in(self, text: str) -> Iterator[tuple[int, Span]]:
         """Each class that some words of the text name, in the text's order, unless they are part of a longer name."""
@@ -111,9 +120,18 @@ class ClassScorer:
             names[key] += sorted(places, key=lambda place: -self.classes[place].instances)
         return dict(names)
 
-    @cached_property
-    def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
-        return _whole_numbers(self.vectors)
+
+def _naming_signs(entity: Described, phrase: Span | None, in_subject: Span | None) -> list[float]:
+    """The last five signs, from where the text and the subject name a class, if they do."""
+    ending = [it for it in entity.concepts if phrase and it.end == phrase[1]]
+    is_subject = in_subject == (0, len(entity.subject))
+    return [
+        math.log1p(len(entity.text[slice(*phrase)].split())) if phrase else 0,
+        max((it.score for it in ending), default=0),
+        bool(phrase and ending and phrase[0] <= min(it.start for it in ending)),
+        bool(in_subject) and not is_subject,
+        is_subject,
+    ]
 
 
 def _whole_numbers(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ class WordVotes(NamedTuple):
 
 @dataclass(frozen=True)
 class WordModel:
-    """For each of the sorted `keys`: its `rarity`, and the `weights` of its strongest votes for or against `classes`."""
+    """Each of the sorted `keys` has a `rarity`, and the `weights` of its strongest votes on `classes`."""
 
     keys: np.ndarray
     rarity: np.ndarray

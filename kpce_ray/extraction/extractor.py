@@ -8,22 +8,26 @@ from typing import TypeAlias
 
 import numpy as np
 
+from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.concept_head.predictor import Typed, TypePredictor
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
 from kpce_ray.extraction.decode import DEFINES, decode, defined_at
 from kpce_ray.extraction.reader import AbstractReader, Prompted, Reading
 from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
 from kpce_ray.extraction.windows import Passage, Scored
-from kpce_ray.languages.text import concept_key, is_unicode
+from kpce_ray.languages.text import concept_key, is_unicode, subject
 from kpce_ray.nn.batching import within_memory
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
 
 WindowScores: TypeAlias = list[np.ndarray | None]
 """The span scores of each of a passage's windows, or None for a window that has not been read."""
 
+_NO_SUMMARY = np.zeros(0, np.float32)
+
 
 class Extractor:
-    """Loads a model folder, and extracts topics and concepts with it."""
+    """Loads a model folder, and extracts topics, concepts and types with it."""
 
     def __init__(
         self,
@@ -31,6 +35,7 @@ class Extractor:
         runtime: Runtime | None = None,
         *,
         threshold: float | None = None,
+        type_threshold: float | None = None,
         floor: float = DEFAULT_FLOOR,
         max_chars: int = DEFAULT_MAX_CHARS,
         max_topics: int = 1,
@@ -38,12 +43,15 @@ class Extractor:
         self._card, self._compounds = read_card(folder), read_compounds(folder)
         self.topics = read_topic_names(folder, self._card)
         self.threshold = self._card.threshold if threshold is None else threshold
+        self.type_threshold = self._card.type_threshold_for(type_threshold)
+        self._types = TypePredictor.read(folder) if self.type_threshold else None
+        self.classes = self._types.scorer.classes if self._types else ClassIndex()
         self._runtime = runtime or OnnxRuntime(folder)
         self.reader = AbstractReader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
         self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None) -> Result:
-        """Return the topic and concepts of one entity."""
+        """Return the topic, concepts and types of one entity."""
         for value in (abstract, name):
             if value is not None and (not isinstance(value, str) or not is_unicode(value)):
                 raise KpceError(f"An abstract or name must be valid Unicode text, and {value!r:.60} is not.")
@@ -56,12 +64,15 @@ class Extractor:
     def finish(self, readings: Sequence[Reading]) -> list[Result]:
         """Do the second half of extraction: score and decode readings, which another process may have made."""
         prompted = [reading for reading in readings if isinstance(reading, Prompted)]
-        results = map(self._result, prompted, self.encode(prompted)[0])
+        described = self.describe(prompted)
+        predicted = self._types.predict([it for it in described if it.summary.size]) if self._types else iter(())
+        typed = (next(predicted) if self._types and it.summary.size else Typed((), (), it.concepts) for it in described)
+        results = map(self._result, prompted, typed)
         return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
 
-    def encode(self, prompted: Sequence[Prompted]) -> tuple[list[list[Concept]], list[np.ndarray | None]]:
-        """Run the extractor. Return each reading's candidates, and the summary of its first window."""
-        summaries: list[np.ndarray | None] = [None] * len(prompted)
+    def describe(self, prompted: Sequence[Prompted]) -> list[Described]:
+        """Run the extractor. Return each reading's candidates, and what else the concept head needs of it."""
+        summaries = [_NO_SUMMARY] * len(prompted)
         tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
         found: list[list[Concept]] = [[] for _ in prompted]
         wanted = [[n for n in range(len(it.passage.windows)) if n not in it.passage.doubted] for it in prompted]
@@ -71,10 +82,10 @@ class Extractor:
                 if wanted[index]:
                     for number in wanted[index]:
                         tables[index][number], summary = next(scores)
-                        summaries[index] = summaries[index] if number else summary
+                        summaries[index] = summaries[index] if number or summary is None else summary
                     found[index] = decode(reading.passage, tables[index], self._floor, self._card, self._compounds)
                     wanted[index] = _overlooked(reading.passage, tables[index], found[index])
-        return found, summaries
+        return [*map(_described, prompted, summaries, found)]
 
     def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[Scored]:
         """Return the extractor's answers for the given windows of each reading, in order."""
@@ -85,13 +96,24 @@ class Extractor:
         scores = iter(within_memory(lambda some: self._runtime.scores(some, floor), rows))
         return (_mixed([(weight, next(scores)) for weight in it.topics.values()]) for it, _ in pairs)
 
-    def _result(self, reading: Prompted, found: list[Concept]) -> Result:
+    def _result(self, reading: Prompted, typed: Typed) -> Result:
         name, passage, topics, truncated = reading
         own_name = concept_key(name or "")
-        candidates = tuple(concept for concept in found if concept_key(concept.concept) != own_name)
+        candidates = tuple(concept for concept in typed.concepts if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
-        return Result(status, self.topics[next(iter(topics))], concepts, candidates, len(passage.text), truncated)
+        types = [it for it in typed.candidates + typed.broader if it.is_accepted(self.type_threshold or NO_TYPES)]
+        topic = self.topics[next(iter(topics))]
+        read = len(passage.text), truncated
+        return Result(
+            status, topic, concepts, candidates, *read, tuple(sorted(types, key=lambda it: -it.score)), *typed[:2]
+        )
+
+
+def _described(reading: Prompted, summary: np.ndarray, found: list[Concept]) -> Described:
+    passage = reading.passage
+    offsets = np.concatenate([np.zeros(len(passage.subject), np.int64), passage.starts])
+    return Described(subject(reading.name, passage.text), passage.text, passage.with_subject(), offsets, summary, found)
 
 
 def _mixed(answers: list[tuple[float, Scored]]) -> Scored:

@@ -59,6 +59,9 @@ class Passage:
     windows: list[Window]
     doubted: frozenset[int] = frozenset()
 
+    def with_subject(self) -> np.ndarray:
+        return np.concatenate([np.array(self.subject, np.int64), self.ids])
+
 
 def split_windows(breaks: list[int], size: int, margin: int, start: int = 0) -> list[Window]:
     """Pack whole sentences, which end at the token indices `breaks`, into windows.

@@ -21,11 +21,11 @@ from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, fingerprint, parent
 from kpce_ray.storage.locks import Confirm
-from kpce_ray.tables.classes import Class
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.dumps.wikidata import short_id
 from kpce_ray.tables.fields import Layout, as_text, as_url, as_verdict, filled
 from kpce_ray.tables.frames import MemoryFile
+from kpce_ray.tables.hierarchy import Class
 from kpce_ray.tables.parquet import conformed
 from kpce_ray.tables.scratch import Scratch, in_batches, keyed, scratch, with_keys
 from kpce_ray.tables.sources import Readable

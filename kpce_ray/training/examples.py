@@ -15,7 +15,7 @@ _WEAK_TARGET = 0.25
 class SpanExample(NamedTuple):
     """A training row. `spans` are first and last positions. `ends` has each token's target, and `taught` its weight.
 
-    A row for the concept head has its entity's `classes`.
+    A row for the concept head has its entity's `classes`, and a `summary` that the network's should stay close to.
     """
 
     row: Row
@@ -23,6 +23,7 @@ class SpanExample(NamedTuple):
     ends: np.ndarray
     taught: np.ndarray
     classes: Sequence[int] = ()
+    summary: np.ndarray | None = None
 
 
 def token_span(passage: Passage, span: Span) -> Span:

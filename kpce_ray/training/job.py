@@ -13,7 +13,7 @@ from kpce_ray.extraction.loading import local_model
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files
 from kpce_ray.storage.locks import Confirm
-from kpce_ray.tables.classes import Class
+from kpce_ray.tables.hierarchy import Class
 from kpce_ray.tables.shards import Survey
 from kpce_ray.topics.topics import read_topics
 from kpce_ray.training.folder import ModelFolder

@@ -24,7 +24,7 @@ from kpce_ray.training.examples import SpanExample, span_examples
 from kpce_ray.training.extractor import ExtractionTask
 from kpce_ray.training.plan import TrainingPlan
 from kpce_ray.training.splits import is_validation
-from kpce_ray.training.types.task import fit_both_heads
+from kpce_ray.training.types.fitting import fit_both_heads
 
 
 class _Item(NamedTuple):

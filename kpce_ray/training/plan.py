@@ -86,7 +86,7 @@ def make_plan(
         card, tokenizer = read_card(local), PlainTokenizer.read(local / TOKENIZER)
         encoders.check_readable(str(init), tokenizer, texts)
         summary: Summary = "none" if not types else "pooled" if card.summary == "none" else card.summary
-        card = replace(card, summary=summary, format_version=FORMAT_VERSION)
+        card = replace(card, summary=summary, format_version=FORMAT_VERSION, type_threshold=None, type_curve=())
         return TrainingPlan(settings, card, read_topics(local / TOPICS), init, tokenizer.backend.to_str(), None, types)
 
     extractor, classifier = settings.extractor, settings.classifier

@@ -23,6 +23,7 @@ from kpce_ray.training.plan import TrainingPlan, make_plan
 from kpce_ray.training.sample import SharedSample, map_sample
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.tuning import finish_model
+from kpce_ray.training.types.finishing import finish_types
 from kpce_ray.training.types.plan import TypePlan, plan_types
 
 
@@ -54,10 +55,13 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         report = TrainingReport(
             fingerprints=target.fingerprints,
             input={"entities": survey.entities, "rejects": survey.rejects},
-            settings=settings.as_dict(*SECTIONS),
+            settings=settings.as_dict(*SECTIONS, "types"),
         )
         validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
+        report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
         finish_model(folder, validation, settings.extractor.threshold, report)
+        if types:
+            finish_types(folder, types, sample, settings.types.precision, on_progress)
 
 
 def _label(training: Training, survey: Survey, size: int) -> SharedSample:

@@ -8,8 +8,9 @@ from ontology_helpers import BIRDS_OBO, OBO, PREFIXES, ZOO, birds, put
 
 from kpce_ray import KpceError
 from kpce_ray.config import InputSettings
-from kpce_ray.tables.classes import Class, check_hierarchy, read_classes
+from kpce_ray.tables.classes import read_classes
 from kpce_ray.tables.dumps import chunks
+from kpce_ray.tables.hierarchy import Class, check_hierarchy
 
 SPACES = (
     'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:rdfs="http://www.w3.org/2000/01/rdf-schema#" '

@@ -19,7 +19,7 @@ from kpce_ray.outputs.tables import SCHEMAS, select
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import write_bytes
 from kpce_ray.storage.locks import Confirm
-from kpce_ray.tables.classes import CLASSES, Class
+from kpce_ray.tables.hierarchy import CLASSES, Class
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.scratch import Scratch, at_least_one, scratch, table_of
 from kpce_ray.tables.spreadsheets import to_csv

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kpce_ray.languages.nouns import heads, lemma_key, name_key
 from kpce_ray.languages.text import WORD, concept_key
-from kpce_ray.tables.classes import Class
+from kpce_ray.tables.hierarchy import Class
 
 _HUMAN, _HUMAN_KEYS = "Q5", frozenset(["q5", "human", "person", "人类", "人類"])
 _ALIAS_WEIGHT = 0.2

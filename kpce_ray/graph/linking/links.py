@@ -15,7 +15,7 @@ from kpce_ray.outputs.tables import SCHEMAS, files_of
 from kpce_ray.storage.files import Location
 from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
-from kpce_ray.tables.classes import CLASSES, Class
+from kpce_ray.tables.hierarchy import CLASSES, Class
 from kpce_ray.tables.parquet import conformed, read_parquet
 from kpce_ray.tables.scratch import Scratch, table_of
 

@@ -10,7 +10,7 @@ from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import Settings
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.languages.text import concept_key
-from kpce_ray.tables.classes import Class
+from kpce_ray.tables.hierarchy import Class
 from kpce_ray.training.splits import draw
 
 MIN_ENTITIES = 200

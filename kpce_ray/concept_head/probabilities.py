@@ -1,0 +1,102 @@
+"""Turns a shortlist's signs into probabilities, for the likeliest classes and for the classes above them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.concept_head.shortlist import LIKENESS, Shortlist
+
+CANDIDATES = 5
+_WEIGHED = 10
+_BROADER = 5
+_LEAST_SHARE = 0.3
+_STRANGER_FACTOR = 0.25
+
+
+class Inputs(NamedTuple):
+    """Some classes' `places`, and for each a row of `values` for a logistic model."""
+
+    places: list[int]
+    values: np.ndarray
+
+
+class Rated(NamedTuple):
+    """A class's `score`, and the best score below it. `source` is the candidate whose evidence it takes."""
+
+    place: int
+    score: float
+    narrower_score: float
+    source: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Three small linear models, fitted on held-out entities.
+
+    `ranking` shares out the probability within a shortlist. `direct` says if the graph would give the entity that very
+    class, and `broader` if the entity is anywhere under a class. An entity that is less like every class than
+    `least_likeness` is a stranger to the graph.
+    """
+
+    ranking: np.ndarray
+    direct: np.ndarray
+    broader: np.ndarray
+    least_likeness: np.ndarray
+
+    def direct_inputs(self, found: Shortlist) -> Inputs:
+        """The best classes. Their first value is the log of their share of the shortlist's probability."""
+        merit = (found.signs * self.ranking).sum(1)
+        best = np.argsort(-merit, kind="stable")[:_WEIGHED]
+        shares = (merit - np.logaddexp.reduce(merit))[best]
+        own = shares, _logit(np.exp(shares)), shares - shares[:1], np.ones(len(best))
+        return Inputs(found.places[best].tolist(), np.column_stack([*own, found.signs[best, :5]]))
+
+    def broader_inputs(self, direct: Inputs, classes: ClassIndex) -> Inputs:
+        """The ancestors that hold a good part of the probability, each with what its candidates add up to."""
+        below = defaultdict(list)
+        for row, place in enumerate(direct.places):
+            for ancestor in classes.lineage(place):
+                below[ancestor].append(row)
+        shares, scores = np.exp(direct.values[:, 0]).tolist(), _sigmoid(direct.values, self.direct).tolist()
+        places, sums, signs = [], [], []
+        for place, rows in sorted(below.items()):
+            is_above = len(rows) > 1 or direct.places[rows[0]] != place
+            if is_above and (share := sum(shares[row] for row in rows)) >= _LEAST_SHARE and classes.narrows(place):
+                places.append(place)
+                sums.append((sum(scores[row] for row in rows), share))
+                signs.append((1, *direct.values[rows[0], 4:7]))
+        return Inputs(places, np.hstack([_logit(np.reshape(sums, (-1, 2))), np.reshape(signs, (-1, 4))]))
+
+    def rate(self, found: Shortlist, classes: ClassIndex) -> tuple[list[Rated], list[Rated]]:
+        """The candidates, and the broader classes that score above all that is under them. Both are best first."""
+        factor = 1 if found.signs[:, LIKENESS].max(initial=-1) >= self.least_likeness else _STRANGER_FACTOR
+        direct = self.direct_inputs(found)
+        above = self.broader_inputs(direct, classes)
+        candidates, ancestors = (
+            [*zip(it.places, (factor * _sigmoid(it.values, weights)).astype(np.float32).tolist(), strict=True)]
+            for it, weights in ((direct, self.direct), (above, self.broader))
+        )
+        candidates = sorted(candidates, key=lambda it: -it[1])[:CANDIDATES]
+        broader: list[Rated] = []
+        for place, score in sorted(ancestors, key=lambda it: -len(classes.lineage(it[0]))):
+            under = [it for it in [*candidates, *broader] if place in classes.lineage(it[0])]
+            if under and score > (narrower := max(it[1] for it in under)) and len(broader) < _BROADER:
+                broader.append(Rated(place, score, narrower, under[0][0]))
+
+        def rated(place: int, score: float) -> Rated:
+            under = (it[1] for it in [*candidates, *broader] if it[0] != place and place in classes.lineage(it[0]))
+            return Rated(place, score, max(under, default=0), place)
+
+        return [rated(*it) for it in candidates], sorted(broader, key=lambda it: -it.score)
+
+
+def _sigmoid(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -(values * weights).sum(1)))
+
+
+def _logit(shares: np.ndarray) -> np.ndarray:
+    shares = shares.clip(1e-4, 1 - 1e-4)
+    return np.log(shares / (1 - shares))
