@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 
 from typer.testing import CliRunner
 
@@ -11,7 +12,7 @@ from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.outputs.writer import OutputWriter
-from kpce_ray.records import Entity
+from kpce_ray.records import Entity, Type
 from kpce_ray.storage.files import write_bytes
 from kpce_ray.tables.shards import Shard
 
@@ -42,11 +43,24 @@ def stating(key, name, text, *concepts, score=0.9, **graph):
     return Entity(key, name, text, held, **graph), Result("ok", "things", found, found, len(text))
 
 
-def write_output(out, pairs, model="a", rejects=(), previous=None, classes=None):
+def typed(pair, classes, *ids, score=0.9, **scores):
+    """Add types to an entity's result. Their evidence is the sentence that names the entity."""
+    own, result = pair
+    scores = {classes.places[key]: it for key, it in (dict.fromkeys(ids, score) | scores).items()}
+    start = own.abstract.index(own.name)
+    end = own.abstract.index(".", start + len(own.name)) + 1
+    found = []
+    for place, value in sorted(scores.items(), key=lambda it: -it[1]):
+        below = max((it for key, it in scores.items() if place in classes.lineage(key) - {key}), default=0)
+        found.append(Type(classes[place].id, classes[place].label, value, start, end, below))
+    return own, replace(result, type_candidates=tuple(found))
+
+
+def write_output(out, pairs, model="a", rejects=(), previous=None, classes=None, max_removed=1):
     """An output with planted results. With `previous`, it is a refresh of that. Types need their `classes`."""
     entities, results = zip(*pairs, strict=True)
     shard = Shard("", [*entities], [*rejects])
-    refresh = previous and Refresh.of(FinishedOutput.open(previous), out, 1)
+    refresh = previous and Refresh.of(FinishedOutput.open(previous), out, max_removed)
     output = OutputWriter(OutputFolder(out, {"input": shard.digest(), "model": model, "settings": "a"}))
 
     def build(_):

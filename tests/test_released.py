@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from graph_helpers import export, exported_pairs, read_csv, run, write_csv
+from graph_helpers import export, exported_pairs, read_csv, run, stating, typed, write_csv, write_output
 from helpers import IN_PROCESS, edges, labelled_sample, once, read_manifest, records, table, train_here
 from released.make import TOY
 
 import kpce_ray
+from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import Schedule, TrainSettings, load_settings
 from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.loop import Fitter
@@ -143,6 +144,32 @@ def test_verdicts_on_rows_without_ids_stay_with_their_text(stored, way):
     assert exported_pairs(out) == {pair for pair in before if way == "refresh" or pair[0] != "Lume"}
     assert len({(it["entity_id"], it["entity_name"]) for it in read_csv(out / "export.csv")}) == 23 + (way == "refresh")
     assert read_manifest(out)["counts"].get("added", 0) == 0
+
+
+def test_an_output_with_no_types_opens_whole_and_a_refresh_adds_them(stored):
+    folder = stored("0.5.0")
+    out, before = folder / "graph/february", contents(folder / "linked")
+    assert export(out, "ntriples") == (folder / "february.nt").read_text()
+    export(out, "csv")
+    earlier = read_csv(folder / "february-edges.csv")
+    assert read_csv(out / "export.csv") == [row | {"kind": "span", "type_id": ""} for row in earlier]
+    assert (kpce_ray.review(out).decided_edges, kpce_ray.review(out).precision.types) == (3, None)
+    assert kpce_ray.import_dumps("entities.csv", "import", settings=SHARDS).manifest.format_version == 2
+    assert len(records(folder / "import")) == 24
+    run("link", "edges.csv", "--classes", "classes.csv", "--out", "linked")
+    assert {it: before[it] for it in before if "links" not in it.parts}.items() <= contents(folder / "linked").items()
+    assert exported_pairs(kpce_ray.rethreshold(out, 0.5, "derived").folder) == exported_pairs(out)
+
+    march = kpce_ray.complete("february.csv", "model", "march", previous=out, settings=SHARDS)
+    assert (march.threshold, march.manifest.counts["reused"], march.manifest.counts["kept"]) == (0.25, 23, 2)
+    classes = ClassIndex([ModelClass("Q2", "port town"), ModelClass("Q9", "place")])
+    pairs = [typed(stating("Q100", "Lume", "Lume is a port town."), classes, "Q2", "Q9")]
+    april = write_output(folder / "april", pairs, previous=out, classes=classes)
+    assert read_manifest(april)["counts"]["types_added"] == 2
+    assert {concept for name, concept in exported_pairs(april) if name == "Lume"} == {"place"}
+    verdicts = [{"entity_id": "Q100", "class_id": "Q9", "verdict": "yes"}]
+    summary = kpce_ray.review(april, verdicts=write_csv(folder / "types.csv", verdicts))
+    assert (summary.decided_edges, summary.decided_types, summary.decided_concepts) == (3, 1, 1)
 
 
 @pytest.mark.training

@@ -35,7 +35,7 @@ MAX_SAMPLE = 100_000
 
 
 def link(edges: Edges, classes: Table, *, out: PathLike | None = None, **options: Unpack[Options]) -> Linked:
-    """Match each edge's concept to one of the graph's classes, and mark the edge as known, implied or new.
+    """Match each edge's concept, and each type, to one of the graph's classes, and mark it as known, implied or new.
 
     `classes` is the folder of an import, or a table with `id` and `label`. An output's links are written into its own
     folder. A table of edges is stored with its links in the folder `out`, if that is given.
@@ -57,13 +57,15 @@ def review(
     sheet: PathLike | None = None,
     concept_sheet: PathLike | None = None,
     subclass_sheet: PathLike | None = None,
+    type_sheet: PathLike | None = None,
     decisions: PathLike | None = None,
     **options: Unpack[Options],
 ) -> "ReviewSummary":
     """Store verdicts, measure the precision of the new edges, and offer a random sample of `size` of them to review.
 
     `verdicts` is a table with a `verdict` column, such as a filled-in sheet. `accept` and `reject` name concepts that
-    are right or wrong for every entity. The three sheets are CSV files to write, which list what is still undecided.
+    are right or wrong for every entity. The four sheets are CSV files to write, which list what is still undecided.
+    Types have a sample and a precision of their own.
     `decisions` is a folder for the verdicts. By default they are kept beside the edges or, for edges in memory, in the
     working directory.
     """
@@ -72,7 +74,7 @@ def review(
     tables, encoding = [readable(it, VERDICTS_LAYOUT) for it in several(verdicts)], settings_of(options).input.encoding
     with _reviewing(edges, decisions, size, options) as work:
         work.decide(tables, encoding, several(accept), several(reject))
-        work.write_sheets(*map(optional_place, (sheet, concept_sheet, subclass_sheet)))
+        work.write_sheets(*map(optional_place, (sheet, concept_sheet, subclass_sheet, type_sheet)))
         return work.summary(kind_of(edges))
 
 
@@ -98,6 +100,7 @@ def calibrate(
 
     The verdicts come from the output's review, unless `reviews` gives tables of them. If no threshold is sure to reach
     the precision, the result's `chosen` is None and its `shortfall` says why. `rethreshold` applies a threshold.
+    Verdicts on types give the threshold for types in the same way, as the result's `types`.
     """
     from kpce_ray.graph.review.audit import audited
     from kpce_ray.graph.review.calibration import calibrate_output
@@ -108,18 +111,30 @@ def calibrate(
     tables = [readable(table, REVIEWS_LAYOUT) for table in several(reviews)]
     marks = read_reviews(tables, encoding) if tables else audited(source, optional_place(decisions))
     result = calibrate_output(source, marks, precision, confidence)
-    if result.chosen:
-        source.save_calibration(result.chosen.threshold, precision)
+    for kind, part in result.parts.items():
+        if part.chosen:
+            source.save_calibration(part.chosen.threshold, precision, of_types=kind == "types")
     return result
 
 
 def rethreshold(
-    output: PathLike, threshold: float, out: PathLike, *, decisions: PathLike | None = None, **options: Unpack[Options]
+    output: PathLike,
+    threshold: float | None,
+    out: PathLike,
+    *,
+    type_threshold: float | None = None,
+    decisions: PathLike | None = None,
+    **options: Unpack[Options],
 ) -> FinishedOutput:
-    """Write an output again at another threshold, with its decisions, changes and links. No model is run."""
+    """Write an output again at other thresholds, with its decisions, changes and links. No model is run.
+
+    `threshold` is for edges and `type_threshold` for types. One that is None stays as it is.
+    """
     settings_of(options)
     source, overwrite = FinishedOutput.open(place(output)), options.get("overwrite", False)
-    return derive_output(source, threshold, place(out), optional_place(decisions), overwrite, progress_of(options))
+    return derive_output(
+        source, threshold, type_threshold, place(out), optional_place(decisions), overwrite, progress_of(options)
+    )
 
 
 def export(
@@ -131,7 +146,7 @@ def export(
     decisions: PathLike | None = None,
     **options: Unpack[Options],
 ) -> ExportSummary:
-    """Write edges for a graph to load, without those that reviewers rejected.
+    """Write edges and types for a graph to load, without those that reviewers rejected.
 
     `out` is a file or, for Neo4j, a folder. `only` keeps the edges that pass every filter in it. `decisions` is the
     folder of verdicts, if `review` was given one.

@@ -55,6 +55,7 @@ def review(
     sheet: Annotated[str | None, typer.Option(help="Write the undecided edges of the sample to this CSV file.")] = None,
     concept_sheet: Annotated[str | None, typer.Option(help="Write the commonest undecided concepts there.")] = None,
     subclass_sheet: Annotated[str | None, typer.Option(help="Write the proposed subclass edges there.")] = None,
+    type_sheet: Annotated[str | None, typer.Option(help="Write the undecided types of their sample there.")] = None,
     verdicts: Annotated[list[str] | None, typer.Option(help="A sheet that is filled in. Repeatable.")] = None,
     accept: Annotated[list[str] | None, typer.Option(help="A concept that is right everywhere. Repeatable.")] = None,
     reject: Annotated[list[str] | None, typer.Option(help="A concept that is wrong everywhere. Repeatable.")] = None,
@@ -65,9 +66,9 @@ def review(
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
-    """Audit a random sample of the new edges, on a local page or in a spreadsheet, and measure their precision."""
+    """Audit samples of the new edges and types, on a local page or in a spreadsheet, and measure their precision."""
     options: Options = {"config": config, "settings": overrides}
-    if not (sheet or concept_sheet or subclass_sheet or verdicts or accept or reject or status or as_json):
+    if not any([sheet, concept_sheet, subclass_sheet, type_sheet, verdicts, accept, reject, status, as_json]):
         with until_stopped(), kpce_ray.review_page(output, size=size, port=port, decisions=decisions, **options) as url:
             show([f"Review at {url} and stop with Ctrl-C."])
             threading.Event().wait()
@@ -80,6 +81,7 @@ def review(
         sheet=sheet,
         concept_sheet=concept_sheet,
         subclass_sheet=subclass_sheet,
+        type_sheet=type_sheet,
         decisions=decisions,
         **options,
     )
@@ -118,7 +120,7 @@ def export(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write the edges for a graph to load, without those that were rejected."""
+    """Write the edges and types for a graph to load, without those that were rejected."""
     filters: Any = [it.value for it in only or ()]
     options: Options = {"config": config, "settings": overrides, "overwrite": overwrite}
     written = kpce_ray.export(

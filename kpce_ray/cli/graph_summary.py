@@ -49,6 +49,7 @@ def of_links(linked: "Linked") -> list[str]:
         f"  Edges      {found.edges:,}: {_listed(found.status)}",
         f"  Linked     {_listed(matches, 'by')}, among {found.classes:,} classes",
         f"  Unlinked   {unlinked:,}, of which {found.match.get('ambiguous', 0):,} are ambiguous",
+        *([_of_type_links(found.type_match)] if found.type_match else []),
         f"  Nesting    {found.subclasses:,} subclass edges",
         f"  Missing    {', '.join(found.top_candidates) or 'no classes'}; see candidates.csv",
     ]
@@ -63,11 +64,12 @@ def of_review_steps(review: "ReviewSummary") -> Iterator[str]:
 
 
 def of_review(review: "ReviewSummary") -> list[str]:
-    decided = f"{review.decided_edges:,} edges and {review.decided_concepts:,} concepts"
-    return [str(review.precision), f"{review.decisions} holds decisions on {decided}."]
+    types = f", {review.decided_types:,} types" if review.precision.types or review.decided_types else ""
+    decided = f"{review.decided_edges:,} edges{types} and {review.decided_concepts:,} concepts"
+    return [*str(review.precision).splitlines(), f"{review.decisions} holds decisions on {decided}."]
 
 
-def of_levels(result: "Calibration") -> tuple[str, list[str], list[list[str]]]:
+def of_levels(result: "Calibration", kind: str = "edges") -> tuple[str, list[str], list[list[str]]]:
     rows = [
         [
             f"{it.threshold:g}",
@@ -78,15 +80,16 @@ def of_levels(result: "Calibration") -> tuple[str, list[str], list[list[str]]]:
         ]
         for it in result.levels
     ]
-    return "Thresholds tried", ["Threshold", "New edges", "Reviews", "Precision", "Interval"], rows
+    return "Thresholds tried", ["Threshold", f"New {kind}", "Reviews", "Precision", "Interval"], rows
 
 
-def of_calibration(result: "Calibration", edges_now: int) -> Iterator[str]:
+def of_calibration(result: "Calibration", edges_now: int, kind: str = "edges") -> Iterator[str]:
     if level := result.chosen:
-        yield f"Threshold  {level.threshold:g}. A refresh keeps it. For other runs, set complete.threshold."
-        yield f"Precision  {level.precision:.3f} ({level.low:.3f} to {level.high:.3f}) on new edges"
+        setting = "complete.type_threshold" if kind == "types" else "complete.threshold"
+        yield f"Threshold  {level.threshold:g}. A refresh keeps it. For other runs, set {setting}."
+        yield f"Precision  {level.precision:.3f} ({level.low:.3f} to {level.high:.3f}) on new {kind}"
         yield f"           at least {result.target:g}, with {result.confidence:.1%} confidence"
-        yield f"Yield      {level.new_edges:,} new edges, where the output has {edges_now:,}"
+        yield f"Yield      {level.new_edges:,} new {kind}, where the output has {edges_now:,}"
 
 
 def of_export(export: "ExportSummary") -> Iterator[str]:
@@ -99,6 +102,8 @@ def of_export(export: "ExportSummary") -> Iterator[str]:
     else:
         nested = "" if export.subclasses is None else f", and {export.subclasses:,} subclass edges between concepts"
         yield f"  Edges      {export.edges:,}{nested}"
+        if export.types:
+            yield f"  Types      {export.types:,} of the edges are predicted, and not stated in the text"
         if export.relations:
             yield f"  Relations  {_listed(export.relations)}"
     if export.decisions:
@@ -114,6 +119,11 @@ def of_export(export: "ExportSummary") -> Iterator[str]:
         yield f"  Proposed   {export.proposals:,} subclass edges for your own classes await `kpce review`"
     if not export.linked:
         yield "  Unlinked   `kpce link` matches concepts to the graph's classes"
+
+
+def _of_type_links(counts: dict[str, int]) -> str:
+    linked = {name: count for name, count in counts.items() if name not in ("none", "ambiguous")}
+    return f"  Types      {_listed(linked, 'by')}; {sum(counts.values()) - sum(linked.values()):,} unlinked"
 
 
 def _listed(counts: dict[str, int], word: str = "") -> str:

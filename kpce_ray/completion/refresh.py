@@ -1,8 +1,8 @@
-"""A refresh: it reuses a previous output's results for unchanged entities, and lists the edges added and removed."""
+"""A refresh: it reuses a previous output's results for unchanged entities, and lists what is added and removed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -12,28 +12,32 @@ import pyarrow.compute as pc
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.tables import RESULT_COLUMNS, select
+from kpce_ray.outputs.heads import TYPE_COLUMNS
+from kpce_ray.outputs.tables import KEPT, OF_TYPES, RESULT_COLUMNS, accepted_types, select
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.scratch import scratch
 from kpce_ray.tables.shards import Shard, text_digest
 
 _ALWAYS_ALLOWED = 10
+_THRESHOLDS = "threshold", "type_threshold"
 
 
 @dataclass(frozen=True)
 class Refresh:
-    """A refresh of `previous`, which may remove the share `max_removed` of its edges. The survey fills in `texts`.
+    """A refresh of `previous`, which may remove the share `max_removed` of its edges, and as much of its types.
 
-    `least_before` is the previous output's calibrated threshold, or 0. Its edges below that score are ignored.
+    `calibrated` has the previous output's calibrated thresholds, if any. It counts as having been written at those.
+    The survey fills in `texts`.
     """
 
     previous: FinishedOutput
     max_removed: float
     origin: dict[str, list[str]]
-    least_before: float
+    calibrated: dict[str, float]
     texts: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -42,14 +46,20 @@ class Refresh:
     ) -> "Refresh":
         decisions = GraphDecisions(previous, given)
         decisions.secure()
-        return cls(previous, max_removed, decisions.origin(out), previous.calibrated_threshold or 0)
+        return cls(previous, max_removed, decisions.origin(out), previous.calibrated)
 
     def with_threshold(self, model: PinnedModel) -> PinnedModel:
-        """Give the model the previous output's threshold, if it made that output and no threshold is set."""
-        if self.previous.manifest.fingerprints["model"] != model.fingerprint or model.settings.threshold:
+        """Give the model the previous output's thresholds, if it made that output. One that is set stays."""
+        previous = self.previous
+        if previous.manifest.fingerprints["model"] != model.fingerprint:
             return model
-        threshold = self.least_before or self.previous.threshold
-        return replace(model, threshold=threshold, settings=replace(model.settings, threshold=threshold))
+        earlier = previous.manifest.settings
+        kept: dict[str, Any] = {
+            name: self.calibrated.get(name, earlier.get(name))
+            for name in _THRESHOLDS
+            if name in earlier and not getattr(model.settings, name)
+        }
+        return replace(model, **kept, settings=replace(model.settings, **kept))
 
     def can_reuse(self, job: dict[str, str], settings: Mapping[str, Any]) -> bool:
         """Whether the previous candidates are valid for this job. Its threshold and its device may differ."""
@@ -84,19 +94,28 @@ class Refresh:
             )
 
     def changes(self, output: OutputWriter, receipts: Iterable[Receipt]) -> Receipt:
-        """Write the edges that are added, removed and kept. Too many removals are an error."""
-        before = (table.filter(pc.field("score") >= self.least_before) for table in self.previous.standing_edges())
+        """Write the edges and types that are added, removed and kept. Too many removals of either are an error."""
         with scratch() as db:
-            changes = Changes(db, output, receipts, before)
+            changes = Changes(db, output, receipts, map(as_edges, self._before()))
             changes.follow_ids(self.previous)
-            removed, total, some = changes.removals()
-            if removed > max(self.max_removed * total, _ALWAYS_ALLOWED):
-                raise KpceError(
-                    f"This run would remove {removed:,} of the {total:,} edges of {self.previous.folder}, among them:"
-                    + "".join(f"\n  {entity[:80]} is a {concept}" for entity, concept in some)
-                    + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
-                )
+            for kind in ("edges", "types"):
+                removed, total, some = changes.removals(of_types=kind == "types")
+                if removed > max(self.max_removed * total, _ALWAYS_ALLOWED):
+                    raise KpceError(
+                        f"This run would remove {removed:,} of the {total:,} {kind} of {self.previous.folder}, "
+                        "among them:"
+                        + "".join(f"\n  {entity[:80]} is a {concept}" for entity, concept in some)
+                        + "\nIf that is right, run again with --confirm-removals. The work so far is kept."
+                    )
             return changes.save()
+
+    def _before(self) -> Iterator[pa.Table]:
+        """The edges and types that stood. A calibrated threshold may put a broader type in the place of another."""
+        read, least, least_type = self.previous.table, *(self.calibrated.get(it, 0) for it in _THRESHOLDS)
+        yield from (it.filter(pc.field("score") >= least) for it in chain(read("edges"), read(KEPT)))
+        yield from (it.filter(pc.field("score") >= least_type) for it in read(OF_TYPES[KEPT]))
+        candidates = read("entities", ["entity_id", "entity_name", *TYPE_COLUMNS])
+        yield from (accepted_types(it, least_type) for it in candidates) if least_type else read("types")
 
 
 def text_digests(shard: Shard) -> dict[str, np.ndarray]:

@@ -44,7 +44,7 @@ class GraphDecisions:
             stored = Decisions.read(self.folder)
             self._pins = pins(stored, [output, *self._relatives(self.folder)] if has_row_ids(stored) else [])
             stored.rename(self._pins)
-            self._other_ids = entities.other_ids({entity for entity, _ in (*stored.edges, *stored.edge_links)})
+            self._other_ids = entities.other_ids({it.entity_id for it in stored.on_entities})
 
     @property
     def exists(self) -> bool:
@@ -208,14 +208,13 @@ def decisions_to_learn(folder: Location) -> Decisions:
 
 
 def has_row_ids(decisions: Decisions) -> bool:
-    return any(is_row_id(entity) for entity, _ in (*decisions.edges, *decisions.edge_links))
+    return any(is_row_id(it.entity_id) for it in decisions.on_entities)
 
 
 def pins(decisions: Decisions, outputs: list[FinishedOutput]) -> dict[tuple[str, str], str]:
     """Map each run and FILE:LINE id that has a verdict to the id made from the text on that line in that run."""
-    on_edges: list[Any] = [*decisions.edges.values(), *decisions.edge_links.values()]
-    wanted, found = {(it.run, it.entity_id) for it in on_edges if is_row_id(it.entity_id)}, dict[tuple[str, str], str]()
-    columns = ["entity_id", "source", "line", "digest"]
+    wanted = {(it.run, it.entity_id) for it in decisions.on_entities if is_row_id(it.entity_id)}
+    found, columns = dict[tuple[str, str], str](), ["entity_id", "source", "line", "digest"]
     for output in outputs:
         if ids := [[entity] for run, entity in wanted - found.keys() if run == output.run]:
             with scratch() as db:

@@ -1,10 +1,11 @@
-"""People's verdicts on edges."""
+"""People's verdicts on edges and types."""
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import concept_key
+from kpce_ray.outputs.all_edges import TYPE_PREFIX
 from kpce_ray.records import Entity
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
@@ -16,7 +17,7 @@ _ROWS_NAMED = 20
 _CELL_CHARS = 2000
 
 EdgeKey: TypeAlias = tuple[str, str]
-"""An entity's id, and a concept's key."""
+"""An entity's id, and the key of a concept or of a type."""
 
 
 class Review(NamedTuple):
@@ -33,27 +34,47 @@ def edge_key(entity: str, concept: str) -> EdgeKey:
     return entity, concept_key(concept)
 
 
+def type_key(entity: str, class_id: str) -> EdgeKey:
+    return entity, TYPE_PREFIX + class_id
+
+
+def is_type(key: EdgeKey) -> bool:
+    return key[1].startswith(TYPE_PREFIX)
+
+
 def entity_id(values: Mapping[str, Any]) -> str:
     filled("entity_id", values)
     return as_text("entity_id", values["entity_id"]) or ""
 
 
-def _review(values: Mapping[str, Any], source: str, line: int) -> Review:
-    right = as_verdict("verdict", values)
-    entity, concept = from_cell(entity_id(values)), from_cell(filled("concept", values))
-    return Review(f"{source} line {line}", entity, concept, right)
+def type_id(values: Mapping[str, Any]) -> str | None:
+    """The class of a row that is a type: its `type_id`, or its `class_id` if it has no concept. None for a span."""
+    own, concept, class_id = ((as_text(it, values.get(it)) or "").strip() for it in ("type_id", "concept", "class_id"))
+    return from_cell(own or ("" if concept else class_id)) or None
 
 
-_COLUMNS = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "concept": ("concept",)}
-REVIEWS_LAYOUT = Layout(_COLUMNS, tuple(_COLUMNS), _review, ragged=True)
+def key_of(values: Mapping[str, Any]) -> EdgeKey:
+    """The edge or type that a row of verdicts is about."""
+    entity, class_id = from_cell(entity_id(values)), type_id(values)
+    return type_key(entity, class_id) if class_id else edge_key(entity, from_cell(filled("concept", values)))
+
+
+def _review(values: Mapping[str, Any], source: str, line: int) -> tuple[EdgeKey, Review]:
+    right, key = as_verdict("verdict", values), key_of(values)
+    return key, Review(f"{source} line {line}", key[0], type_id(values) or from_cell(filled("concept", values)), right)
+
+
+EDGE_COLUMNS: dict[str, tuple[str, ...]] = {name: (name,) for name in ("concept", "type_id", "class_id")}
+_REQUIRED = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "edge": tuple(EDGE_COLUMNS)}
+REVIEWS_LAYOUT = Layout(_REQUIRED | EDGE_COLUMNS, tuple(_REQUIRED), _review, ragged=True)
 
 
 def read_reviews(files: Sequence[Readable], encoding: str) -> Reviews:
     """Read the rows that have a verdict. An edge may be repeated only with the same verdict."""
     reviews: Reviews = {}
-    for review in read_whole("reviews", files, REVIEWS_LAYOUT, encoding):
+    for key, review in read_whole("reviews", files, REVIEWS_LAYOUT, encoding):
         if review.right is not None:
-            earlier = reviews.setdefault(edge_key(review.entity, review.concept), review)
+            earlier = reviews.setdefault(key, review)
             if earlier.right != review.right:
                 raise KpceError(f"{earlier.place} and {review.place} give one edge different verdicts.")
             if len(reviews) > MAX_REVIEWS:

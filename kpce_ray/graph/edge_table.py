@@ -1,7 +1,7 @@
-"""Turns any table of edges into an output, so that it can be linked, reviewed and exported like one of ours."""
+"""Turns any table of edges or types into an output, to be linked, reviewed and exported like one of ours."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -9,12 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from kpce_ray.decisions.reviews import entity_id
+from kpce_ray.decisions.reviews import entity_id, type_id
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.linking.job import link_output
-from kpce_ray.graph.linking.links import LINKED
+from kpce_ray.graph.linking.links import ALL_LINKED
+from kpce_ray.outputs.all_edges import edges_keyed, with_edge_keys
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder
+from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
 from kpce_ray.outputs.tables import GRAPH_COLUMNS, SCHEMAS, at_threshold, select
 from kpce_ray.outputs.writer import OutputWriter
@@ -27,23 +29,34 @@ from kpce_ray.tables.dumps.wikidata import short_id
 from kpce_ray.tables.fields import Layout, as_text, as_url, as_verdict, filled
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.parquet import conformed
-from kpce_ray.tables.scratch import Scratch, in_batches, keyed, scratch, with_keys
+from kpce_ray.tables.scratch import Scratch, in_batches, scratch
 from kpce_ray.tables.sources import Readable
 from kpce_ray.tables.spreadsheets import from_cell
 
 MAX_ENTITY_EDGES = 1000
+FACT_COLUMNS = [*GRAPH_COLUMNS, *TYPE_COLUMNS]
 
-_ROWS = pa.schema([*LINKED, ("is_class", pa.bool_()), ("url", pa.string())])
-_MATCHES, _STATUSES = ("label", "alias", "head", "decided"), ("known", "implied", "new")
+_ROWS = pa.schema([*ALL_LINKED, ("is_class", pa.bool_()), ("url", pa.string())])
+_MATCHES, _STATUSES = ("id", "label", "alias", "head", "decided"), ("known", "implied", "new")
+# The table's types are accepted at any threshold up to their score. The model's other candidates are kept as clues
+# for linking, and their `narrower_score` is such that no threshold accepts them.
 _ENTITIES = """
-    SELECT entity_id, coalesce(own.entity_name, facts.entity_name) AS entity_name, 'ok' AS status, topic, candidates,
+    SELECT entity_id, coalesce(own.entity_name, facts.entity_name) AS entity_name, 'ok' AS status, topic,
+        coalesce(candidates, []) AS candidates, concept_ids, coalesce(types, []) AS type_candidates,
+        [
+            struct_update(it, narrower_score := 2::FLOAT) FOR it IN list_concat(facts.type_candidates, broader_types)
+        ] AS broader_types,
         coalesce(facts.concepts, own.concepts, []) AS concepts, digest, instance_of, subclass_of, former_ids,
         coalesce(own.is_class, facts.is_class) AS is_class, coalesce(own.url, facts.url) AS url
     FROM (
         SELECT entity_id, min(entity_name) AS entity_name, min(topic) AS topic, bool_or(is_class) AS is_class,
             min(url) AS url, list(concept ORDER BY concept) FILTER (known) AS concepts,
             list(struct_pack(concept, start, "end", score, known, sentence, sentence_start) ORDER BY score DESC, key)
-                AS candidates
+                FILTER (type_id ISNULL) AS candidates,
+            list(struct_pack(
+                class_id := type_id, class_label := concept, score, known, start, "end", sentence, sentence_start,
+                narrower_score := -1, contradicted := false
+            ) ORDER BY score DESC, key) FILTER (type_id NOTNULL) AS types
         FROM edges SEMI JOIN (FROM shards WHERE shard = ?) USING (entity_id) GROUP BY entity_id
     ) own LEFT JOIN facts USING (entity_id) ORDER BY entity_id
 """
@@ -51,47 +64,57 @@ _SHARD_EDGES = 200_000
 
 
 def store_edges(
-    table: Readable, facts: pa.Table | None, out: Location, encoding: str, overwrite: bool, on_progress: OnProgress
+    tables: Sequence[Readable],
+    facts: pa.Table | None,
+    out: Location,
+    encoding: str,
+    overwrite: bool,
+    on_progress: OnProgress,
 ) -> FinishedOutput:
-    """Store a table of edges as an output, with any links in it. `facts` are what the graph knows of its entities."""
+    """Store tables of edges and types as an output, with any links in them. `facts` has some FACT_COLUMNS."""
     with scratch() as db:
-        digest, described = _load(db, table, encoding), select("entities", GRAPH_COLUMNS)
+        digest, described = _load(db, tables, encoding), select("entities", FACT_COLUMNS)
         db.load("facts", described, [] if facts is None else [conformed(facts, described)])
-        target = OutputFolder(
-            out, {"input": fingerprint([digest, db.run("SELECT bit_xor(hash(facts)) FROM facts")]), "model": "none"}
-        )
+        released = "SELECT * EXCLUDE (concept_ids, type_candidates, broader_types) FROM facts"  # As 0.5.0 hashed them.
+        hashed = f"SELECT bit_xor(hash(it)) FROM ({released}) it"
+        target = OutputFolder(out, {"input": fingerprint([digest, db.run(hashed)]), "model": "none"})
+        settings = RunSettings(threshold=0, candidate_floor=0)
+        if db.count("edges WHERE type_id NOTNULL"):
+            settings["type_threshold"] = 0
 
         def build(_: Confirm) -> OutputManifest:
             output, receipts = OutputWriter(target), []
             for (shard,) in db.run("SELECT DISTINCT shard FROM shards ORDER BY 1"):
                 entities = conformed(pa.concat_tables(db.tables(_ENTITIES, shard)), SCHEMAS["entities"])
-                tables = at_threshold(entities, 0) | {"rejects": SCHEMAS["rejects"].empty_table()}
-                receipts.append(output.save(f"0-{shard:06}", tables))
-            settings = RunSettings(threshold=0, candidate_floor=0)
-            return output.manifest(db.count("shards"), 0, receipts, settings, _origin(table))
+                rows = at_threshold(entities, 0, 0) | {"rejects": SCHEMAS["rejects"].empty_table()}
+                receipts.append(output.save(f"0-{shard:06}", rows))
+            return output.manifest(db.count("shards"), 0, receipts, settings, _origin(tables[0]))
 
         stored = FinishedOutput(out, target.ensure(build, overwrite))
         query = "SELECT class_id, min(class_label), bool_or(occupation) FROM edges GROUP BY 1 ORDER BY 1"
         if classes := [
             Class(key, label, [], [], None, occupation, 0) for key, label, occupation in db.run(query) if key
         ]:
-            given = db.tables("SELECT * EXCLUDE (key, is_class, url) FROM edges ORDER BY entity_id, key")
+
+            def given(condition: str) -> Iterator[pa.Table]:
+                return db.tables(f"FROM edges WHERE {condition} ORDER BY entity_id, key")
+
             link_output(stored, classes, on_progress, has_all_classes=False, given=given)
     return stored
 
 
-def _load(db: Scratch, table: Readable, encoding: str) -> str:
+def _load(db: Scratch, tables: Sequence[Readable], encoding: str) -> str:
     """Make the tables `edges` and `shards`, and return a fingerprint. A repeated edge keeps its highest-scoring row."""
     digest = hashlib.sha256()
 
     def parts() -> Iterator[pa.Table]:
-        for rows in in_batches(read_whole("edges", [table], EDGES_LAYOUT, encoding)):
+        for rows in in_batches(read_whole("edges", tables, EDGES_LAYOUT, encoding)):
             digest.update(repr(rows).encode())
-            yield with_keys(pa.Table.from_pylist(rows, _ROWS))
+            yield with_edge_keys(pa.Table.from_pylist(rows, _ROWS))
 
-    db.load("given", keyed(_ROWS), parts())
-    if not isinstance(table, MemoryFile) and not db.count("given"):
-        raise KpceError(f"There are no edges in {table}.")
+    db.load("given", edges_keyed(_ROWS), parts())
+    if not isinstance(tables[0], MemoryFile) and not db.count("given"):
+        raise KpceError(f"There are no edges in {tables[0]}.")
     db.run(f"""
         CREATE TABLE edges AS FROM given
             QUALIFY row_number() OVER (PARTITION BY entity_id, key ORDER BY score DESC, rowid) = 1;
@@ -122,11 +145,27 @@ def _edge(values: Mapping[str, Any], _source: str, _line: int) -> dict[str, Any]
     if as_verdict("verdict", values) is False:
         raise ValueError("the verdict is no. Give a reviewed sheet to `kpce review --verdicts`, or leave that row out")
     row: dict[str, Any] = {name: as_text(name, values.get(name)) or None for name in ("entity_name", "topic")}
-    row |= {"entity_id": from_cell(entity_id(values)), "concept": from_cell(filled("concept", values))}
+    class_id, label = type_id(values), "concept"
+    if class_id and not (as_text(label, values.get(label)) or "").strip():  # A row of an output's `types` has no link.
+        values, label = {**values, "class_id": None}, "class_label"
+    row |= {"entity_id": from_cell(entity_id(values)), "concept": from_cell(filled(label, values))}
     row |= {"known": bool(as_verdict("known", values)), "is_class": as_verdict("is_class", values)}
     score = _number("score", values)
     row |= {"score": 1 if score is None else score, "url": as_url(values.get("url"))}
-    return row | _place(values, row["concept"]) | _link(values, row["known"])
+    if class_id:
+        row |= {"type_id": class_id if class_id == row["concept"] else short_id(class_id)} | _type_place(values)
+    return row | ({} if class_id else _place(values, row["concept"])) | _link(values, row["known"])
+
+
+def _type_place(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A type's offsets and sentence, as columns. With no offsets within the sentence, all of it is the evidence."""
+    start, end, first = (_number(name, values) for name in ("start", "end", "sentence_start"))
+    if not (sentence := as_text("sentence", values.get("sentence"))):
+        return {}
+    if start is None or end is None or first is None or not first <= start <= end <= first + len(sentence):
+        start = first = first or 0
+        end = start + len(sentence)
+    return {"start": int(start), "end": int(end), "sentence": sentence, "sentence_start": int(first)}
 
 
 def _place(values: Mapping[str, Any], concept: str) -> dict[str, Any]:
@@ -175,8 +214,9 @@ def _number(field: str, values: Mapping[str, Any]) -> float | None:
 
 EDGES_LAYOUT = Layout(
     {name: tuple(dict.fromkeys([name, name.replace("_", " ")])) for name in (*_ROWS.names, "verdict")}
-    | {"entity_id": ("entity_id", "entity id", "id"), "entity_name": ("entity_name", "entity name", "name")},
-    ("concept", "entity_id"),
+    | {"entity_id": ("entity_id", "entity id", "id"), "entity_name": ("entity_name", "entity name", "name")}
+    | {"edge": ("concept", "class_label", "class label")},
+    ("edge", "entity_id"),
     _edge,
     ragged=True,
 )

@@ -1,4 +1,4 @@
-"""An output's edges in a scratch database, with their ids, their classes and what people decided."""
+"""An output's edges and types in a scratch database, with their ids, their classes and what people decided."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,32 +7,39 @@ import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import CONCEPT_ID, EDGE_ID, Decisions
 from kpce_ray.languages.nouns import CANCELLING_REACH, MAY_CANCEL, heads, is_cancelled, lemma_key, singular
-from kpce_ray.tables.scratch import Scratch, keyed, with_keys
+from kpce_ray.outputs.all_edges import edges_keyed, with_edge_keys
+from kpce_ray.tables.scratch import Scratch
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
 
 
 def load_stored(db: Scratch, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
-    """Make the tables `stored` and `concepts`.
+    """Make the tables `stored` and `concepts`, and the view `spans` of the stored edges that are not types.
 
     An edge's `key` is what its id is made from, and its `lemma` folds irregular plurals too. A concept's `label` is its
     commonest spelling, and its `name` is that in the singular.
     """
-
-    def with_lemmas(table: pa.Table) -> pa.Table:
-        concepts = table["concept"].unique()
-        lemmas = pa.array([*map(lemma_key, concepts.to_pylist())], _TEXT)
-        return with_keys(table).append_column("lemma", lemmas.take(pc.index_in(table["concept"], concepts)))
-
-    db.load("stored", keyed(schema).append(pa.field("lemma", _TEXT)), map(with_lemmas, tables))
+    db.load(
+        "stored", edges_keyed(schema).append(pa.field("lemma", _TEXT)), map(with_lemmas, map(with_edge_keys, tables))
+    )
     db.run(f"""
+        CREATE VIEW spans AS FROM stored WHERE type_id ISNULL;
         CREATE TABLE concepts AS
         SELECT key, {CONCEPT_ID} AS concept_id, concept AS label, lemma, new_edges FROM (
             SELECT key, concept, lemma, sum(fresh) OVER (PARTITION BY key)::BIGINT AS new_edges,
                 row_number() OVER (PARTITION BY key ORDER BY uses DESC, concept) AS place
-            FROM (SELECT key, concept, lemma, count(*) AS uses, count_if(NOT known) AS fresh FROM stored GROUP BY ALL)
+            FROM (
+                SELECT concept_key AS key, concept, lemma, count(*) AS uses, count_if(NOT known) AS fresh
+                FROM stored GROUP BY ALL
+            )
         ) WHERE place = 1
     """)
+
+
+def with_lemmas(table: pa.Table) -> pa.Table:
+    concepts = table["concept"].unique()
+    lemmas = pa.array([*map(lemma_key, concepts.to_pylist())], _TEXT)
+    return table.append_column("lemma", lemmas.take(pc.index_in(table["concept"], concepts)))
 
 
 def load_names(db: Scratch) -> None:
@@ -49,19 +56,27 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
     """Make or remake the view `edges`: the `stored` edges with the decisions applied. It needs the table `classes`.
 
     `verdict` is the edge's own or else its concept's. `seen` says whether a person has seen or chosen its class.
-    A decision on "bacterium" holds for "bacteria" too, unless that has its own.
+    A decision on "bacterium" holds for "bacteria" too, unless that has its own. A type that has its class's id takes
+    no other class, and a verdict on it shows that its class was seen.
     """
     given = {
         "on_edges": (
             {"entity_id": _TEXT, "key": _TEXT, "lemma": _TEXT, "on_edge": _FLAG},
             ((*key, lemma_key(it.concept), it.right) for key, it in decisions.edges.items()),
         ),
+        "on_types": (
+            {"entity_id": _TEXT, "key": _TEXT, "type_id": _TEXT, "has_id": _FLAG, "lemma": _TEXT, "on_type": _FLAG},
+            (
+                (*key, it.class_id, it.class_id != it.concept, lemma_key(it.concept), it.right)
+                for key, it in decisions.types.items()
+            ),
+        ),
         "on_concepts": (
             {"key": _TEXT, "lemma": _TEXT, "on_concept": _FLAG},
             ((key, lemma_key(it.concept), it.right) for key, it in decisions.concepts.items()),
         ),
         "edge_links": (
-            {"entity_id": _TEXT, "key": _TEXT, "for_edge": _TEXT},
+            {"entity_id": _TEXT, "concept_key": _TEXT, "for_edge": _TEXT},
             ((*key, it.class_id) for key, it in decisions.edge_links.items()),
         ),
         "concept_links": (
@@ -89,19 +104,22 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
             CASE WHEN is_changed AND NOT known THEN 'new' ELSE status END AS status,
             CASE WHEN is_changed THEN CASE WHEN known THEN 'known' ELSE 'new' END ELSE class_status END AS class_status
         ) FROM (
-            SELECT stored.*, {EDGE_ID} AS edge_id, {CONCEPT_ID} AS concept_id,
-                coalesce(on_edge, on_edges_lemma) AS own_verdict,
+            SELECT stored.*, {EDGE_ID} AS edge_id,
+                if(type_id ISNULL, coalesce(on_edge, on_edges_lemma), on_type) AS own_verdict,
                 coalesce(own_verdict, on_concept, on_lemma) AS verdict,
                 picked.id AS pick, picked.label AS pick_label, picked.occupation AS pick_occupation,
-                pick NOTNULL AND (for_edge NOTNULL OR chosen OR pick = class_id) IS TRUE AS seen,
-                seen AND pick <> coalesce(class_id, '') AS is_changed
+                CASE "match" WHEN 'id' THEN on_type NOTNULL OR pick = class_id
+                    ELSE pick NOTNULL AND (for_edge NOTNULL OR chosen OR pick = class_id) END IS TRUE AS seen,
+                seen AND "match" IS DISTINCT FROM 'id' AND pick <> coalesce(class_id, '') AS is_changed
             FROM stored
             LEFT JOIN (SELECT entity_id, key, on_edge FROM on_edges) USING (entity_id, key)
             LEFT JOIN (SELECT entity_id, lemma, bool_and(on_edge) AS on_edges_lemma FROM on_edges GROUP BY ALL)
                 USING (entity_id, lemma)
-            LEFT JOIN (SELECT key, on_concept FROM on_concepts) USING (key)
+            LEFT JOIN (SELECT entity_id, key, on_type FROM on_types) USING (entity_id, key)
+            LEFT JOIN (SELECT key AS concept_key, on_concept FROM on_concepts) USING (concept_key)
             LEFT JOIN (SELECT lemma, bool_and(on_concept) AS on_lemma FROM on_concepts GROUP BY ALL) USING (lemma)
-            LEFT JOIN edge_links USING (entity_id, key) LEFT JOIN concept_links USING (key)
+            LEFT JOIN edge_links USING (entity_id, concept_key)
+            LEFT JOIN (SELECT key AS concept_key, for_concept, chosen FROM concept_links) USING (concept_key)
             LEFT JOIN picked ON given = coalesce(for_edge, for_concept)
         )
     """)
@@ -110,7 +128,7 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
 def load_cancelled(db: Scratch) -> None:
     """Make the table `cancelled`, of edges that their own sentence negates, like *diamond* in "a fake diamond"."""
     query = """
-        SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM stored
+        SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM spans
         WHERE regexp_matches(right(before, ?), ?)
     """
     found = (
@@ -128,7 +146,7 @@ def load_nesting(db: Scratch) -> None:
     """
     db.run("""
         CREATE TABLE within AS SELECT entity_id, a.key AS narrow, b.key AS broad, a.concept AS phrase, b.lemma
-        FROM stored a JOIN stored b USING (entity_id)
+        FROM spans a JOIN spans b USING (entity_id)
         WHERE (a.start <= b.start AND b."end" <= a."end") IS NOT false AND a.lemma <> b.lemma
     """)
     db.load_rows("heads", pa.schema({"phrase": _TEXT, "lemma": _TEXT}), heads_of(db, "SELECT phrase FROM within"))

@@ -10,7 +10,7 @@ _PHRASES = pa.schema({"phrase": pa.string(), "lemma": pa.string()})
 
 # Gives each edge its node: the class that its concept names, or else a new node for the concept.
 PLACED = """
-    SELECT edges.*, name, coalesce("match" IN ('label', 'alias', 'decided'), false) AS is_class,
+    SELECT edges.*, name, coalesce("match" IN ('id', 'label', 'alias', 'decided'), false) AS is_class,
         CASE WHEN is_class THEN class_id ELSE names.node END AS node
     FROM edges JOIN names USING (lemma)
 """
@@ -36,7 +36,7 @@ def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> 
             JOIN {edges} b ON b.entity_id = nested.entity_id AND b.key = broad
             UNION ALL
             SELECT entity_id, node, false, concept, class_id, true, name, coalesce(class_label, class_id) FROM {edges}
-            WHERE "match" = 'head' AND (seen OR {named})
+            WHERE "match" = 'head' AND type_id ISNULL AND (seen OR {named})
         ) WHERE node <> parent GROUP BY node, parent
     """)
     _load_ancestors(db, "SELECT unnest([node, parent]) AS id FROM suggested WHERE is_class AND parent_is_class")
@@ -70,17 +70,18 @@ def uphold_rejections(db: Scratch, only_reviewed: bool) -> int:
     """Remove from `chosen` the edges that would imply a rejected one, and count them. Also make `subclasses`.
 
     An edge that was itself accepted stays and loses its subclass edges instead, unless the graph's own classes make the
-    inference. `placed` must hold all the output's edges.
+    inference. Where a span and a type of one node have opposite verdicts, the rejection wins.
+    `placed` must hold all the output's edges.
     """
     before = db.count("chosen")
     if db.count("on_concepts WHERE NOT on_concept"):
         _drop_synonyms(db)
     choose_subclasses(db, "chosen", only_reviewed)
-    if db.count("on_edges WHERE NOT on_edge"):
+    if db.count("on_edges WHERE NOT on_edge") or db.count("on_types WHERE NOT on_type"):
         _find_conflicts(db)
         db.run("""
             DELETE FROM chosen
-            WHERE edge_id IN (SELECT edge_id FROM conflicts WHERE is_class OR own_verdict IS NOT true)
+            WHERE edge_id IN (SELECT edge_id FROM conflicts WHERE is_class OR is_same OR own_verdict IS NOT true)
         """)
         choose_subclasses(db, "chosen", only_reviewed)
         db.run("""
@@ -89,6 +90,21 @@ def uphold_rejections(db: Scratch, only_reviewed: bool) -> int:
             )
         """)
     return before - db.count("chosen")
+
+
+def drop_circular(db: Scratch) -> int:
+    """Remove from `chosen` the edges that would make a class a subclass of itself, and count them.
+
+    A type may also be a class below the entity, since their texts are alike.
+    """
+    below = "SELECT node AS id FROM chosen WHERE type_id NOTNULL AND entity_id IN (SELECT id FROM classes)"
+    _load_ancestors(db, below)
+    return db.run("""
+        DELETE FROM chosen WHERE is_class AND (
+            (class_id = entity_id AND relation = 'subclass')
+            OR (type_id NOTNULL AND (class_id, entity_id) IN (SELECT (id, ancestor) FROM ancestors))
+        )
+    """)[0][0]
 
 
 def _drop_synonyms(db: Scratch) -> None:
@@ -103,14 +119,24 @@ def _drop_synonyms(db: Scratch) -> None:
 
 
 def _find_conflicts(db: Scratch) -> None:
-    """Make the table `conflicts`, of chosen edges that imply a rejected edge. `step` is the first parent on the way."""
+    """Make the table `conflicts`, of chosen edges that imply a rejected edge. `step` is the first parent on the way.
+
+    A rejected type bars its class. It also bars its label, unless the entity has that name as another class.
+    """
     db.run("""
-        CREATE TABLE rejected AS SELECT entity_id, lemma FROM on_edges WHERE NOT on_edge;
-        CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, node, is_class, class_id, own_verdict
-            FROM chosen SEMI JOIN rejected USING (entity_id);
+        CREATE TABLE wrong_types AS SELECT entity_id, lemma, if(has_id, type_id, NULL) AS node FROM on_types
+            WHERE NOT on_type;
+        CREATE TABLE rejected AS SELECT entity_id, lemma FROM on_edges WHERE NOT on_edge
+            UNION SELECT entity_id, lemma FROM wrong_types a ANTI JOIN placed b
+                ON a.entity_id = b.entity_id AND a.lemma = b.lemma AND is_class AND a.node <> b.node;
+        CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, node, is_class, class_id, own_verdict,
+                type_id NOTNULL OR (entity_id, lemma) IN (SELECT (entity_id, lemma) FROM wrong_types) AS is_typed
+            FROM chosen WHERE entity_id IN (SELECT entity_id FROM rejected UNION SELECT entity_id FROM wrong_types);
         CREATE TABLE barred AS
             SELECT entity_id, node FROM rejected JOIN names USING (lemma)
+            UNION SELECT entity_id, node FROM wrong_types
             UNION SELECT entity_id, node FROM rejected JOIN placed USING (entity_id, lemma)
+                WHERE NOT ("match" = 'id' AND own_verdict) IS true
             UNION SELECT entity_id, node
                 FROM (FROM rejected ANTI JOIN placed USING (entity_id, lemma))
                 JOIN (SELECT DISTINCT lemma, node FROM placed) USING (lemma)
@@ -123,12 +149,13 @@ def _find_conflicts(db: Scratch) -> None:
         CREATE TABLE reached AS WITH RECURSIVE reach(node, step, ancestor) AS (
             SELECT node, parent, parent FROM upward SEMI JOIN suspects USING (node)
             UNION SELECT reach.node, step, parent FROM reach JOIN upward ON upward.node = ancestor
-        ) FROM reach UNION SELECT node, NULL, node FROM suspects WHERE is_class;
+        ) FROM reach UNION SELECT node, NULL, node FROM suspects;
         CREATE TABLE conflicts AS
-            SELECT edge_id, suspects.node, is_class, own_verdict, step FROM suspects JOIN reached USING (node)
+            SELECT edge_id, suspects.node, is_class, step ISNULL AND is_typed AS is_same, own_verdict, step
+            FROM suspects JOIN reached USING (node)
             SEMI JOIN barred ON barred.entity_id = suspects.entity_id AND barred.node = ancestor
             UNION ALL
-            SELECT edge_id, suspects.node, false, own_verdict, parent
+            SELECT edge_id, suspects.node, false, false, own_verdict, parent
             FROM suspects JOIN suspect_heads ON phrase = concept SEMI JOIN rejected USING (entity_id, lemma)
             LEFT JOIN subclasses USING (node)
     """)

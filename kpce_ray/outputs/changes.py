@@ -1,14 +1,16 @@
-"""The tables under `changes/`, which say how an output's edges differ from the previous output's."""
+"""The tables under `changes/`, which say how an output's edges and types differ from the previous output's."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import pyarrow as pa
 
+from kpce_ray.outputs.all_edges import as_edges, as_types, edges_keyed, with_edge_keys
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.tables import ABSENT, ADDED, CHANGES, GRAPH_COLUMNS, KEPT, REMOVED, RENAMED, SCHEMAS, select
+from kpce_ray.outputs.tables import ABSENT, ADDED, CHANGES, GRAPH_COLUMNS, KEPT, OF_TYPES, REMOVED, RENAMED, select
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.tables.identity import ROW_ID, TEXT_ID, TEXT_ID_OF_DIGEST
-from kpce_ray.tables.scratch import Scratch, keyed, with_keys
+from kpce_ray.tables.scratch import Scratch
 
 _IS_MADE = f"(regexp_full_match(entity_id, '{TEXT_ID}') OR regexp_full_match(entity_id, '{ROW_ID}'))"
 
@@ -36,15 +38,16 @@ _RENAMING = [
 
 
 class Changes:
-    """Compares an output that is not yet published with the edges that stood before it."""
+    """Compares an output that is not yet published with the rows of ALL_EDGES that stood before it."""
 
     def __init__(
         self, db: Scratch, output: OutputWriter, receipts: Iterable[Receipt], before: Iterable[pa.Table]
     ) -> None:
         self._db, self._output = db, output
-        files, edges = [file for receipt in receipts for file in receipt.files], keyed(SCHEMAS["edges"])
-        db.load("stale", edges, map(with_keys, before))
-        db.load("fresh", edges, map(with_keys, output.written(files, "edges")))
+        files = [file for receipt in receipts for file in receipt.files]
+        fresh = map(as_edges, chain(output.written(files, "edges"), output.written(files, "types")))
+        db.load("stale", edges_keyed(), map(with_edge_keys, before))
+        db.load("fresh", edges_keyed(), map(with_edge_keys, fresh))
         columns = ["entity_id", "entity_name", "status", "digest", "former_ids", "source", "line"]
         db.load("entities", select("entities", columns), output.written(files, "entities", columns))
         db.run("CREATE VIEW read AS FROM entities WHERE status NOT IN ('no_text', 'unreadable_text')")
@@ -89,27 +92,31 @@ class Changes:
         self._db.load("earlier", CHANGES[ABSENT], source.table(ABSENT))
         self._db.load("renamed", CHANGES[RENAMED], source.table(RENAMED))
 
-    def removals(self) -> tuple[int, int, list[tuple[str, str]]]:
-        """The number of edges removed, the number that stood before, and a few of the removed ones."""
-        removed = _tables(0)[REMOVED]
+    def removals(self, of_types: bool) -> tuple[int, int, list[tuple[str, str]]]:
+        """The number of edges or of types removed, the number that stood before, and a few of the removed ones."""
+        kind = f"WHERE (type_id NOTNULL) = {of_types}"
+        removed = f"{_tables(0, 0)[REMOVED]} {kind}"
         some = self._db.run(f"SELECT entity_id, concept FROM {removed} ORDER BY hash(entity_id, key) LIMIT 5")
-        return self._db.count(removed), self._db.count("stale"), some
+        return self._db.count(removed), self._db.count(f"stale {kind}"), some
 
-    def save(self, least_kept: float = 0) -> Receipt:
-        """Write the changes. An entity with no readable text keeps its edges that score `least_kept` or more."""
-        db, tables = self._db, _tables(least_kept)
-        found: dict[str, Iterable[pa.Table]] = {
-            name: db.tables(f"SELECT * EXCLUDE (key) FROM {rows} ORDER BY entity_id, key")
-            for name, rows in tables.items()
-        }
+    def save(self, least_kept: float = 0, least_kept_type: float = 0) -> Receipt:
+        """Write the changes. An entity with no readable text keeps its edges and types that reach these scores."""
+        db, tables = self._db, _tables(least_kept, least_kept_type)
+        found: dict[str, Iterable[pa.Table]] = {}
+        for name, rows in tables.items():
+            spans = f"SELECT * EXCLUDE (type_id, key, concept_key) FROM {rows} WHERE type_id ISNULL"
+            found[name] = db.tables(f"{spans} ORDER BY entity_id, key")
+            types = db.tables(f"FROM {rows} WHERE type_id NOTNULL ORDER BY entity_id, key")
+            found[OF_TYPES[name]] = map(as_types, types)
         absent = f"earlier SEMI JOIN (FROM {tables[KEPT]}) USING (entity_id) ANTI JOIN entities USING (entity_id)"
         found[ABSENT] = db.tables(f"FROM {absent} ORDER BY entity_id")
         found[RENAMED] = db.tables("FROM renamed ORDER BY former_id")
         return self._output.save_changes(found)
 
 
-def _tables(least_kept: float) -> dict[str, str]:
-    kept = f"score::DOUBLE >= {least_kept!r} AND entity_id NOT IN (SELECT entity_id FROM read)"
+def _tables(least_kept: float, least_kept_type: float) -> dict[str, str]:
+    least = f"if(type_id ISNULL, {least_kept!r}::DOUBLE, {least_kept_type!r}::DOUBLE)"
+    kept = f"score::DOUBLE >= {least} AND entity_id NOT IN (SELECT entity_id FROM read)"
     return {
         ADDED: "fresh ANTI JOIN stale USING (entity_id, key)",
         REMOVED: f"(FROM stale WHERE NOT ({kept})) ANTI JOIN fresh USING (entity_id, key)",

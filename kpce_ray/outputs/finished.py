@@ -1,17 +1,19 @@
 """Reads an output that has its manifest."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.errors import KpceError, damage_in
+from kpce_ray.errors import DamagedError, KpceError, damage_in
+from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing, is_half_published
 from kpce_ray.outputs.manifest import OutputManifest
 from kpce_ray.outputs.report import REPORT
-from kpce_ray.outputs.tables import ABSENT, KEPT, files_of, read_tables, select
+from kpce_ray.outputs.tables import ABSENT, KEPT, OF_TYPES, files_of, read_tables, select
 from kpce_ray.storage.files import Location, fingerprint, locate, read_json, write_json
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.storage.manifests import Stored
@@ -72,9 +74,13 @@ class FinishedOutput(Stored[OutputManifest]):
                     found.setdefault(key, []).append(edge["concept"])
         return found
 
+    def all_edges(self, name: str) -> Iterator[pa.Table]:
+        """A table of edges, such as "changes/added", and its table of types, both as rows of ALL_EDGES."""
+        return map(as_edges, chain(self.table(name), self.table(OF_TYPES[name])))
+
     def standing_edges(self) -> Iterator[pa.Table]:
-        """The output's own edges, and the earlier ones that it keeps for entities whose text has gone."""
-        return chain(self.table("edges"), self.table(KEPT))
+        """The output's own edges and types, and the earlier ones that it keeps for entities whose text has gone."""
+        return chain(self.all_edges("edges"), self.all_edges(KEPT))
 
     def standing_entities(self, columns: list[str]) -> Iterator[pa.Table]:
         """The output's own entities, and those that have left the input but whose edges it keeps."""
@@ -83,20 +89,25 @@ class FinishedOutput(Stored[OutputManifest]):
         )
 
     @property
-    def calibrated_threshold(self) -> float | None:
-        """The threshold that `kpce calibrate` last chose for this output, or None."""
+    def calibrated(self) -> dict[str, float]:
+        """The `threshold` and the `type_threshold` that `kpce calibrate` last chose, and the precision of each."""
         remedy = "Remove it, or run `kpce calibrate` again."
         stored = read_json(self.folder / CALIBRATION, remedy)
         with damage_in(self.folder / CALIBRATION, remedy):
-            return float(stored["threshold"]) if stored and stored.get("output") == self.fingerprint else None
+            if not stored or stored.get("output") != self.fingerprint:
+                return {}
+            kinds = [kind for kind in ("", "type_") if f"{kind}precision" in stored or f"{kind}threshold" in stored]
+            return {kind + name: float(stored[kind + name]) for kind in kinds for name in ("threshold", "precision")}
 
-    def save_calibration(self, threshold: float, precision: float) -> None:
-        file = self.folder / CALIBRATION
+    def save_calibration(self, threshold: float, precision: float, of_types: bool = False) -> None:
+        """Record the threshold for edges or for types, and keep the other."""
+        file, kind = self.folder / CALIBRATION, "type_" * of_types
         if file.is_file() and b'"output"' not in file.read_bytes():
             raise KpceError(f"{file} is not from kpce, which keeps the threshold there. Move it.")
-        write_json(
-            file, {"format_version": 1, "output": self.fingerprint, "threshold": threshold, "precision": precision}
-        )
+        chosen = {f"{kind}threshold": threshold, f"{kind}precision": precision}
+        with suppress(DamagedError):
+            chosen = self.calibrated | chosen
+        write_json(file, {"format_version": 2, "output": self.fingerprint, **chosen})
 
 
 def rows_of(entities: pa.Table, ids: Collection[str]) -> list[dict[str, Any]]:

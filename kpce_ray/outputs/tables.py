@@ -21,6 +21,7 @@ _READING = pa.schema({"truncated": pa.bool_(), "chars_read": pa.int32()})
 _PLACE = pa.schema({"source": _TEXT, "line": pa.int64(), "concepts": _TEXTS})
 _GRAPH = pa.schema(
     {"instance_of": _TEXTS, "subclass_of": _TEXTS, "is_class": pa.bool_(), "former_ids": _TEXTS, "url": _TEXT}
+    | {"concept_ids": _TEXTS}
 )
 SCHEMAS = {
     "edges": pa.schema([*_NAMED, *CANDIDATE.fields[:4], ("topic", _TEXT), *CANDIDATE.fields[4:]]),
@@ -35,7 +36,11 @@ GRAPH_COLUMNS = [*_NAMED.names, "concepts", "digest", *_GRAPH.names]
 
 ADDED, REMOVED, KEPT = "changes/added", "changes/removed", "changes/kept"
 ABSENT, RENAMED = "changes/absent", "changes/renamed"
-CHANGES = dict.fromkeys([ADDED, REMOVED, KEPT], SCHEMAS["edges"]) | {
+OF_TYPES = {"edges": "types"} | {name: name.replace("/", "/types_") for name in (ADDED, REMOVED, KEPT)}
+"""For each table of edges, the table that says the same of types."""
+CHANGES = {
+    **dict.fromkeys([ADDED, REMOVED, KEPT], SCHEMAS["edges"]),
+    **{OF_TYPES[name]: SCHEMAS["types"] for name in (ADDED, REMOVED, KEPT)},
     ABSENT: pa.schema([SCHEMAS["entities"].field(name) for name in GRAPH_COLUMNS]),
     RENAMED: pa.schema(dict.fromkeys(["former_id", "entity_id", "reason"], _TEXT)),
 }
@@ -79,11 +84,11 @@ def at_threshold(entities: pa.Table, threshold: float, type_threshold: float | N
     was_read = pc.is_in(entities["status"], pa.array(["ok", "no_concepts"]))
     status = pc.if_else(was_read, pc.if_else(has_edges, "ok", "no_concepts"), entities["status"])
     entities = entities.set_column(entities.schema.get_field_index("status"), "status", status)
-    types = SCHEMAS["types"].empty_table() if type_threshold is None else _accepted_types(entities, type_threshold)
+    types = SCHEMAS["types"].empty_table() if type_threshold is None else accepted_types(entities, type_threshold)
     return {"edges": edges.select(SCHEMAS["edges"].names), "entities": entities, "types": types}
 
 
-def _accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
+def accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
     """The rows of `types`: what `Type.is_accepted` accepts, less the classes that the graph contradicts."""
     score, narrower = (pc.field(name).cast(pa.float64()) for name in ("score", "narrower_score"))
     lists = [entities[name].combine_chunks() for name in TYPE_COLUMNS]
@@ -121,8 +126,11 @@ def files_of(folder: Location, files: Iterable[str], table: str) -> list[Locatio
 
 
 def evidence(edge: dict[str, Any]) -> tuple[str, str, str]:
-    """Split an edge's sentence into the text before the concept, the concept and the rest. Format 1 has no sentence."""
+    """Split a sentence into the text before an edge's or a type's offsets, the text within them, and the rest.
+
+    An edge of format 1 has no sentence, and nor need one from a user's table.
+    """
     if edge["sentence"] is None:
-        return "", edge["concept"], ""
+        return "", "" if edge.get("type_id") else edge["concept"], ""
     start, end = (edge[key] - edge["sentence_start"] for key in ("start", "end"))
-    return edge["sentence"][:start], edge["concept"], edge["sentence"][end:]
+    return edge["sentence"][:start], edge["sentence"][start:end], edge["sentence"][end:]

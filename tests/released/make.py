@@ -144,6 +144,35 @@ def fourth(rows):
     )
 
 
+def fifth(_):
+    """A linked and reviewed output, and its calibrated refresh. The model is the one in 0.4.0's archive."""
+    with tarfile.open(HERE / "0.4.0.tar.xz") as archive:
+        archive.extractall(members=[it for it in archive if it.name.startswith("./model")], filter="data")
+    shutil.rmtree("toy")
+    here = "input.shard_rows=8 execution.executor=process"
+    header, _, *rows = Path("entities.csv").read_text().splitlines(True)
+    classes = "Q1,town,\nQ2,port town,Q1\nQ3,film,\nQ4,silent film,\nQ5,poet,\nQ6,river,\n"
+    Path("classes.csv").write_text("id,label,parents\n" + classes)
+    Path("february.csv").write_text("".join([header, *rows]))
+    Path("edges.csv").write_text("entity_id,concept\nQ900,town\nQ901,river\n")
+    kpce("import entities.csv --out import", here)
+    kpce("complete import --model model --out graph/january", here)
+    kpce("link graph/january --classes classes.csv")
+    Path("verdicts.csv").write_text(
+        "entity_id,concept,verdict,class\nQ100,port town,no,\nQ106,town,yes,Q1\nQ102,lyric poet,yes,Q6\n"
+    )
+    kpce("review graph/january --verdicts verdicts.csv --reject delta")
+    kpce("complete february.csv --model model --previous graph/january --out graph/february", here)
+    kpce("link graph/february --classes classes.csv")
+    kpce("export graph/february --format csv --out february-edges.csv")
+    kpce("export graph/february --format ntriples --out february.nt")
+    kpce("link edges.csv --classes classes.csv --out linked")
+
+    from kpce_ray import FinishedOutput
+
+    FinishedOutput.open("graph/february").save_calibration(0.25, 0.9)
+
+
 def without_owner(entry):
     entry.uid = entry.gid = entry.mtime = 0
     entry.uname = entry.gname = ""
@@ -154,6 +183,7 @@ if __name__ == "__main__":
     shutil.rmtree(WORK, ignore_errors=True)
     WORK.mkdir()
     os.chdir(WORK)
-    {"0.1.0": first, "0.2.0": second, "0.3.0": third, "0.4.0": fourth}[sys.argv[1]](write_inputs())
+    makers = {"0.1.0": first, "0.2.0": second, "0.3.0": third, "0.4.0": fourth, "0.5.0": fifth}
+    makers[sys.argv[1]](write_inputs())
     with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         archive.add(WORK, ".", filter=without_owner)

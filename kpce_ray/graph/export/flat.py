@@ -14,12 +14,12 @@ _SCORE = "round(score::DOUBLE, 4)"
 _CSV = f"""
     SELECT edge_id, entity_id, entity_name, concept, {_SCORE} AS score, known,
         CASE verdict WHEN true THEN 'yes' WHEN false THEN 'no' END AS verdict,
-        class_id, class_label, "match", status, topic, start, "end", sentence, relation
+        class_id, class_label, "match", status, topic, start, "end", sentence, relation, kind, type_id
     FROM chosen ORDER BY entity_id, key
 """
 _CSV_HEADER = """
     edge_id entity_id entity_name concept score known verdict class_id class_label match status topic start end sentence
-    relation
+    relation kind type_id
 """
 _NEO4J = {
     "entities.csv": ("id:ID(Entity) name :LABEL", "SELECT *, 'Entity' FROM subjects ORDER BY ALL"),
@@ -29,9 +29,9 @@ _NEO4J = {
     ),
     "is_a.csv": (
         ":START_ID(Entity) :END_ID(Concept) :TYPE edge_id score:double known:boolean accepted:boolean sentence "
-        "relation",
+        "relation kind",
         "SELECT entity_id, node, CASE relation WHEN 'subclass' THEN 'SUBCLASS_OF' ELSE 'IS_A' END, edge_id, "
-        f"{_SCORE}, known, verdict IS NOT NULL, sentence, relation FROM chosen ORDER BY entity_id, key",
+        f"{_SCORE}, known, verdict IS NOT NULL, sentence, relation, kind FROM chosen ORDER BY entity_id, key",
     ),
     "subclass_of.csv": (
         ":START_ID(Concept) :END_ID(Concept) :TYPE",

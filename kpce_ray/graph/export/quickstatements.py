@@ -71,7 +71,8 @@ def write_quickstatements(db: Scratch, file: Path, settings: ExportSettings) -> 
     if not settings.wikidata_ids:
         db.run("UPDATE candidates SET left_out = 'no_ids'")
     statement = "entity_id, property, class_id"
-    query = f"SELECT DISTINCT ON ({statement}) * FROM candidates WHERE left_out ISNULL ORDER BY {statement}, start, key"
+    order = f"{statement}, type_id NOTNULL, start, key"
+    query = f"SELECT DISTINCT ON ({statement}) * FROM candidates WHERE left_out ISNULL ORDER BY {order}"
     statements = 0
     with smart_open.open(file, "w", encoding="utf-8", newline="\n") as stream:
         for edge in db.rows(query):
@@ -82,9 +83,11 @@ def write_quickstatements(db: Scratch, file: Path, settings: ExportSettings) -> 
 
 
 def _reference(edge: dict[str, Any]) -> list[str]:
-    """A statement's reference: the URL of the abstract's page, if known, and a quotation that states the concept."""
+    """A statement's reference: the URL of the abstract's page, if known, and a quotation of the evidence."""
     url, before, concept, after = edge["url"] or "", *evidence(edge)
     wiki, parts = _WIKIPEDIA.match(url), []
+    if edge["type_id"]:  # "Based on heuristic": "machine learning".
+        parts += ["S887", "Q2539"]
     if url:  # "Wikimedia import URL", or "reference URL".
         parts += ["S4656" if wiki else "S854", f'"{quote(url, safe="%/:?#[]@!$&()+,;=~")}"']
     # The quotation stays verbatim, so it ends where the text has something that a command cannot hold.

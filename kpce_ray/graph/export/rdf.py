@@ -20,7 +20,7 @@ from kpce_ray.tables.scratch import Scratch
 _TYPE, _LABEL, _SUBCLASS = (f"<{address}>" for address in (RDF_TYPE, f"{RDFS}label", f"{RDFS}subClassOf"))
 _RELATIONS = {"instance": _TYPE, "subclass": _SUBCLASS, "unclear": "<urn:kpce:isA>"}
 _GENERATED_BY = "<http://www.w3.org/ns/prov#wasGeneratedBy>"
-_PROVENANCE = "concept", "score", "start", "end", "sentence", "known", "verdict"
+_PROVENANCE = "concept", "score", "start", "end", "sentence", "known", "verdict", "kind"
 
 
 def write_rdf(db: Scratch, file: Path, settings: ExportSettings, provenance: FinishedOutput | None) -> None:

@@ -22,10 +22,15 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
     """Make the tables `entities` and `relations`, from `stored` and `classes`.
 
     A `relation` is instance, subclass or unclear. What the graph says decides it first, then the sentence's wording,
-    and then how the output's other entities use the same head.
+    and then how the output's other entities use the same head. A type follows the graph's other edges to its class,
+    if those agree, since the sentence need not state it.
     """
     db.load("facts", select("entities", GRAPH_COLUMNS), output.standing_entities(GRAPH_COLUMNS))
-    firsts = "SELECT entity_id, any_value(entity_name) AS name, arg_min(sentence, start) AS text FROM stored GROUP BY 1"
+    firsts = """
+        SELECT entity_id, any_value(entity_name) AS name,
+            coalesce(arg_min(sentence, start) FILTER (type_id ISNULL), arg_min(sentence, start)) AS text
+        FROM stored GROUP BY 1
+    """
     wordings = (
         pa.table(
             {
@@ -47,6 +52,7 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
         CREATE TABLE entities AS SELECT entity_id, url, wording, len(concepts) > 0 IS true AS is_typed,
             human NOTNULL AS is_human,
             coalesce(is_class, len(subclass_of) > 0 OR label = entity_name OR is_shared) IS true AS is_known_class,
+            NOT is_known_class AND (NOT is_class OR len(instance_of) > 0 OR is_human) IS true AS is_known_instance,
             CASE WHEN is_known_class THEN 'subclass'
                 WHEN NOT is_class OR (is_human AND wording <> 'class') THEN 'instance'
                 WHEN len(instance_of) > 0 THEN CASE wording WHEN 'class' THEN 'unclear' ELSE 'instance' END
@@ -57,12 +63,17 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
         LEFT JOIN (SELECT id, label, regexp_full_match(id, 'Q\d+|https?://.*') AS is_shared FROM classes)
             ON id = entity_id;
         CREATE TABLE kinds AS SELECT entity_id, key, lemma, kind, lower(entity_name) AS name,
+            type_id NOTNULL AS is_type, is_known_class, is_known_instance,
             split_part(split_part(lemma, ' of ', 1), ' ', -1) AS head
         FROM stored JOIN entities USING (entity_id)
     """)
     db.run(
         f"""
         CREATE TABLE relations AS SELECT entity_id, key, CASE
+            WHEN is_type AND as_instance ISNULL AND NOT is_known_instance AND subclasses >= {_CLEAR_SHARE}
+                THEN 'subclass'
+            WHEN is_type AND as_subclass ISNULL AND NOT is_known_class AND kind IS DISTINCT FROM 'subclass'
+                AND subclasses <= 1 - {_CLEAR_SHARE} THEN 'instance'
             WHEN kind = 'instance' OR as_instance THEN 'instance'
             WHEN as_subclass THEN 'subclass'
             WHEN list_contains(?, head) THEN 'instance'
@@ -80,6 +91,9 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
         LEFT JOIN (
             SELECT head, avg((kind = 'instance')::INT) AS instances FROM kinds WHERE kind <> 'unclear' GROUP BY head
         ) USING (head)
+        LEFT JOIN (
+            SELECT lemma, avg(as_subclass::INT) AS subclasses FROM held WHERE as_instance OR as_subclass GROUP BY lemma
+        ) USING (lemma)
         LEFT JOIN (
             SELECT lemma, count_if(as_instance) > count_if(as_subclass) AS is_metaclass
             FROM held SEMI JOIN (FROM entities WHERE is_known_class) USING (entity_id)

@@ -1,10 +1,11 @@
-"""`kpce link`: an output's edges with their classes, the subclass edges, and the classes that the graph lacks."""
+"""`kpce link`: the classes of an output's edges and types, the subclass edges, and the classes that are missing."""
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,15 +13,18 @@ import pyarrow.compute as pc
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import load_cancelled, load_names, load_nesting, load_stored
 from kpce_ray.graph.linking.linker import Linker, keys_of, names
-from kpce_ray.graph.linking.links import CANDIDATES, FOLDER, LINK, LINKED, LinkFolder, LinksManifest
+from kpce_ray.graph.linking.links import ALL_LINKED, CANDIDATES, FOLDER, LINK, LINKED, LinkFolder, LinksManifest
 from kpce_ray.languages.nouns import name_key
+from kpce_ray.outputs.all_edges import ALL_EDGES
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.tables import SCHEMAS, select
+from kpce_ray.outputs.heads import TYPE_COLUMNS
+from kpce_ray.outputs.tables import select
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import write_bytes
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.classes import CLASSES, Class
-from kpce_ray.tables.parquet import parquet_bytes
+from kpce_ray.tables.dumps.wikidata import short_id
+from kpce_ray.tables.parquet import conformed, parquet_bytes
 from kpce_ray.tables.scratch import Scratch, at_least_one, scratch, table_of
 from kpce_ray.tables.spreadsheets import to_csv
 
@@ -31,6 +35,18 @@ _PAIRS = """
     SELECT a.name AS concept, b.name AS parent, count(*) AS entities
     FROM nested JOIN named a ON a.key = narrow JOIN named b ON b.key = broad GROUP BY ALL ORDER BY entities DESC, 1, 2
 """
+# Clues to each entity's classes. What the graph knows counts double, and a span half, as it may have another sense.
+_CLUES = """
+    CREATE VIEW clues AS
+    SELECT entity_id, unnest(list_concat(concepts, concept_ids)) AS name, 2 AS weight FROM entities
+    UNION ALL SELECT entity_id, it.class_id, it.score
+        FROM (SELECT entity_id, unnest(list_concat(type_candidates, broader_types)) AS it FROM entities)
+        WHERE NOT it.contradicted
+    UNION ALL SELECT entity_id, coalesce(type_id, concept), least(score, 1) / if(type_id ISNULL, 2, 1)
+        FROM stored ANTI JOIN cancelled USING (entity_id, key)
+"""
+Edges: TypeAlias = Callable[[str], Iterable[pa.Table]]
+"""Gives the rows of ALL_LINKED that meet an SQL condition."""
 
 
 def link_output(
@@ -38,7 +54,7 @@ def link_output(
     classes: Iterable[Class],
     on_progress: OnProgress,
     has_all_classes: bool = True,
-    given: Iterable[pa.Table] | None = None,
+    given: Edges | None = None,
 ) -> LinksManifest:
     """Write the output's links, in place of any earlier ones. `given` are edges that have their links already."""
     with scratch() as db:
@@ -49,12 +65,12 @@ def link_output(
         on_progress("Reading the classes", 1, 1)
 
         def build(_: Confirm) -> LinksManifest:
-            load_stored(db, output.standing_edges(), SCHEMAS["edges"])
+            load_stored(db, output.standing_edges(), ALL_EDGES)
             for load in (load_names, load_cancelled, load_nesting):
                 load(db)
-            columns = ["entity_id", "topic", "concepts"]
+            columns = ["entity_id", "topic", "concepts", "concept_ids", *TYPE_COLUMNS]
             db.load("entities", select("entities", columns), output.standing_entities(columns))
-            edges = _linked(db, _linker(db), has_all_classes) if given is None else given
+            edges = given or partial(_linked, db, _linker(db), has_all_classes)
             return _stage(db, target, edges, has_all_classes, on_progress)
 
         return target.ensure(build, overwrite=True)
@@ -79,23 +95,27 @@ def _load_classes(db: Scratch, classes: Iterable[Class]) -> str:
 
 
 def _stage(
-    db: Scratch, target: LinkFolder, edges: Iterable[pa.Table], has_all_classes: bool, on_progress: OnProgress
+    db: Scratch, target: LinkFolder, edges: Edges, has_all_classes: bool, on_progress: OnProgress
 ) -> LinksManifest:
     files, counts = dict[str, int](), Counter[str]()
 
     def store(name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for number, table in enumerate(at_least_one(tables, schema)):
             files[f"{name}/part-{number:05}.parquet"] = len(table)
-            write_bytes(target.staged / f"{name}/part-{number:05}.parquet", parquet_bytes(table.cast(schema)))
+            write_bytes(target.staged / f"{name}/part-{number:05}.parquet", parquet_bytes(conformed(table, schema)))
             counts[name] += len(table)
             on_progress(f"Linking {name}", counts[name], None)
             yield table
 
-    def count_by(column: str) -> dict[str, int]:
-        return dict(db.run(f'SELECT "{column}", count(*) FROM links GROUP BY 1 ORDER BY 2 DESC, 1'))
+    def count_by(column: str, table: str = "links") -> dict[str, int]:
+        return dict(db.run(f'SELECT "{column}", count(*) FROM {table} GROUP BY 1 ORDER BY 2 DESC, 1'))
 
     kept = pa.schema([LINKED.field(name) for name in ("concept", "class_label", "match", "status")])
-    db.load("links", kept, (table.select(kept.names) for table in store("edges", LINKED, edges)))
+    for name, linked in {
+        "links": store("edges", LINKED, edges("type_id ISNULL")),
+        "type_links": store("types", ALL_LINKED, edges("type_id NOTNULL")),
+    }.items():
+        db.load(name, kept, (table.select(kept.names) for table in linked))
     for _ in chain(
         store("subclasses", _SUBCLASSES, db.tables(_PAIRS)), store("classes", CLASSES, db.tables("FROM classes"))
     ):
@@ -105,6 +125,7 @@ def _stage(
     return LinksManifest(
         match=count_by("match"),
         status=count_by("status"),
+        type_match=count_by("match", "type_links"),
         edges=counts["edges"],
         subclasses=counts["subclasses"],
         classes=counts["classes"],
@@ -115,13 +136,19 @@ def _stage(
 
 
 def _linker(db: Scratch) -> Linker:
-    """Build the linker. It holds in memory only the classes that some concept names, and their ancestors."""
+    """Build the linker. It holds in memory only the classes that some concept or clue names, and their ancestors."""
+    db.run(_CLUES)
     db.run("""
         CREATE TABLE uses AS SELECT topic, concept, count(*) AS uses FROM (
-            SELECT topic, concept FROM stored UNION ALL SELECT topic, unnest(concepts) FROM entities
+            SELECT topic, concept FROM spans UNION ALL SELECT topic, unnest(concepts) FROM entities
         ) GROUP BY ALL
     """)
-    wanted = ([key] for row in db.rows("SELECT DISTINCT concept FROM uses") for key in keys_of(row["concept"]))
+    concepts = db.rows("SELECT concept FROM stored UNION SELECT concept FROM uses")
+    clues = db.rows("SELECT name FROM clues EXCEPT SELECT concept FROM uses")
+    wanted = chain(
+        ([key] for row in concepts for key in keys_of(row["concept"])),
+        ([name_key(short_id(row["name"]))] for row in clues),
+    )
     db.load_rows("wanted", pa.schema({"key": pa.string()}), wanted)
     [(in_capitals,)] = db.run("SELECT bool_and(label = upper(label)) AND max(length(label)) > 6 FROM classes")
     every = ((row["id"], *name) for row in db.rows("FROM classes") for name in names(Class(**row), in_capitals))
@@ -136,22 +163,37 @@ def _linker(db: Scratch) -> Linker:
         ) FROM classes SEMI JOIN needed USING (id)
     """
     classes = {row["id"]: Class(**row)._replace(aliases=[]) for row in db.rows(lineages)}
-    return Linker(
+    linker = Linker(
         classes, dict(named), ((it["topic"], name_key(it["concept"]), it["uses"]) for it in db.rows("FROM uses"))
     )
+    concepts = db.rows("SELECT concept FROM stored UNION SELECT concept FROM uses")
+    ambiguous = ([row["concept"]] for row in concepts if linker.is_ambiguous(row["concept"]))
+    db.load_rows("ambiguous", pa.schema({"name": pa.string()}), ambiguous)
+    db.run("""
+        CREATE TABLE needed_clues AS SELECT entity_id, list(name ORDER BY name, weight) AS names,
+            list(weight::DOUBLE ORDER BY name, weight) AS weights
+        FROM clues WHERE entity_id IN (
+            SELECT entity_id FROM clues SEMI JOIN ambiguous USING (name)
+            UNION SELECT entity_id FROM stored SEMI JOIN ambiguous ON name = concept
+        ) GROUP BY entity_id
+    """)
+    return linker
 
 
-def _linked(db: Scratch, linker: Linker, has_all_classes: bool) -> Iterator[pa.Table]:
-    query = """
-        SELECT stored.* EXCLUDE (key, lemma), coalesce(entities.concepts, []) AS concepts,
-            (entity_id, key) IN (SELECT (entity_id, key) FROM cancelled) AS cancelled
-        FROM stored LEFT JOIN entities USING (entity_id) ORDER BY entity_id, key
+def _linked(db: Scratch, linker: Linker, has_all_classes: bool, condition: str) -> Iterator[pa.Table]:
+    query = f"""
+        SELECT stored.*, coalesce(stored.topic, entities.topic) AS about, coalesce(entities.concepts, []) AS concepts,
+            (entity_id, key) IN (SELECT (entity_id, key) FROM cancelled) AS cancelled, names, weights
+        FROM stored LEFT JOIN entities USING (entity_id) LEFT JOIN needed_clues USING (entity_id)
+        WHERE {condition} ORDER BY entity_id, key
     """
     for table in db.tables(query):
-        columns = (table[name].to_pylist() for name in ("concept", "topic", "known", "concepts", "cancelled"))
-        *links, sure = table_of([*map(linker.link, *columns)], LINK).columns
-        own = table.select(SCHEMAS["edges"].names).columns
-        yield pa.table([*own, *links, pc.and_(sure, has_all_classes)], names=LINKED.names)
+        asked = "concept", "type_id", "about", "known", "concepts", "cancelled", "names", "weights"
+        *columns, named, weights = (table[name].to_pylist() for name in asked)
+        clues = ((*zip(map(short_id, a), b, strict=True),) if a else () for a, b in zip(named, weights, strict=True))
+        *links, sure = table_of([*map(linker.link, *columns, clues)], LINK).columns
+        own = table.select(ALL_EDGES.names).columns
+        yield pa.table([*own, *links, pc.and_(sure, has_all_classes)], names=ALL_LINKED.names)
 
 
 def _candidates(db: Scratch) -> list[tuple[Any, ...]]:

@@ -1,7 +1,8 @@
 """The folder that `kpce link` writes within an output."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +11,7 @@ from kpce_ray.graph.edges import load_stored
 from kpce_ray.graph.linking.linker import ClassLink, keys_of
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import RUN, concept_key
+from kpce_ray.outputs.all_edges import ALL_EDGES
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import SCHEMAS, files_of
 from kpce_ray.storage.files import Location
@@ -24,14 +26,19 @@ LINK = pa.schema(
     {name: pa.bool_() if name in ("occupation", "human", "sure") else pa.string() for name in ClassLink._fields}
 )
 LINKED = pa.schema([*SCHEMAS["edges"], *LINK])
+ALL_LINKED = pa.schema([*ALL_EDGES, *LINK])
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinksManifest(Manifest):
-    """Describes the links. `match` and `status` count edges by those columns. `top_candidates` are missing classes."""
+    """Describes the links. `match` and `status` count edges by those columns. `top_candidates` are missing classes.
+
+    `type_match` counts the types by `match`.
+    """
 
     match: dict[str, int]
     status: dict[str, int]
+    type_match: dict[str, int] = field(default_factory=dict)
     edges: int
     subclasses: int
     classes: int
@@ -41,8 +48,8 @@ class LinksManifest(Manifest):
 
 
 class LinkFolder(ResultFolder[LinksManifest]):
-    manifest, manifest_type, kind, command, version = "links.json", LinksManifest, "a links", "link", 2
-    owned = r"(edges|subclasses|classes)/part-\d+\.parquet|candidates\.csv"
+    manifest, manifest_type, kind, command, version = "links.json", LinksManifest, "a links", "link", 3
+    owned = r"(edges|types|subclasses|classes)/part-\d+\.parquet|candidates\.csv"
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,9 @@ class Links:
     def edges(self) -> Iterator[pa.Table]:
         tables = (conformed(table, LINKED) for table in self._tables("edges"))
         return tables if self.manifest.format_version > 1 else map(_rechecked, tables)
+
+    def types(self) -> Iterator[pa.Table]:
+        return self._tables("types")
 
     def class_tables(self) -> Iterator[pa.Table]:
         """The classes that were linked against. Format 1 stored none, so they are rebuilt from its linked edges."""
@@ -88,9 +98,20 @@ class Links:
 
 
 def load_linked(db: Scratch, links: Links | None, unlinked: Iterable[pa.Table]) -> None:
-    """Make the tables `stored`, `concepts` and `classes`. With no `links`, load `unlinked` with null link columns."""
-    load_stored(db, links.edges() if links else (conformed(table, LINKED) for table in unlinked), LINKED)
+    """Make the tables `stored`, `concepts` and `classes`. With no `links`, load `unlinked` with null link columns.
+
+    A type that has its class's id leads to that class, linked or not.
+    """
+    tables = chain(links.edges(), links.types()) if links else unlinked
+    load_stored(db, (conformed(table, ALL_LINKED) for table in tables), ALL_LINKED)
     db.load("classes", CLASSES, links.class_tables() if links else ())
+    db.run("""
+        UPDATE stored SET class_id = type_id, class_label = concept, "match" = 'id', occupation = false, sure = false,
+            status = if(known, 'known', 'new'), class_status = if(known, 'known', 'new'), human = human IS true
+        WHERE type_id <> concept AND class_id ISNULL;
+        INSERT INTO classes SELECT class_id, min(class_label), [], [], NULL, false, 0
+        FROM stored ANTI JOIN classes ON id = class_id WHERE "match" = 'id' GROUP BY class_id
+    """)
 
 
 def _rechecked(edges: pa.Table) -> pa.Table:

@@ -1,17 +1,20 @@
 """Finds, from reviewed edges, the lowest threshold that reaches a target precision with some confidence."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import betaincinv
 
-from kpce_ray.decisions.reviews import Reviews, check_edges, check_entities, edge_key
+from kpce_ray.decisions.reviews import Reviews, check_edges, check_entities, edge_key, is_type, type_key
 from kpce_ray.errors import KpceError
 from kpce_ray.outputs.finished import FinishedOutput, rows_of
+from kpce_ray.outputs.heads import TYPE_COLUMNS
 
 GRID = np.arange(20_001) / 10_000
 """The thresholds that can be chosen."""
@@ -22,11 +25,12 @@ _MAX_GROWTH = 1000
 
 
 class ReviewedEdge(NamedTuple):
-    """A reviewed new edge."""
+    """A reviewed new edge or type. Past its score, a broader type may stand in for it, up to the threshold `reach`."""
 
     entity: str
     score: float
     right: bool
+    reach: float = 0
 
 
 @dataclass(frozen=True)
@@ -44,19 +48,31 @@ class Level:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The thresholds tried, and the one `chosen`. If none is, `reviews_needed` estimates the total that would do."""
+    """The thresholds tried, and the one `chosen`. If none is, `reviews_needed` estimates the total that would do.
+
+    `types` is the same for the threshold of types, if any were reviewed. If only they were, `levels` is empty.
+    """
 
     target: float
     confidence: float
     levels: list[Level]
     chosen: Level | None
     reviews_needed: int | None
+    types: "Calibration | None" = None
 
     @property
     def shortfall(self) -> str:
-        """A message that says why no threshold was chosen."""
+        """A message that says why no threshold was chosen for the reviewed edges or types. It is empty if one was."""
+        return " ".join(it._why(kind) for kind, it in self.parts.items() if not it.chosen)
+
+    @property
+    def parts(self) -> dict[str, "Calibration"]:
+        """The calibration of "edges" and that of "types", as far as they have reviews."""
+        return {kind: it for kind, it in {"edges": self, "types": self.types}.items() if it and it.levels}
+
+    def _why(self, kind: str) -> str:
         best, count = max(self.levels, key=lambda level: level.precision), self.levels[-1].reviews
-        lead = f"{count:,} reviews of new edges cannot promise a precision of {self.target:g} at any threshold."
+        lead = f"{count:,} reviews of new {kind} cannot promise a precision of {self.target:g} at any threshold."
         if self.reviews_needed:
             return f"{lead} More reviews are needed: about {self.reviews_needed:,} in all, if they go on like these."
         hope = "More reviews are needed to tell" if best.high >= self.target else "More reviews will hardly help"
@@ -69,32 +85,54 @@ def cells(scores: Sequence[float] | np.ndarray) -> np.ndarray:
 
 
 def calibrate_output(output: FinishedOutput, reviews: Reviews, target: float, confidence: float) -> Calibration:
-    """Calibrate an output. One pass over it finds the scores of all its new candidates and of the reviewed ones."""
-    population, wanted = np.zeros(len(GRID), dtype=np.int64), {entity for entity, _ in reviews}
-    rows = []
+    """Calibrate an output's edges and its types, each by their own reviews."""
+    population, wanted, rows = _population(()), {entity for entity, _ in reviews}, []
     for table in output.table("entities"):
-        candidates = pc.list_flatten(table["candidates"])
-        scores = pc.struct_field(candidates, "score").filter(pc.invert(pc.struct_field(candidates, "known")))
-        population += np.bincount(cells(scores.to_numpy()), minlength=len(GRID))
+        population += _population([pa.Table.from_struct_array(table["candidates"].combine_chunks().flatten())])
         rows += rows_of(table, wanted)
     found = {edge_key(row["entity_id"], it["concept"]): it for row in rows for it in row["candidates"]}
-    check_entities(reviews, {row["entity_id"] for row in rows}, str(output.folder))
+    stored = {row["entity_id"]: [it for name in TYPE_COLUMNS for it in row[name] or ()] for row in rows}
+    for it in (it for table in output.table("types") for it in rows_of(table, wanted)):
+        found[type_key(it["entity_id"], it["class_id"])] = it | {"reach": _reach(it, stored[it["entity_id"]])}
+    check_entities(reviews, stored, str(output.folder))
     check_edges(reviews, found, str(output.folder))
-    marks = [
-        ReviewedEdge(it.entity, found[k]["score"], bool(it.right)) for k, it in reviews.items() if not found[k]["known"]
-    ]
+    marks = defaultdict(list)
+    for key, review in reviews.items():
+        if not (it := found[key])["known"]:
+            marks[is_type(key)].append(ReviewedEdge(review.entity, it["score"], bool(review.right), it.get("reach", 0)))
     if not marks:
         raise KpceError("Every reviewed edge is in the graph already. Review edges that are not `known`.")
-    return calibrate(population, marks, target, confidence)
+    of_edges, of_types = (
+        calibrate(scores, marks[kind], target, confidence) if marks[kind] else None
+        for kind, scores in [(False, population), (True, _population(output.table("types", ["score", "known"])))]
+    )
+    return replace(of_edges or Calibration(target, confidence, [], None, None), types=of_types)
+
+
+def _population(tables: Iterable[pa.Table]) -> np.ndarray:
+    """Count the rows that are not `known` in each cell of GRID."""
+    scores = (table["score"].filter(pc.invert(table["known"])).to_numpy() for table in tables)
+    return sum((np.bincount(cells(it), minlength=len(GRID)) for it in scores), np.zeros(len(GRID), np.int64))
+
+
+def _reach(accepted: dict[str, Any], stored: list[dict[str, Any]]) -> float:
+    """The best score among the new types that take an accepted one's place as the threshold rises."""
+    passed, reach = {accepted["score"]}, 0
+    for it in sorted(stored, key=lambda it: it["narrower_score"]):
+        if it["narrower_score"] in passed:
+            passed.add(it["score"])
+            reach = max(reach, 0 if it["known"] or it["contradicted"] else it["score"])
+    return reach
 
 
 def calibrate(population: np.ndarray, marks: Sequence[ReviewedEdge], target: float, confidence: float) -> Calibration:
     """Choose the lowest threshold that reaches `target`. `population` counts all new candidates in each cell of GRID.
 
     Scores are cut into bands of about equal size, and a review stands for its share of its band. So it does no harm if
-    some scores were likelier to be reviewed. A band with no review counts as wrong.
+    some scores were likelier to be reviewed. A band with no review counts as wrong. A broader type counts as right
+    only if the reviewed type that it stands in for is.
     """
-    cell = cells([mark.score for mark in marks])
+    cell, reach = cells([mark.score for mark in marks]), cells([max(mark.score, mark.reach) for mark in marks])
     right = np.array([mark.right for mark in marks])
     entity = np.unique([mark.entity for mark in marks], return_inverse=True)[1]
     edges = _bands(population, int(cell.min()), min(max(len(marks) // _REVIEWS_PER_BAND, 1), _MAX_BANDS))
@@ -103,10 +141,13 @@ def calibrate(population: np.ndarray, marks: Sequence[ReviewedEdge], target: flo
 
     rows = []
     for first in reversed(range(len(edges))):
-        above, total = weight * (band >= first), int(sizes[first:].sum())
+        above = weight * (reach >= edges[first])
+        total = int(sizes[first:].sum()) + round(above[band < first].sum())
         # An entity's edges tend to be wrong together, so they count as one trial (Kish's effective size).
         trials = above.sum() ** 2 / max((np.bincount(entity, above) ** 2).sum(), 1e-9)
-        rows.append((float(GRID[edges[first]]), total, int((band >= first).sum()), above @ right / total, trials))
+        rows.append(
+            (float(GRID[edges[first]]), total, int((reach >= edges[first]).sum()), above @ right / total, trials)
+        )
 
     # Each threshold tried may pass by chance, so they share the risk. One that passes hands its share to the next
     # (Wiens's fallback procedure). A threshold with too few reviews to pass even with no error takes no share.

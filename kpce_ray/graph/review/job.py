@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Thread
+from typing import Any
 
 import pyarrow as pa
 
@@ -26,6 +27,7 @@ _OFFERED = "edge_id", "entity_id", "entity_name", "concept", "sentence"
 class ReviewSummary:
     """Where a review stands. `decisions` is the verdicts' folder, and `undecided` has the sample's unreviewed edges.
 
+    `decided_types` and `undecided_types` are the same for types, whose precision is `precision.types`.
     `taken` counts the rows of verdicts that this call took, `effects` says what its verdicts on concepts did, and
     `sheets` has the number of rows in each sheet that it wrote.
     """
@@ -38,6 +40,8 @@ class ReviewSummary:
     taken: int
     effects: list[str]
     sheets: dict[Location, int]
+    decided_types: int
+    undecided_types: Frame
 
 
 class Reviewing:
@@ -59,8 +63,12 @@ class Reviewing:
         self._audit.draw(self._size, self._store.read())
         self._effects = [self._audit.effect_of(concept, concept in accept) for concept in [*accept, *reject]]
 
-    def write_sheets(self, edges: Location | None, concepts: Location | None, subclasses: Location | None) -> None:
+    def write_sheets(
+        self, edges: Location | None, concepts: Location | None, subclasses: Location | None, types: Location | None
+    ) -> None:
         drawn, size = self._audit, self._size
+        if types:
+            self._write(types, sheets.type_sheet(rows := self._undecided_types()), len(rows))
         if edges:
             self._write(edges, sheets.edge_sheet(rows := drawn.undecided_edges(size), drawn.is_linked), len(rows))
         if concepts:
@@ -94,6 +102,7 @@ class Reviewing:
         """Summarise the review. Its `undecided` table is of the same kind as `kind`, or else an Arrow table."""
         made, schema = self._store.read(), pa.schema(dict.fromkeys(_OFFERED, pa.string()))
         undecided = like(pa.Table.from_pylist(self._audit.undecided_edges(self._size), schema), kind)
+        types = pa.Table.from_pylist(self._undecided_types(), schema.append(pa.field("type_id", pa.string())))
         counts = len(made.edges), len(made.concepts)
         return ReviewSummary(
             self._audit.precision(made),
@@ -103,7 +112,12 @@ class Reviewing:
             self._taken,
             self._effects,
             self._sheets,
+            len(made.types),
+            like(types, kind),
         )
+
+    def _undecided_types(self) -> list[dict[str, Any]]:
+        return self._audit.types.undecided_edges(self._size) if self._audit.types else []
 
     def _write(self, file: Location, content: bytes, rows: int) -> None:
         if file.is_file() and not is_stream(file) and file.read_bytes() != content:

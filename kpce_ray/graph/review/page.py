@@ -28,7 +28,7 @@ _VERDICTS = {"yes": True, "no": False, "none": None}
 
 def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI, str]:
     """Build the review page's application, and return it with the page's secret path."""
-    edges = {edge["edge_id"]: edge for edge in audit.sample(size)}
+    edges = {edge["edge_id"]: edge for it in (audit, audit.types) if it for edge in it.sample(size)}
     concepts = {concept["concept_id"]: concept for concept in audit.concepts(size=size)}
     proposals = {proposal["subclass_id"]: proposal for proposal in audit.proposals(size=size)}
     routes, saving = APIRouter(prefix=f"/{secrets.token_urlsafe(16)}"), Lock()
@@ -44,9 +44,14 @@ def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI,
     @routes.get("/items")
     def items() -> dict[str, Any]:
         decisions = store.read()
+        decided = {**decisions.edges, **decisions.types}
+        sampled = [
+            (it["type_id"], _item(key, it, decided.get((it["entity_id"], it["key"])))) for key, it in edges.items()
+        ]
         return {
-            "edges": [_item(key, it, decisions.edges.get((it["entity_id"], it["key"]))) for key, it in edges.items()],
-            "concepts": [_item(key, it, decisions.concepts.get(it["key"])) for key, it in concepts.items()],
+            "edges": [item for is_type, item in sampled if not is_type],
+            "types": [item for is_type, item in sampled if is_type],
+            "concepts": [_item(key, it, decisions.concepts.get(it["concept_key"])) for key, it in concepts.items()],
             "subclasses": [
                 _proposal(it, decisions.subclasses.get((it["node"], it["parent"]))) for it in proposals.values()
             ],
@@ -62,9 +67,9 @@ def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI,
         right = _VERDICTS[verdict]
         with editing() as decisions:
             if key in edges:
-                decisions.set_edge(item["entity_id"], item["concept"], right, audit.run)
+                audit.decide(decisions, item, right)
                 if right and item["class_id"]:
-                    decisions.set_edge_link(item["entity_id"], item["concept"], item["class_id"], audit.run)
+                    audit.link(decisions, item, item["class_id"])
             elif key in concepts:
                 decisions.set_concept(item["label"], right)
                 if right and item["class_id"]:
@@ -80,12 +85,13 @@ def review_app(audit: Audit, size: int, store: GraphDecisions) -> tuple[FastAPI,
         with editing() as decisions:
             class_id = find_class(audit.db, name, item["class_id"])
             if key in edges:
-                decisions.set_edge_link(item["entity_id"], item["concept"], class_id, audit.run)
+                audit.link(decisions, item, class_id)
             else:
                 decisions.set_concept_link(item["label"], class_id, chosen=True)
             [(label, about)] = audit.db.run("SELECT min(label), min(description) FROM classes WHERE id = ?", class_id)
-        alike = [it for it in edges.values() if key in concepts and it["key"] == item["key"] and not it["seen"]]
-        for changed in [item, *alike]:
+        named = [it for it in edges.values() if it["concept_key"] == item["concept_key"]]
+        alike = [it for it in named if (not it["seen"] if key in concepts else it["entity_id"] == item["entity_id"])]
+        for changed in (it for it in [item, *alike] if it["match"] != "id"):
             changed.update(class_id=class_id, class_label=label, class_description=about, match="decided")
         item["seen"] = True
         return {"precision": str(audit.precision(decisions.under_present_ids()))}
@@ -112,6 +118,7 @@ def _item(key: str, edge: dict[str, Any], decided: Any) -> dict[str, Any]:
         "class": shown_class(edge["class_id"], edge["class_label"]),
         "description": edge["class_description"],
         "isHead": edge["match"] == "head",
+        "isFixed": edge["match"] == "id",
         "verdict": _verdict(decided),
     }
 

@@ -1,15 +1,16 @@
 const VERDICTS = { y: "yes", n: "no", u: "none" };
-const LISTS = { e: "edges", c: "concepts", s: "subclasses" };
+const LISTS = { e: "edges", t: "types", c: "concepts", s: "subclasses" };
 const QUESTIONS = {
   edges: (item) => `Is ${item.name} a “${item.concept}”?`,
+  types: (item) => `Is ${item.name} in the class “${item.concept}”?`,
   concepts: (item) => `Accept “${item.concept}” for all its ${item.edges} new edges?`,
   subclasses: (item) => `Is every “${item.name}” a “${item.concept}”?`,
 };
 const element = (id) => document.getElementById(id);
 
-let items = { edges: [], concepts: [], subclasses: [] };
+let items = { edges: [], types: [], concepts: [], subclasses: [] };
 let list = "edges";
-const places = { edges: 0, concepts: 0, subclasses: 0 };
+const places = { edges: 0, types: 0, concepts: 0, subclasses: 0 };
 let saving = Promise.resolve();
 let unsaved = 0;
 
@@ -30,7 +31,8 @@ function show() {
     const key = button.dataset.key;
     button.ariaPressed = LISTS[key] === list || (key !== "u" && key in VERDICTS && VERDICTS[key] === item?.verdict);
   }
-  element("link").hidden = !item || !items.linked || list === "subclasses";
+  element("link").hidden = !item || !(items.linked || item.isFixed) || list === "subclasses";
+  element("other").hidden = Boolean(item?.isFixed);
   if (!item) {
     element("question").textContent = all.length ? "That was the last one." : "There are none.";
     element("evidence").textContent = "Each verdict is saved as you give it. Stop the server with Ctrl-C.";

@@ -1,18 +1,19 @@
 """Review by spreadsheet. A row is found by an id that no spreadsheet alters, so most of its other cells may change."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from kpce_ray.decisions.reviews import MAX_REVIEWS, entity_id
-from kpce_ray.decisions.store import Decisions, edge_id
+from kpce_ray.decisions.reviews import EDGE_COLUMNS, MAX_REVIEWS, key_of
+from kpce_ray.decisions.store import Decisions, id_of
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.review.audit import Audit
 from kpce_ray.graph.review.class_names import find_class, shown_class
 from kpce_ray.outputs.tables import evidence
 from kpce_ray.tables.dumps.chunks import read_whole
-from kpce_ray.tables.fields import Layout, as_text, as_verdict, filled
+from kpce_ray.tables.fields import Layout, as_text, as_verdict
 from kpce_ray.tables.sources import Readable
 from kpce_ray.tables.spreadsheets import from_cell, to_csv
 
@@ -44,6 +45,15 @@ def edge_sheet(edges: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
     return to_csv([("name", "concept", "verdict", "evidence", *_CLASS * is_linked, "entity_id", "edge_id"), *rows])
 
 
+def type_sheet(types: Iterable[dict[str, Any]]) -> bytes:
+    header = "name", "type", "verdict", "evidence", *_CLASS, "entity_id", "type_id", "edge_id"
+    rows = (
+        (it["entity_name"] or "", it["concept"], "", _marked(it), *_class(it, True), *(it[key] for key in header[-3:]))
+        for it in types
+    )
+    return to_csv([header, *rows])
+
+
 def concept_sheet(concepts: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
     rows = (
         (it["label"], it["new_edges"], "", _marked(it), *_class(it, is_linked), it["concept_id"]) for it in concepts
@@ -66,14 +76,14 @@ def _class(edge: dict[str, Any], is_linked: bool) -> tuple[str, ...]:
 
 
 def _marked(edge: dict[str, Any]) -> str:
-    return "{}[[{}]]{}".format(*evidence(edge))
+    return "{}[[{}]]{}".format(*parts) if any(parts := evidence(edge)) else ""
 
 
 def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
     given, right = (as_text("id", values.get("id")) or "").strip().lower(), as_verdict("verdict", values)
     linked = from_cell((as_text("class", values["class"]) or "").strip()) if "class" in values else None
     if not given and (right is not None or linked):
-        given = edge_id(from_cell(entity_id(values)), from_cell(filled("concept", values)))
+        given = id_of(key_of(values))
         linked = linked or None  # This table is not one of our sheets, so a blank does not remove a class.
     return _Row(f"{source} line {line}", given, right, linked)
 
@@ -82,8 +92,8 @@ _COLUMNS = {
     "verdict": ("verdict",),
     "id": ("edge_id", "concept_id", "subclass_id", "edge id", "concept id", "subclass id"),
     "entity_id": ("entity_id", "id", "entity id"),
-    "concept": ("concept",),
     "class": ("class",),
+    **EDGE_COLUMNS,
 }
 VERDICTS_LAYOUT = Layout(_COLUMNS, ("verdict",), _row, ragged=True)
 
@@ -95,14 +105,15 @@ def take_verdicts(files: Sequence[Readable], encoding: str, audit: Audit, decisi
     """
     rows, count = _read(files, encoding), 0
     audit.db.load_rows("given", pa.schema({"id": pa.string()}), ([key] for key in rows))
-    for edge in audit.db.rows("SELECT edge_id, entity_id, concept, class_id FROM edges JOIN given ON id = edge_id"):
-        row, named = rows.pop(edge["edge_id"]), (edge["entity_id"], edge["concept"])
+    for edge in audit.db.rows("FROM edges SEMI JOIN given ON id = edge_id"):
+        row = rows.pop(edge["edge_id"])
         class_id, is_changed = _linked(audit, row, edge["class_id"])
         count += row.right is not None or is_changed
         if row.right is not None:
-            decisions.set_edge(*named, row.right, audit.run)
+            audit.decide(decisions, edge, row.right)
         if is_changed or (class_id and row.right):
-            decisions.set_edge_link(*named, class_id, audit.run)
+            with _naming(row):
+                audit.link(decisions, edge, class_id)
     for concept in audit.concepts("concept_id IN (FROM given)"):
         row = rows.pop(concept["concept_id"])
         class_id, is_changed = _linked(audit, row, concept["class_id"])
@@ -150,8 +161,14 @@ def _linked(audit: Audit, row: _Row, present: str | None) -> tuple[str | None, b
     """
     if row.linked is None or (row.right is not True and (not row.linked or row.linked.endswith("]"))):
         return None, False
-    try:
+    with _naming(row):
         class_id = find_class(audit.db, row.linked, present)
+    return class_id, class_id != (present or "")
+
+
+@contextmanager
+def _naming(row: _Row) -> Iterator[None]:
+    try:
+        yield
     except KpceError as error:
         raise KpceError(f"{row.place}: {error} No verdict was taken.") from None
-    return class_id, class_id != (present or "")
