@@ -64,9 +64,14 @@ def _review(values: Mapping[str, Any], source: str, line: int) -> tuple[EdgeKey,
     return key, Review(f"{source} line {line}", key[0], type_id(values) or from_cell(filled("concept", values)), right)
 
 
-EDGE_COLUMNS: dict[str, tuple[str, ...]] = {name: (name,) for name in ("concept", "type_id", "class_id")}
-_REQUIRED = {"verdict": ("verdict",), "entity_id": ("entity_id", "id"), "edge": tuple(EDGE_COLUMNS)}
-REVIEWS_LAYOUT = Layout(_REQUIRED | EDGE_COLUMNS, tuple(_REQUIRED), _review, ragged=True)
+EDGE_COLUMNS: dict[str, tuple[str, ...]] = {
+    "entity_id": ("entity_id", "id", "entity id"),
+    "concept": ("concept",),
+    "type_id": ("type_id", "type id"),
+    "class_id": ("class_id", "class id"),
+}
+_COLUMNS = {"verdict": ("verdict",), "edge": ("concept", "type_id", "class_id", "type id", "class id"), **EDGE_COLUMNS}
+REVIEWS_LAYOUT = Layout(_COLUMNS, ("verdict", "entity_id", "edge"), _review, ragged=True)
 
 
 def read_reviews(files: Sequence[Readable], encoding: str) -> Reviews:

@@ -77,7 +77,7 @@ def statements(out, *options):
 
 
 def decide_types(out, *verdicts):
-    rows = [dict(zip(["Entity_ID", "class_id", "verdict"], verdict, strict=True)) for verdict in verdicts]
+    rows = [dict(zip(["Entity ID", "Class Id", "verdict"], verdict, strict=True)) for verdict in verdicts]
     return run("review", out, "--verdicts", write_csv(out / "verdicts.csv", rows))
 
 

@@ -91,7 +91,6 @@ def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
 _COLUMNS = {
     "verdict": ("verdict",),
     "id": ("edge_id", "concept_id", "subclass_id", "edge id", "concept id", "subclass id"),
-    "entity_id": ("entity_id", "id", "entity id"),
     "class": ("class",),
     **EDGE_COLUMNS,
 }
