@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Concept, Entity, Prediction, Result
+from kpce_ray.records import Concept, Entity, Prediction, Result, Type
 
 if TYPE_CHECKING:
     from kpce_ray.api.completion import complete, estimate, serve
@@ -37,7 +37,7 @@ _NAMES = {
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-__all__ = ["Concept", "Entity", "KpceError", "Prediction", "Result"]
+__all__ = ["Concept", "Entity", "KpceError", "Prediction", "Result", "Type"]
 __all__ += _MODULES
 
 

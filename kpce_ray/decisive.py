@@ -38,3 +38,8 @@ def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str
     values = decisive(settings, section, "train")
     unused = "max_entities", "validation_share", "device"
     return values | {"train": {key: value for key, value in values["train"].items() if key not in unused}}
+
+
+def changed(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
+    """Like `decisive`, for a section that stored fingerprints lack. It is left out if all of it is at its defaults."""
+    return {name: values for name, values in decisive(settings, section).items() if values}

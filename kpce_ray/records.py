@@ -13,13 +13,16 @@ Status: TypeAlias = Literal["ok", "no_concepts", "no_text", "truncated", "unread
 Frame: TypeAlias = Any
 """A pandas or Polars DataFrame, an Arrow table, or a mapping of names to columns."""
 ExportFormat: TypeAlias = Literal["ntriples", "nquads", "neo4j", "quickstatements", "csv"]
-ExportFilter: TypeAlias = Literal["new", "accepted", "added", "removed"]
+ExportFilter: TypeAlias = Literal["new", "accepted", "added", "removed", "spans", "types"]
 TaskName: TypeAlias = Literal["typing", "probing", "relation", "triples", "links", "similarity"]
 OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 
 WAITING = "Waiting for"
 """The words that mark a progress stage as one that only waits."""
+
+OTHER_TOPIC = "other"
+"""An entity's topic when none of the model's fits, or the model is unsure."""
 
 DEFAULT_MAX_CHARS = 20_000
 DEFAULT_FLOOR = 0.05

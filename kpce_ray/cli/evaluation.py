@@ -78,7 +78,7 @@ def calibrate(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the lowest threshold at which new edges reach a precision, from the verdicts on a random sample."""
+    """Find the lowest thresholds at which new edges and types reach a precision, from verdicts on random samples."""
     result = kpce_ray.calibrate(
         output,
         precision=precision,
@@ -88,26 +88,36 @@ def calibrate(
         config=config,
         settings=overrides,
     )
-    show_json(result) if as_json else show_table(*graph_summary.of_levels(result))
-    if result.chosen is None:
+    counts = kpce_ray.FinishedOutput.open(output).manifest.counts
+    if as_json:
+        show_json(result)
+    for kind, part in result.parts.items():
+        if not as_json:
+            show_table(*graph_summary.of_levels(part, kind))
+        show(graph_summary.of_calibration(part, counts[f"new_{kind}"], kind), error=as_json)
+    if result.shortfall:
         raise KpceError(result.shortfall)
-    edges_now = kpce_ray.FinishedOutput.open(output).manifest.counts["new_edges"]
-    show(graph_summary.of_calibration(result, edges_now), error=as_json)
     if out:
+        chosen = {kind: part.chosen.threshold for kind, part in result.parts.items() if part.chosen}
         with working(config, overrides, overwrite) as options:
-            derived = kpce_ray.rethreshold(output, result.chosen.threshold, out, decisions=decisions, **options)
+            derived = kpce_ray.rethreshold(
+                output, chosen.get("edges"), out, type_threshold=chosen.get("types"), decisions=decisions, **options
+            )
         show(summary.of_output(derived), error=as_json)
 
 
 @app.command()
 def rethreshold(
     output: OutputArgument,
-    threshold: Annotated[float, typer.Option(help="The score that an edge needs.")],
     out: Out,
+    threshold: Annotated[float | None, typer.Option(help="The score that an edge needs.")] = None,
+    type_threshold: Annotated[float | None, typer.Option(help="The score that a type needs.")] = None,
     decisions: Decided = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write an output again at another threshold, without running a model."""
     with working(None, None, overwrite) as options:
-        derived = kpce_ray.rethreshold(output, threshold, out, decisions=decisions, **options)
+        derived = kpce_ray.rethreshold(
+            output, threshold, out, type_threshold=type_threshold, decisions=decisions, **options
+        )
     show(summary.of_output(derived))

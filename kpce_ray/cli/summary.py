@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kpce_ray import FinishedOutput, TrainedModel
     from kpce_ray.completion.estimate import Estimate
+    from kpce_ray.concept_head.expectation import Expectation
+    from kpce_ray.extraction.card import Card, TopicReport
 
 _SAMPLED_ENTITIES = 5
+_INDENT = " " * 13
+_TYPE_CHANGES = {"types_added": "added", "types_removed": "removed", "types_kept": "kept for entities with no text"}
 _UNUSED_CONCEPTS = {
     "concepts_not_in_text": "not in the abstract",
     "concepts_only_as_modifier": "only modifying another word",
@@ -24,7 +28,7 @@ _STATUSES = {
 
 def of_model(model: "TrainedModel") -> list[str]:
     folder, card, topics, report = model.folder, model.manifest, model.topics, model.manifest.training
-    counts, validation, accuracy = report["counts"], report["validation"], report["topic_accuracy"]
+    counts, validation = report["counts"], report["validation"]
     tuned = "set" if report["settings"]["extractor"]["threshold"] else "tuned" if validation["entities"] else "untuned"
     return [
         f"Model      {folder}",
@@ -36,10 +40,45 @@ def of_model(model: "TrainedModel") -> list[str]:
         + _details(counts, _UNUSED_CONCEPTS, "; unused: ")
         + _details(counts, {"corrected": "entities corrected by decisions"}, "; "),
         f"  Topics     {len(topics)}: {' | '.join(topics[:6])}{' | ...' if len(topics) > 6 else ''}"
-        + (f" ({accuracy:.0%} of held-out entities classified right)" if accuracy is not None else ""),
+        + _agreement(report.get("topics")),
         f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
         f"{validation['entities']:,} held-out entities)",
+        *_concept_head(card),
     ]
+
+
+def _agreement(report: "TopicReport | None") -> str:
+    if not report or not report["named"]:
+        return ""
+    return (
+        f" ({report['named'] / report['entities']:.0%} of held-out entities get one, and "
+        f"{report['agree'] / report['named']:.0%} of those agree with the graph; the rest get 'other')"
+    )
+
+
+def _concept_head(card: "Card") -> list[str]:
+    from kpce_ray.concept_head.expectation import NO_TYPES, expected_at
+
+    report = card.training.get("types", {})
+    if card.type_threshold is None:
+        return [f"  Types      none: {report.get('reason', 'this model has no concept head')}"]
+    judge = "the graph's" if report["judge"] == "graph" else "the teacher's"
+    lines = [
+        f"  Types      {report['classes']:,} classes, {report['classes_with_entities']:,} of them with entities; "
+        f"the best class is {judge} for {report['best_right']:.0%} of {report['held_out']:,} held-out entities"
+    ]
+    if card.type_threshold < NO_TYPES:
+        return [*lines, _expecting(expected_at(card.type_curve, card.type_threshold))]
+    best = max((it.assured for it in card.type_curve), default=0)
+    remedy = f"; --set types.precision={int(100 * best) / 100:g} would give some" if best >= 0.5 else ""
+    return [*lines, f"{_INDENT}none is accepted: those do not assure a precision of {report['precision']:g}{remedy}"]
+
+
+def _expecting(expected: "Expectation") -> str:
+    return (
+        f"{_INDENT}expect a precision of {expected.precision:.2f}, and a type for {expected.coverage:.0%} of the "
+        f"entities that are like the typed ones (threshold {expected.threshold:g})"
+    )
 
 
 def of_student(student: "TrainedModel") -> list[str]:
@@ -55,6 +94,7 @@ def of_student(student: "TrainedModel") -> list[str]:
         f"  Gate       passes {gate['passed']:.0%} of later sentences, and {gate['recall']:.0%} with a concept",
         f"  Threshold  {card.threshold:g}; for {validation['entities']:,} held-out entities it finds "
         f"{validation['recall']:.1%} of its teacher's edges, and {validation['precision']:.1%} of its own are those",
+        *_concept_head(card),
     ]
 
 
@@ -66,6 +106,7 @@ def of_estimate(found: "Estimate") -> list[str]:
         f"  Time       about {timedelta(seconds=round(found.seconds))}, at {found.rate:,.0f} entities a second "
         f"on {found.workers:,} {'GPU' if found.on_gpu else 'CPU'} workers",
         f"  Edges      about {found.edges:,}, of which {found.new_edges:,} are new to the graph",
+        *([f"  Types      about {found.types:,}"] if found.types else []),
         f"  Size       about {decimal(found.bytes)} of output",
     ]
 
@@ -79,8 +120,22 @@ def of_output(output: "FinishedOutput") -> list[str]:
         f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
         *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),
+        *_types(output),
         *(_changes(output) if "added" in counts else ()),
         f"  Report     {output.report}",
+    ]
+
+
+def _types(output: "FinishedOutput") -> list[str]:
+    counts, expected = output.manifest.counts, output.manifest.types
+    if output.type_threshold is None:
+        return []
+    return [
+        f"  Types      {counts['types']:,} for {counts['typed']:,} entities, of which {counts['new_types']:,} are new to "
+        "the graph" + _details(counts, _TYPE_CHANGES, "; "),
+        _expecting(expected)
+        if expected and expected.coverage
+        else f"{_INDENT}the model cannot assure the precision asked for (types.precision); see type_candidates",
     ]
 
 

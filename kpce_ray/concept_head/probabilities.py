@@ -75,22 +75,26 @@ class Weights:
         factor = 1 if found.signs[:, LIKENESS].max(initial=-1) >= self.least_likeness else _STRANGER_FACTOR
         direct = self.direct_inputs(found)
         above = self.broader_inputs(direct, classes)
-        candidates, ancestors = (
+        own, ancestors = (
             [*zip(it.places, (factor * _sigmoid(it.values, weights)).astype(np.float32).tolist(), strict=True)]
             for it, weights in ((direct, self.direct), (above, self.broader))
         )
-        candidates = sorted(candidates, key=lambda it: -it[1])[:CANDIDATES]
+        candidates = [Rated(place, score, 0, place) for place, score in sorted(own, key=lambda it: -it[1])[:CANDIDATES]]
         broader: list[Rated] = []
+
+        def under(place: int) -> list[Rated]:
+            return [it for it in candidates + broader if place in classes.lineage(it.place)]
+
         for place, score in sorted(ancestors, key=lambda it: -len(classes.lineage(it[0]))):
-            under = [it for it in [*candidates, *broader] if place in classes.lineage(it[0])]
-            if under and score > (narrower := max(it[1] for it in under)) and len(broader) < _BROADER:
-                broader.append(Rated(place, score, narrower, under[0][0]))
-
-        def rated(place: int, score: float) -> Rated:
-            under = (it[1] for it in [*candidates, *broader] if it[0] != place and place in classes.lineage(it[0]))
-            return Rated(place, score, max(under, default=0), place)
-
-        return [rated(*it) for it in candidates], sorted(broader, key=lambda it: -it.score)
+            if (below := under(place)) and score > (narrower := max(it.score for it in below)):
+                broader += [Rated(place, score, narrower, below[0].source)] * (len(broader) < _BROADER)
+        # Two classes in a cycle are under each other, and neither hides the other.
+        narrower_scores = (
+            max((it.score for it in under(place) if it.place not in classes.lineage(place)), default=0)
+            for place, *_ in candidates
+        )
+        candidates = [it._replace(narrower_score=score) for it, score in zip(candidates, narrower_scores, strict=True)]
+        return candidates, sorted(broader, key=lambda it: -it.score)
 
 
 def _sigmoid(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

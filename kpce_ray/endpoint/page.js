@@ -57,6 +57,10 @@ function show(text, result) {
     ...result.concepts.map((c) => element("tr", element("td", c.concept), element("td", c.score.toFixed(2)))),
   );
   byId("table").hidden = result.concepts.length === 0;
+  const evidence = (type) => Array.from(text).slice(type.start, type.end).join("");
+  const cells = (type) => [type.class_label, type.score.toFixed(2), evidence(type)].map((it) => element("td", it));
+  byId("types").replaceChildren(...result.types.map((type) => element("tr", ...cells(type))));
+  byId("types-table").hidden = result.types.length === 0;
   byId("result").hidden = result.topic === null;
 }
 

@@ -8,9 +8,8 @@ from kpce_ray.config import LabelSettings
 from kpce_ray.decisions.reviews import Reviews
 from kpce_ray.evaluation.runs import FoundEdge
 from kpce_ray.labelling.distant import label
-from kpce_ray.languages.text import concept_key
+from kpce_ray.languages.text import concept_key, generalisations
 from kpce_ray.records import Entity
-from kpce_ray.topics.topics import generalisations
 
 
 @dataclass(frozen=True)

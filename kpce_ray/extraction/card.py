@@ -53,11 +53,11 @@ class Validation(TypedDict, total=False):
 
 
 class TopicReport(TypedDict):
-    """The share of held-out `entities` that were `named` a topic, and how many of those `agree` with the graph."""
+    """How many held-out `entities` were `named` a topic, and how many of those topics `agree` with the graph."""
 
     entities: int
-    named: float
-    agree: float
+    named: int
+    agree: int
 
 
 class TypeReport(TypedDict, total=False):
@@ -68,6 +68,9 @@ class TypeReport(TypedDict, total=False):
     classes_with_entities: int
     entities: int
     held_out: int
+    held_out_share: float
+    seed: int
+    judge: Literal["graph", "teacher"]
     best_right: float
     precision: float
 

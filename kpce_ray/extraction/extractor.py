@@ -9,16 +9,19 @@ from typing import TypeAlias
 import numpy as np
 
 from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.concept_head.expectation import NO_TYPES
 from kpce_ray.concept_head.predictor import Typed, TypePredictor
+from kpce_ray.concept_head.shortlist import Described
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
 from kpce_ray.extraction.decode import DEFINES, decode, defined_at
 from kpce_ray.extraction.reader import AbstractReader, Prompted, Reading
 from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
+from kpce_ray.extraction.topic_choice import TopicChooser
 from kpce_ray.extraction.windows import Passage, Scored
 from kpce_ray.languages.text import concept_key, is_unicode, subject
 from kpce_ray.nn.batching import within_memory
-from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, Concept, Entity, Result, Status
+from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, OTHER_TOPIC, Concept, Entity, Result, Status
 
 WindowScores: TypeAlias = list[np.ndarray | None]
 """The span scores of each of a passage's windows, or None for a window that has not been read."""
@@ -46,6 +49,7 @@ class Extractor:
         self.type_threshold = self._card.type_threshold_for(type_threshold)
         self._types = TypePredictor.read(folder) if self.type_threshold else None
         self.classes = self._types.scorer.classes if self._types else ClassIndex()
+        self._chooser = None if self._card.topic_threshold is None else TopicChooser(folder)
         self._runtime = runtime or OnnxRuntime(folder)
         self.reader = AbstractReader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
         self._floor = min(floor, self.threshold)
@@ -97,13 +101,16 @@ class Extractor:
         return (_mixed([(weight, next(scores)) for weight in it.topics.values()]) for it, _ in pairs)
 
     def _result(self, reading: Prompted, typed: Typed) -> Result:
-        name, passage, topics, truncated = reading
+        name, passage, topics, truncated, _ = reading
         own_name = concept_key(name or "")
         candidates = tuple(concept for concept in typed.concepts if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
         types = [it for it in typed.candidates + typed.broader if it.is_accepted(self.type_threshold or NO_TYPES)]
         topic = self.topics[next(iter(topics))]
+        if self._chooser and self._card.topic_threshold is not None:
+            number, sureness = self._chooser.choose(reading, candidates)
+            topic = self.topics[number] if sureness >= self._card.topic_threshold else OTHER_TOPIC
         read = len(passage.text), truncated
         return Result(
             status, topic, concepts, candidates, *read, tuple(sorted(types, key=lambda it: -it.score)), *typed[:2]

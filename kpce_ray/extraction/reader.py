@@ -25,6 +25,7 @@ class Prompted(NamedTuple):
     passage: Passage
     topics: dict[int, float]
     truncated: bool
+    topic_probability: float = 1
 
 
 Reading: TypeAlias = Prompted | Result
@@ -59,7 +60,8 @@ class AbstractReader:
         classified = self._topics([self.framer.topic_row(passage) for passage in passages.values()])
         for (index, passage), logits in zip(passages.items(), classified, strict=True):
             entity, topics = entities[index], likely_topics(logits, self._max_topics)
-            readings[index] = Prompted(entity.name, passage, topics, passage.text != entity.abstract)
+            probability = float(1 / np.exp(logits - logits.max()).sum())
+            readings[index] = Prompted(entity.name, passage, topics, passage.text != entity.abstract, probability)
         return readings
 
     def _readable_part(self, abstract: str) -> str:

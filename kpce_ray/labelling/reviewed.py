@@ -28,10 +28,13 @@ class ReviewedLabeller:
             self._edges[edge.entity_id].append(edge)
 
     def label(self, entities: Sequence[Entity]) -> list[Labelled]:
-        return [*map(self._corrected, entities, self._inner.label(entities))]
+        corrected = zip(entities, map(self._corrected, entities, self._inner.label(entities)), strict=True)
+        return [replace(it, type_verdicts=self._decisions.type_verdicts(ids_of(entity))) for entity, it in corrected]
 
     def insists_on(self, entity: Entity) -> bool:
-        return any(name in self._edges for name in ids_of(entity)) or self._inner.insists_on(entity)
+        ids = ids_of(entity)
+        is_reviewed = any(name in self._edges for name in ids) or bool(self._decisions.type_verdicts(ids))
+        return is_reviewed or self._inner.insists_on(entity)
 
     def _corrected(self, entity: Entity, found: Labelled) -> Labelled:
         ids = ids_of(entity)

@@ -1,6 +1,7 @@
 """Words, sentences and subjects, found without any model's vocabulary."""
 
 import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -99,3 +100,14 @@ def printable(text: str) -> str:
 
 def is_acronym(name: str) -> bool:
     return not name[1:].islower() and bool(_ACRONYM.fullmatch(name.strip()))
+
+
+def generalisations(concept: str) -> Iterable[str]:
+    """A concept's key, then the keys of ever broader concepts: "rock band", then "band"."""
+    key = concept_key(concept)
+    yield key
+    if is_chinese(key):
+        yield from (key[start:] for start in range(1, len(key)))
+    else:
+        words: Sequence[str] = key.partition(" of ")[0].split()
+        yield from (" ".join(words[start:]) for start in range(len(words)))

@@ -1,7 +1,7 @@
 """Topics: groups of a graph's concepts, with names that a user can edit."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from kpce_ray.errors import KpceError
-from kpce_ray.languages.text import concept_key, is_chinese
+from kpce_ray.languages.text import concept_key, generalisations
 from kpce_ray.storage.files import locate
 
 
@@ -43,17 +43,6 @@ class Topics(BaseModel):
     def typical(self, concept: str) -> str | None:
         """Return the key of the narrowest concept in any topic that equals or generalises `concept`."""
         return next((key for key in generalisations(concept) if key in self._index), None)
-
-
-def generalisations(concept: str) -> Iterable[str]:
-    """A concept's key, then the keys of ever broader concepts: "rock band", then "band"."""
-    key = concept_key(concept)
-    yield key
-    if is_chinese(key):
-        yield from (key[start:] for start in range(1, len(key)))
-    else:
-        words: Sequence[str] = key.partition(" of ")[0].split()
-        yield from (" ".join(words[start:]) for start in range(len(words)))
 
 
 def one_topic() -> Topics:

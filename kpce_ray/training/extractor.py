@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -72,3 +73,12 @@ class ExtractionTask:
             end_loss = functional.binary_cross_entropy_with_logits(end, ends, taught, reduction="sum")
         weight = self.settings.start_weight
         return (weight * start_loss + (1 - weight) * end_loss) / len(batch)
+
+
+def drift(summaries: Tensor, targets: Sequence[np.ndarray | None]) -> Tensor:
+    """How far the summaries are from their targets. A target may be absent, or cover only their first columns."""
+    wanted, weights = summaries.detach().cpu().clone(), torch.zeros(len(targets))
+    for number, target in enumerate(targets):
+        if target is not None:
+            wanted[number, : len(target)], weights[number] = torch.from_numpy(target), 1
+    return ((summaries - wanted.to(summaries.device)).square().sum(1) * weights.to(summaries.device)).mean() / 2

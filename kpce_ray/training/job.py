@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kpce_ray.config import Settings
 from kpce_ray.decisions.store import Decisions
-from kpce_ray.decisive import decisive
+from kpce_ray.decisive import changed, decisive
 from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.card import Card, model_files
 from kpce_ray.extraction.loading import local_model
@@ -52,7 +52,7 @@ class Training:
         used = decisive(settings, *SECTIONS)
         if settings.topics.source not in ("graph", "lda", "none"):
             used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
-        used |= {name: changed for name, changed in decisive(settings, "types").items() if changed}
+        used |= changed(settings, "types")
         found = {"settings": fingerprint(used), "init": self._init_fingerprint}
         found |= {} if self.init else pretraining_fingerprint(settings.extractor.encoder)
         found |= {} if self.classes is None else {"classes": self._classes_fingerprint}

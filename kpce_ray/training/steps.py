@@ -22,6 +22,7 @@ from kpce_ray.training.networks import train_networks
 from kpce_ray.training.plan import TrainingPlan, make_plan
 from kpce_ray.training.sample import SharedSample, map_sample
 from kpce_ray.training.splits import is_validation
+from kpce_ray.training.topic_tuning import tune_topics
 from kpce_ray.training.tuning import finish_model
 from kpce_ray.training.types.finishing import finish_types
 from kpce_ray.training.types.plan import TypePlan, plan_types
@@ -60,6 +61,7 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
         finish_model(folder, validation, settings.extractor.threshold, report)
+        tune_topics(folder, plan.topics, [entity for entity in sample if is_validation(entity, settings)])
         if types:
             finish_types(folder, types, sample, settings.types.precision, on_progress)
 

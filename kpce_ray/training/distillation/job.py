@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from kpce_ray.config import Settings
-from kpce_ray.decisive import decisive
+from kpce_ray.decisive import changed, decisive
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.card import Card, TrainingReport
@@ -18,6 +18,7 @@ from kpce_ray.training.distillation.gating import fit_gate
 from kpce_ray.training.distillation.plan import Distillation
 from kpce_ray.training.distillation.student import SoftExample
 from kpce_ray.training.distillation.teacher import TeacherScores, as_labels, score_part
+from kpce_ray.training.distillation.types import finish_student_types
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.sample import map_sample
 from kpce_ray.training.splits import draw
@@ -33,7 +34,7 @@ def distill_model(
     """Train a student into `out`, unless this very one is there. The caller holds the folder's `lock`."""
 
     def fingerprints(settings: Settings) -> dict[str, str]:
-        used = fingerprint(decisive(settings, "distill", "train"))
+        used = fingerprint(decisive(settings, "distill", "train") | changed(settings, "types"))
         return {"input": survey.fingerprint, "teacher": plan.teacher.fingerprint, "settings": used}
 
     target = ModelFolder.of(out, plan.settings, fingerprints)
@@ -51,7 +52,7 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
         executor.on_progress(_TEACHING, min(len(parts) * _PART, len(training)), len(training))
     scored = [abstract for start in sorted(parts) for abstract in parts[start]]
     examples = [example for abstract in scored for example in abstract.examples]
-    if not any(len(example.scores) for example in examples):
+    if not any(len(example.scores) or example.summary is not None for example in examples):
         raise KpceError(f"The teacher finds no concept in {len(training):,} abstracts. Give ones in its language.")
 
     confirm()
@@ -69,8 +70,11 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
             entities=len(training),
             sentences=len(examples),
         )
-        validation = map(as_labels, held_out, teacher.extractor().extract_many(held_out))
+        validation = map(as_labels, held_out, results := teacher.extractor().extract_many(held_out))
         finish_model(folder, [entity for entity in validation if entity.spans], None, report)
+        if teacher.type_threshold:
+            pairs, precision = [*zip(held_out, results, strict=True)], settings.types.precision
+            finish_student_types(folder, teacher.local(), training, pairs, precision, executor.on_progress)
 
 
 def _sample(survey: Survey, executor: Executor) -> tuple[list[Entity], list[Entity]]:

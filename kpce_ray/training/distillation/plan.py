@@ -5,9 +5,11 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kpce_ray.concept_head.classes import CLASS_LIST
+from kpce_ray.concept_head.files import CLASS_VECTORS
 from kpce_ray.config import CompleteSettings, Settings
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import COMPOUNDS, ENCODER, TOKENIZER, TOPICS, Card, read_card
+from kpce_ray.extraction.card import COMPOUNDS, ENCODER, FORMAT_VERSION, TOKENIZER, TOPICS, Card, read_card
 from kpce_ray.extraction.loading import PinnedModel, local_model
 from kpce_ray.extraction.networks import read_classifier, save_networks
 from kpce_ray.nn import group
@@ -18,6 +20,7 @@ from kpce_ray.storage.files import Location
 from kpce_ray.training.distillation.student import SoftExample, StudentTask
 
 _LAYER_SHARE = 1 / 3
+_KEPT = COMPOUNDS, CLASS_LIST, CLASS_VECTORS
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,13 @@ class Distillation:
         if card.head != "conditional":
             raise KpceError(f"{teacher} has the paper's head, whose scores are not probabilities, so it cannot teach.")
         kept = min(settings.distill.layers or math.ceil(_LAYER_SHARE * layers), layers)
-        return cls(pinned, replace(card, training={}), layers, kept, settings)
+        return cls(
+            pinned,
+            replace(card, training={}, type_threshold=None, type_curve=(), format_version=FORMAT_VERSION),
+            layers,
+            kept,
+            settings,
+        )
 
     @property
     def gate_recall(self) -> float:
@@ -54,6 +63,6 @@ class Distillation:
         )
         if group.rank() == 0:
             save_networks(folder, read_classifier(teacher, self.card), fitted.network)
-            for file in (teacher / TOKENIZER, teacher / TOPICS, *teacher.glob(COMPOUNDS)):
+            for file in (teacher / TOKENIZER, teacher / TOPICS, *(it for name in _KEPT for it in teacher.glob(name))):
                 shutil.copy(file, folder)
             replace(self.card, training={"steps": fitted.steps, "losses": fitted.kept_losses}).save(folder)

@@ -16,18 +16,23 @@ from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
 from kpce_ray.nn.parameters import freeze, parameter_groups
-from kpce_ray.training.extractor import row_tensors
+from kpce_ray.training.extractor import drift, row_tensors
 
+_SUMMARY_WEIGHT = 4
 _MISS_WEIGHT = 1.5  # A student is less sure than its teacher of unfamiliar text, and would lose edges there.
 
 
 class SoftExample(NamedTuple):
-    """One sentence, and the teacher's `scores` of its spans. A span ends at `lasts` and starts `widths` earlier."""
+    """One sentence, and the teacher's `scores` of its spans. A span ends at `lasts` and starts `widths` earlier.
+
+    An abstract's first sentence also has the teacher's `summary`, if the teacher has a concept head.
+    """
 
     row: Row
     lasts: np.ndarray
     widths: np.ndarray
     scores: np.ndarray
+    summary: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -59,4 +64,5 @@ class StudentTask:
         miss = torch.tensor(_MISS_WEIGHT, device=device)
         loss = partial(functional.binary_cross_entropy_with_logits, reduction="sum", pos_weight=miss)
         start_loss, end_loss = loss(start, spans / ends.clamp(min=1e-6), ends * (start > -1e3)), loss(end, ends[..., 0])
-        return (start_loss + end_loss) / (2 * len(batch))
+        drifted = drift(summaries[0].float(), [example.summary for example in batch]) if summaries else 0
+        return (start_loss + end_loss) / (2 * len(batch)) + _SUMMARY_WEIGHT * drifted

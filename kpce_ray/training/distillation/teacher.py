@@ -49,7 +49,8 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
     scored = []
     for reading in readings:
         passage, topic, framer = reading.passage, next(iter(reading.topics)), teacher.reader.framer
-        owned = [next(scores).spans[it.own_start - it.start : it.own_stop - it.start] for it in passage.windows]
+        answers = [(it, next(scores)) for it in passage.windows]
+        owned = [answer.spans[it.own_start - it.start : it.own_stop - it.start] for it, answer in answers]
         abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
         for number, window in enumerate(framer.sentence_windows(passage.text, passage.ends)):
@@ -59,7 +60,9 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
                 abstract.later.append((passage.ids[window.own_start : window.own_stop], bool(best >= DEFINES)))
             if not number or table.max() >= _TELLING_SCORE or generator.random() < _PLAIN_SHARE:
                 row, (lasts, widths) = framer.row(passage, window, topic), np.nonzero(table >= _LEAST_SCORE)
-                abstract.examples.append(SoftExample(row, lasts + row.text_start, widths, table[lasts, widths]))
+                summary = None if number else answers[0][1].summary
+                example = SoftExample(row, lasts + row.text_start, widths, table[lasts, widths], summary)
+                abstract.examples.append(example)
         scored.append(abstract)
     return scored
 

@@ -12,9 +12,10 @@ import numpy as np
 from kpce_ray.concept_head.expectation import DEFAULT_PRECISION, for_precision
 from kpce_ray.concept_head.files import read_class_vectors
 from kpce_ray.concept_head.predictor import TypePredictor
+from kpce_ray.concept_head.probabilities import Weights
 from kpce_ray.concept_head.shortlist import ClassScorer, Described
 from kpce_ray.execution.local import count_threads
-from kpce_ray.extraction.card import TypeReport, read_card
+from kpce_ray.extraction.card import TOKENIZER, TypeReport, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.reader import Prompted
 from kpce_ray.extraction.runtimes import OnnxRuntime
@@ -44,21 +45,18 @@ class Member(NamedTuple):
 def finish_types(
     folder: Path, plan: TypePlan, sample: Sequence[Labelled], precision: float | None, on_progress: OnProgress
 ) -> None:
-    """Complete the head in a folder whose networks are exported, and put its threshold and report in the card."""
-    typed = [(entity, classes) for entity in sample if (classes := plan.classes_of(entity))]
-    held_out = [it for it in typed if plan.holds_out(it[0])]
-    training = _varied([it for it in typed if not plan.holds_out(it[0])], _MAX_ENTITIES - len(held_out))
-    members = read_members(folder, held_out, training, on_progress)
-    fit_head(folder, plan, *members, precision, len(typed))
-
-
-def fit_head(
-    folder: Path, plan: TypePlan, held_out: list[Member], training: list[Member], precision: float | None, typed: int
-) -> None:
     """Measure a head that has never seen the held-out entities, and then store one that learns from them too."""
-    card, classes, precision = read_card(folder), plan.classes, precision or DEFAULT_PRECISION
-    blind, described = _scorer(folder, plan, training), [it.described for it in held_out if it.described]
-    own = [it.classes for it in held_out]
+    typed = [(entity, classes) for entity in sample if (classes := plan.classes_of(entity))]
+    held_out, training = read_members(folder, plan, typed, on_progress)
+    weights = promise(folder, fit_scorer(folder, plan, training), held_out, precision)
+    TypePredictor(fit_scorer(folder, plan, training + held_out), weights).save(folder)
+    add_to_report(folder, TypeReport(entities=len(typed), held_out_share=plan.share, seed=plan.seed, judge="graph"))
+
+
+def promise(folder: Path, blind: ClassScorer, held_out: list[Member], precision: float | None) -> Weights:
+    """Fit the probabilities, and put in the card what they reach. `blind` must not have learnt from `held_out`."""
+    classes, precision = blind.classes, precision or DEFAULT_PRECISION
+    described, own = [it.described for it in held_out if it.described], [it.classes for it in held_out]
     entities = [*map(HeldOut, own, blind.shortlists(described), blind.shortlists(described, own))]
     marks, best_right = [], 0
     for fold in range(_FOLDS):  # No entity is scored by weights that it helped to fit.
@@ -68,18 +66,18 @@ def fit_head(
             right = classes.with_ancestors(entity.classes)
             marks.append([(it.score, it.narrower_score, it.place in right) for it in candidates + broader])
             best_right += candidates[0].place in entity.classes
-    del blind
-    TypePredictor(_scorer(folder, plan, training + held_out), fit_weights(entities, classes)).save(folder)
-    report = TypeReport(
-        classes=len(classes),
-        classes_with_entities=sum(it.instances > 0 for it in classes),
-        entities=typed,
-        held_out=len(entities),
-        best_right=best_right / len(entities),
-        precision=precision,
+    curve = measure(marks)
+    replace(read_card(folder), type_curve=curve, type_threshold=for_precision(curve, precision)).save(folder)
+    report = TypeReport(classes=len(classes), classes_with_entities=sum(it.instances > 0 for it in classes))
+    add_to_report(
+        folder, report | {"held_out": len(marks), "best_right": best_right / max(len(marks), 1), "precision": precision}
     )
-    curve, reports = measure(marks), card.training | {"types": report}
-    replace(card, type_curve=curve, type_threshold=for_precision(curve, precision), training=reports).save(folder)
+    return fit_weights(entities, classes)
+
+
+def add_to_report(folder: Path, report: TypeReport) -> None:
+    card = read_card(folder)
+    replace(card, training=card.training | {"types": card.training.get("types", {}) | report}).save(folder)
 
 
 def _varied(typed: list[tuple[Labelled, list[int]]], most: int) -> list[tuple[Labelled, list[int], bool]]:
@@ -93,12 +91,11 @@ def _varied(typed: list[tuple[Labelled, list[int]]], most: int) -> list[tuple[La
 
 
 def read_members(
-    folder: Path,
-    held_out: list[tuple[Labelled, list[int]]],
-    training: list[tuple[Labelled, list[int], bool]],
-    on_progress: OnProgress,
+    folder: Path, plan: TypePlan, typed: list[tuple[Labelled, list[int]]], on_progress: OnProgress
 ) -> tuple[list[Member], list[Member]]:
-    """Tokenise the entities, and run the network on those that need it. Any that it cannot read are left out."""
+    """Return the held-out and the training entities, with the network run on those that need it and are readable."""
+    held_out = [it for it in typed if plan.holds_out(it[0])]
+    training = _varied([it for it in typed if not plan.holds_out(it[0])], _MAX_ENTITIES - len(held_out))
     extractor = Extractor(folder, OnnxRuntime(folder, threads=1))
 
     def member(number: int, entity: Labelled, classes: list[int], is_needed: bool = True) -> Member | None:
@@ -119,7 +116,7 @@ def read_members(
     return [*filter(None, found[: len(held_out)])], [*filter(None, found[len(held_out) :])]
 
 
-def _scorer(folder: Path, plan: TypePlan, members: Sequence[Member]) -> ClassScorer:
+def fit_scorer(folder: Path, plan: TypePlan, members: Sequence[Member]) -> ClassScorer:
     sizes = np.bincount(np.concatenate([it.classes for it in members]), minlength=len(plan.classes))
     centres = _NAME_WEIGHT * read_class_vectors(folder, "names")
     for it in members:

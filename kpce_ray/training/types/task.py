@@ -15,7 +15,7 @@ from kpce_ray.concept_head.files import SHARPNESS
 from kpce_ray.extraction.networks import SpanExtractor
 from kpce_ray.nn.batching import pad
 from kpce_ray.training.examples import SpanExample
-from kpce_ray.training.extractor import ExtractionTask, row_tensors
+from kpce_ray.training.extractor import ExtractionTask, drift, row_tensors
 
 _SHARING_ANCESTORS = 8
 _TYPE_WEIGHT = 0.5
@@ -96,13 +96,5 @@ class JointTask:
             row[own] = 1 / max(len(own), 1)
         types = functional.cross_entropy(logits, targets.to(device))
         spans = self.spans.span_loss(start, end, batch)
-        return {"spans": spans, "types": _TYPE_WEIGHT * types, "drift": _DRIFT_WEIGHT * drift(summaries, batch)}
-
-
-def drift(summaries: Tensor, batch: Sequence[SpanExample]) -> Tensor:
-    """How far the summaries are from those that the examples ask for, which may cover only their first columns."""
-    wanted, weights = summaries.detach().cpu().clone(), torch.zeros(len(batch))
-    for number, example in enumerate(batch):
-        if example.summary is not None:
-            wanted[number, : len(example.summary)], weights[number] = torch.from_numpy(example.summary), 1
-    return ((summaries - wanted.to(summaries.device)).square().sum(1) * weights.to(summaries.device)).mean() / 2
+        drifted = drift(summaries, [example.summary for example in batch])
+        return {"spans": spans, "types": _TYPE_WEIGHT * types, "drift": _DRIFT_WEIGHT * drifted}

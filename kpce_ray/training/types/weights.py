@@ -34,6 +34,8 @@ class HeldOut(NamedTuple):
 
 def fit_weights(entities: Sequence[HeldOut], classes: ClassIndex) -> Weights:
     """Fit the three models in turn. Entities also count a little as strangers, so that a weak best class is doubted."""
+    if not entities:
+        return _USUAL
     least = np.quantile([it.found.signs[:, LIKENESS].max() for it in entities], [_STRANGER_SHARE], method="lower")
     weights = replace(_USUAL, ranking=_fit_ranking(entities), least_likeness=least)
     direct = [weights.direct_inputs(found) for it in entities for found in (it.found, it.as_stranger)]
@@ -48,7 +50,7 @@ def _fit_ranking(entities: Sequence[HeldOut]) -> np.ndarray:
     """A softmax over each shortlist, in which an entity's classes share the probability."""
     signs = pad([it.found.signs for it in entities])
     absent = 1e9 * (pad([np.ones(len(it.found.places)) for it in entities]) - 1)
-    right = pad([np.isin(it.found.places, it.classes) / len(it.classes) for it in entities])
+    right = pad([np.isin(it.found.places, it.classes) / max(len(it.classes), 1) for it in entities])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(signs @ weights + absent, axis=1)
