@@ -8,10 +8,12 @@ import pytest
 import torch
 from concept_helpers import tiny_encoder
 from filelock import FileLock
+from graph_helpers import run
 from helpers import IN_PROCESS, PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 from servers import INSTALL_WEED, WEED, RayCluster, S3Server
+from type_helpers import CLASSES, TYPED, typed_rows
 
 import kpce_ray
 from kpce_ray.cluster.session import ray_session
@@ -28,6 +30,7 @@ torch.set_num_threads(1)
 
 
 NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese_model": "training"}
+NEEDS["typed_model"] = "training"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -129,6 +132,21 @@ def local_job():
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     return tiny_encoder(tmp_path_factory.mktemp("tiny-bert"))
+
+
+@pytest.fixture(scope="session")
+def typed_model(tmp_path_factory):
+    """A model with a concept head, trained by the real command."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "typed"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "summary.txt").is_file():
+            entities, classes = write_jsonl(folder / "a.jsonl", typed_rows()), write_jsonl(folder / "b.jsonl", CLASSES)
+            settings = [f"--set={it}" for it in (*TYPED, IN_PROCESS)]
+            (folder / "summary.txt").write_text(
+                run("run", entities, "--classes", classes, "--out", folder / "out", *settings)
+            )
+    return folder / "out/model"
 
 
 @pytest.fixture(scope="session")

@@ -22,4 +22,4 @@ def save_class_vectors(folder: Path, vectors: np.ndarray, names: np.ndarray) -> 
 
 def read_class_vectors(folder: Path, kind: str = "vectors") -> np.ndarray:
     with damage_in(folder / CLASS_VECTORS, RETRAIN):
-        return load_file(folder / CLASS_VECTORS)[kind].astype(np.float32)
+        return load_file(folder / CLASS_VECTORS)[kind]

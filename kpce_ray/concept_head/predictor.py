@@ -17,6 +17,7 @@ from kpce_ray.errors import RETRAIN, damage_in
 from kpce_ray.languages.text import sentences
 from kpce_ray.records import Concept, Span, Type
 
+_SCORER_ARRAYS = "centres", "sizes", "trust"
 _EVIDENCE_CHARS = 500
 _LATER_SENTENCE_LEAD = 1.5
 
@@ -42,13 +43,13 @@ class TypePredictor:
             if not len(classes) == len(vectors) == len(stored["centres"]):
                 raise ValueError("it does not match the list of classes")
             words = WordModel(*(stored[it.name] for it in fields(WordModel)))
-            scorer = ClassScorer(classes, vectors, words, stored["centres"], stored["sizes"])
+            scorer = ClassScorer(classes, vectors, words, *(stored[name] for name in _SCORER_ARRAYS))
             return cls(scorer, Weights(*(stored[it.name] for it in fields(Weights))))
 
     def save(self, folder: Path) -> None:
         """Store the parts that are fitted after the network. The classes and their vectors are there already."""
         scorer = self.scorer
-        arrays = vars(scorer.words) | vars(self.weights) | {"centres": scorer.centres, "sizes": scorer.sizes}
+        arrays = vars(scorer.words) | vars(self.weights) | {name: getattr(scorer, name) for name in _SCORER_ARRAYS}
         save_file({name: np.ascontiguousarray(it) for name, it in arrays.items()}, folder / TYPE_WEIGHTS)
 
     def predict(self, entities: Sequence[Described]) -> Iterator[Typed]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ from kpce_ray.concept_head.words import WordModel, WordVotes
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import Concept, Span
 
-SIGNS = "logit words likeness unseen frequency name_words in_concept is_concept in_subject is_subject".split()
+SIGNS = [
+    *"logit words likeness unseen frequency unseen_parent unseen_likeness".split(),
+    *"trust unseen_named name_words in_concept is_concept in_subject is_subject".split(),
+]
 """The columns of `Shortlist.signs`. docs/method.md explains them."""
 LIKENESS = SIGNS.index("likeness")
 
@@ -49,14 +53,19 @@ class Shortlist(NamedTuple):
     votes: WordVotes
 
 
+@dataclass(frozen=True)
 class ClassScorer:
-    """Scores the classes. A class's centre is the mean of its name and of the summaries of its `sizes` entities."""
+    """Scores the classes. A class's centre is the mean of its name and of the summaries of its `sizes` entities.
 
-    def __init__(
-        self, classes: ClassIndex, vectors: np.ndarray, words: WordModel, centres: np.ndarray, sizes: np.ndarray
-    ) -> None:
-        self.classes, self.words, self.centres, self.sizes = classes, words, centres, sizes
-        self._rounded = _whole_numbers(vectors)
+    `trust` is the log of the odds that an entity is in a class if its abstract opens with the class's name.
+    """
+
+    classes: ClassIndex
+    vectors: np.ndarray
+    words: WordModel
+    centres: np.ndarray
+    sizes: np.ndarray
+    trust: np.ndarray
 
     def shortlists(self, entities: Sequence[Described], hidden: Sequence[Collection[int]] = ()) -> Iterator[Shortlist]:
         """Each entity's shortlist. Training hides some classes from each, to see how a stranger to the graph looks."""
@@ -77,27 +86,27 @@ class ClassScorer:
         merit = logits + _WORD_WEIGHT * words
         merit[[*without]] = -np.inf
         ends = {it.end for it in entity.concepts}  # Of a name's places, keep the first that is a concept, if any is.
-        phrases = dict(
-            sorted(self._named_in(entity.text[:_OPENING_CHARS]), key=lambda it: (it[1][1] in ends, -it[1][0]))
-        )
-        in_subject = dict(self._named_in(entity.subject))
+        phrases = dict(sorted(self.named_in(entity.text), key=lambda it: (it[1][1] in ends, -it[1][0])))
+        in_subject = dict(self.named_in(entity.subject))
         best = np.argpartition(-merit, min(_LENGTH, len(merit)) - 1)[:_LENGTH].tolist()
         places = np.array(sorted({*best, *phrases, *in_subject}.difference(without)), np.int64)
-        signs, sizes = np.zeros((len(places), len(SIGNS))), self.sizes[places]
-        scores = logits[places], words[places], self.likeness(entity, places), sizes == 0, np.log1p(sizes)
-        signs[:, : len(scores)] = np.transpose(scores)
+        signs, sizes, likeness = np.zeros((len(places), len(SIGNS))), self.sizes[places], self.likeness(entity, places)
+        unseen = sizes == 0
+        scores = logits[places], words[places], likeness, unseen, np.log1p(sizes)
+        signs[:, :7] = np.transpose([*scores, unseen & self._is_parent[places], unseen * likeness])
         for place in {*phrases, *in_subject}.difference(without):
-            naming = _naming_signs(entity, phrases.get(place), in_subject.get(place))
-            signs[places.searchsorted(place), len(scores) :] = naming
+            phrase, row = phrases.get(place), places.searchsorted(place)
+            signs[row, 7:9] = (self.trust[place], unseen[row]) if phrase else 0
+            signs[row, 9:] = _naming_signs(entity, phrase, in_subject.get(place))
         return Shortlist(places, signs, phrases, votes)
 
     def likeness(self, entity: Described, places: np.ndarray | list[int]) -> np.ndarray:
         """The cosine between an entity's pooled summary and some classes' centres."""
         return (self.centres[places] * entity.summary[: self.centres.shape[1]]).sum(1)
 
-    def _named_in(self, text: str) -> Iterator[tuple[int, Span]]:
-        """Each class that some words of the text name, in the text's order, unless they are part of a longer name."""
-        found, names, reached = [*WORD.finditer(text)], self._names, 0
+    def named_in(self, text: str) -> Iterator[tuple[int, Span]]:
+        """Each class that some of a text's opening words name, unless they are part of a longer name."""
+        found, names, reached = [*WORD.finditer(text[:_OPENING_CHARS])], self._names, 0
         keys = [concept_key(word[0]) for word in found]
         for first, word in enumerate(found):
             key, longest = "", None
@@ -108,6 +117,14 @@ class ClassScorer:
             if longest and longest[1] > reached:
                 reached = longest[1]
                 yield from ((place, (word.start(), reached)) for place in longest[0][:_MAX_HOMONYMS])
+
+    @cached_property
+    def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
+        return _whole_numbers(self.vectors)
+
+    @cached_property
+    def _is_parent(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.classes)), [parent for it in self.classes for parent in it.parents])
 
     @cached_property
     def _names(self) -> dict[str, list[int]]:
@@ -136,5 +153,5 @@ def _naming_signs(entity: Described, phrase: Span | None, in_subject: Span | Non
 
 def _whole_numbers(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Round each row to multiples of a scale, from -127 to 127. Return the multiples and the scales."""
-    scales = np.abs(rows).max(1).clip(1e-9) / 127
+    scales = np.abs(rows := rows.astype(np.float32)).max(1).clip(1e-9) / 127
     return np.rint(rows / scales[:, None]), scales

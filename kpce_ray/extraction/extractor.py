@@ -109,7 +109,7 @@ class Extractor:
         types = [it for it in typed.candidates + typed.broader if it.is_accepted(self.type_threshold or NO_TYPES)]
         topic = self.topics[next(iter(topics))]
         if self._chooser and self._card.topic_threshold is not None:
-            number, sureness = self._chooser.choose(reading, candidates)
+            number, sureness = self._chooser.choose(reading, candidates, typed.candidates)
             topic = self.topics[number] if sureness >= self._card.topic_threshold else OTHER_TOPIC
         read = len(passage.text), truncated
         return Result(

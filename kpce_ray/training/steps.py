@@ -1,5 +1,6 @@
 """The steps of a training: label a sample of the entities, plan the model, fit its networks and finish it."""
 
+from contextlib import nullcontext
 from functools import partial
 from itertools import islice
 
@@ -24,7 +25,7 @@ from kpce_ray.training.sample import SharedSample, map_sample
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.topic_tuning import tune_topics
 from kpce_ray.training.tuning import finish_model
-from kpce_ray.training.types.finishing import finish_types
+from kpce_ray.training.types.finishing import finishing_types
 from kpce_ray.training.types.plan import TypePlan, plan_types
 
 
@@ -61,9 +62,9 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
         finish_model(folder, validation, settings.extractor.threshold, report)
-        tune_topics(folder, plan.topics, [entity for entity in sample if is_validation(entity, settings)])
-        if types:
-            finish_types(folder, types, sample, settings.types.precision, on_progress)
+        held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]
+        with finishing_types(folder, types, sample, settings.types.precision, on_progress) if types else nullcontext():
+            tune_topics(folder, plan.topics, held_out)
 
 
 def _label(training: Training, survey: Survey, size: int) -> SharedSample:

@@ -16,8 +16,8 @@ from kpce_ray.topics.topics import Topics
 from kpce_ray.training.tuning import MAX_ENTITIES
 
 _AGREEMENT = 0.9
-_THRESHOLDS = np.arange(30, 100) / 100
-_UNTUNED = 0.55  # The classifier alone cannot reach this.
+_THRESHOLDS = np.arange(52, 100) / 100  # The classifier alone, which is sure of anything unfamiliar, reaches none.
+_UNTUNED = 0.6
 _LEAST_ENTITIES = 50
 
 
@@ -30,7 +30,8 @@ def tune_topics(folder: Path, topics: Topics, held_out: Sequence[Labelled]) -> N
     for entity, truth in judged:
         [reading] = extractor.reader.read([Entity(entity.id, entity.subject, entity.text)])
         if isinstance(reading, Prompted):
-            topic, how_sure = chooser.choose(reading, extractor.finish([reading])[0].candidates)
+            [result] = extractor.finish([reading])
+            topic, how_sure = chooser.choose(reading, result.candidates, result.type_candidates)
             marks.append((how_sure, topic == truth))
     sureness, agrees = np.reshape(marks, (-1, 2)).T
     passing = (

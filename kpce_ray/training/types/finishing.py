@@ -1,8 +1,9 @@
 """Finishes the concept head on the exported network: its word model, its centres, its probabilities and its promise."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity, OnProgress
 from kpce_ray.training.types.measuring import measure
 from kpce_ray.training.types.plan import TypePlan
-from kpce_ray.training.types.weights import HeldOut, fit_weights
+from kpce_ray.training.types.weights import fit_weights, held_out_cases
 from kpce_ray.training.types.words import fit_words
 
 _MAX_ENTITIES = 11_000
@@ -35,20 +36,24 @@ _FOLDS = 3
 
 
 class Member(NamedTuple):
-    """A typed entity: its `classes`, its tokens and, if the network has read it, all that the head knows of it."""
+    """A typed entity. It is `described` only if the network has read it."""
 
     classes: list[int]
+    text: str
     ids: np.ndarray
     described: Described | None
 
 
-def finish_types(
+@contextmanager
+def finishing_types(
     folder: Path, plan: TypePlan, sample: Sequence[Labelled], precision: float | None, on_progress: OnProgress
-) -> None:
-    """Measure a head that has never seen the held-out entities, and then store one that learns from them too."""
+) -> Iterator[None]:
+    """Store and measure a head that has not seen the held-out entities. After the block, it learns from them too."""
     typed = [(entity, classes) for entity in sample if (classes := plan.classes_of(entity))]
     held_out, training = read_members(folder, plan, typed, on_progress)
-    weights = promise(folder, fit_scorer(folder, plan, training), held_out, precision)
+    weights = promise(folder, blind := fit_scorer(folder, plan, training), held_out, precision)
+    TypePredictor(blind, weights).save(folder)
+    yield
     TypePredictor(fit_scorer(folder, plan, training + held_out), weights).save(folder)
     add_to_report(folder, TypeReport(entities=len(typed), held_out_share=plan.share, seed=plan.seed, judge="graph"))
 
@@ -57,15 +62,15 @@ def promise(folder: Path, blind: ClassScorer, held_out: list[Member], precision:
     """Fit the probabilities, and put in the card what they reach. `blind` must not have learnt from `held_out`."""
     classes, precision = blind.classes, precision or DEFAULT_PRECISION
     described, own = [it.described for it in held_out if it.described], [it.classes for it in held_out]
-    entities = [*map(HeldOut, own, blind.shortlists(described), blind.shortlists(described, own))]
+    entities = held_out_cases(blind, read_class_vectors(folder, "names"), described, own)
     marks, best_right = [], 0
     for fold in range(_FOLDS):  # No entity is scored by weights that it helped to fit.
         weights = fit_weights([it for number, it in enumerate(entities) if number % _FOLDS != fold], classes)
         for entity in entities[fold::_FOLDS]:
-            candidates, broader = weights.rate(entity.found, classes)
-            right = classes.with_ancestors(entity.classes)
+            candidates, broader = weights.rate(entity.real.found, classes)
+            right = classes.with_ancestors(entity.real.classes)
             marks.append([(it.score, it.narrower_score, it.place in right) for it in candidates + broader])
-            best_right += candidates[0].place in entity.classes
+            best_right += candidates[0].place in entity.real.classes
     curve = measure(marks)
     replace(read_card(folder), type_curve=curve, type_threshold=for_precision(curve, precision)).save(folder)
     report = TypeReport(classes=len(classes), classes_with_entities=sum(it.instances > 0 for it in classes))
@@ -106,7 +111,7 @@ def read_members(
         if not is_held_out:  # A centre needs only the summary, which comes from the first window.
             reading = reading._replace(passage=replace(passage, windows=passage.windows[:1], doubted=frozenset()))
         described = extractor.describe([reading])[0] if is_needed else None
-        return Member(classes, passage.with_subject(), described)
+        return Member(classes, passage.text, passage.with_subject(), described)
 
     found, everyone = list[Member | None](), [*held_out, *training]
     with ThreadPoolExecutor(count_threads()) as pool:
@@ -118,7 +123,7 @@ def read_members(
 
 def fit_scorer(folder: Path, plan: TypePlan, members: Sequence[Member]) -> ClassScorer:
     sizes = np.bincount(np.concatenate([it.classes for it in members]), minlength=len(plan.classes))
-    centres = _NAME_WEIGHT * read_class_vectors(folder, "names")
+    centres = _NAME_WEIGHT * read_class_vectors(folder, "names").astype(np.float32)
     for it in members:
         if it.described:
             centres[it.classes] += it.described.summary[: centres.shape[1]]
@@ -130,4 +135,9 @@ def fit_scorer(folder: Path, plan: TypePlan, members: Sequence[Member]) -> Class
         [*(it.ids for it in members), *(np.array(tokenizer.ids(plan.texts[place]), np.int64) for place in named)],
         [*(it.classes for it in members), *([place] for place in named)],
     )
-    return ClassScorer(plan.classes, read_class_vectors(folder), words, centres.astype(np.float16), sizes)
+    scorer = ClassScorer(plan.classes, read_class_vectors(folder), words, centres.astype(np.float16), sizes, sizes * 0)
+    counts = np.full((len(sizes), 2), 0.5)
+    for it in members:
+        for place in dict(scorer.named_in(it.text)):
+            counts[place, int(place in it.classes)] += 1
+    return replace(scorer, trust=np.log(counts[:, 1] / counts[:, 0]))

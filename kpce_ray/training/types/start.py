@@ -53,7 +53,7 @@ class Start:
         if isinstance(start, Path) and (earlier := ClassIndex.read(start)):
             for it, vector in zip(earlier, read_class_vectors(start), strict=True):
                 if it.id in classes.places:
-                    vectors[classes.places[it.id]] = torch.from_numpy(vector)
+                    vectors[classes.places[it.id]] = torch.from_numpy(vector).float()
         if isinstance(start, Path) or not has_mention:
             return vectors, {}
         head, manifest = (

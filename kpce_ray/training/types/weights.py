@@ -9,48 +9,84 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax
 
 from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.concept_head.files import SHARPNESS
 from kpce_ray.concept_head.probabilities import Inputs, Weights
-from kpce_ray.concept_head.shortlist import LIKENESS, Shortlist
+from kpce_ray.concept_head.shortlist import LIKENESS, SIGNS, ClassScorer, Described, Shortlist
 from kpce_ray.nn.batching import pad
 
 # Each model is drawn towards these weights, which matters when few entities are held out.
 _USUAL = Weights(
-    ranking=np.array([0.4, 3, 8, -0.5, 0, 0.5, 0.5, 0.5, 0.5, 0]),
-    direct=np.array([0, 0.8, 0, -4, 0, 1, 5, 0, 0]),
-    broader=np.array([0.3, 0.6, -2, 0, 0, 3]),
+    ranking=np.array([0.4, 3, 6, -2, 0, -1, 2, 0.3, 1, 0, 0.5, 0.5, 0.5, 0]),
+    direct=np.array([0, 0.7, 0, -3, 0.05, 2, 3, 0, 0]),
+    broader=np.array([0.3, 0.6, -1, 0.02, 0.1, 1]),
     least_likeness=np.zeros(1),
 )
-_STRANGER_WEIGHT = 0.15
+_STRANGER_WEIGHT = 0.2
+_PIONEER_WEIGHT = 0.15
 _STRANGER_SHARE = 0.01
 
 
-class HeldOut(NamedTuple):
-    """A held-out entity's `classes`, its shortlist, and the shortlist that it would have if those did not exist."""
+class Case(NamedTuple):
+    """A shortlist, the entity's true `classes`, and the case's `weight` in fitting."""
 
-    classes: list[int]
     found: Shortlist
-    as_stranger: Shortlist
+    classes: list[int]
+    weight: float
+
+
+class HeldOut(NamedTuple):
+    """A held-out entity as it is, and as it would look if it were not like the typed ones.
+
+    A stranger's classes are not in the graph at all. A pioneer's rarest class is there, but has no entities yet.
+    """
+
+    real: Case
+    stranger: Case
+    pioneer: Case
+
+
+def held_out_cases(
+    scorer: ClassScorer, names: np.ndarray, entities: Sequence[Described], classes: Sequence[list[int]]
+) -> list[HeldOut]:
+    """`names` has the vector of each class's name."""
+
+    def cases(entity: Described, own: list[int], found: Shortlist, hidden: Shortlist) -> HeldOut:
+        place, signs = min(own, key=scorer.sizes.__getitem__, default=-1), found.signs.copy()
+        for row in np.flatnonzero(found.places == place):
+            name, parents = names[place].astype(np.float32), scorer.classes[place].parents[:1]
+            likeness = name @ (summary := entity.summary[: len(name)])
+            inherited = sum((scorer.vectors[it, : len(name)] - names[it]) @ summary for it in parents)
+            unseen = {"logit": SHARPNESS * (likeness + inherited), "likeness": likeness, "unseen_likeness": likeness}
+            unseen |= {"unseen": 1, "unseen_named": place in found.phrases, "words": 0, "frequency": 0, "trust": 0}
+            signs[row, [*map(SIGNS.index, unseen)]] = [*unseen.values()]
+        pioneer = Case(found._replace(signs=signs), own, _PIONEER_WEIGHT)
+        return HeldOut(Case(found, own, 1), Case(hidden, own, _STRANGER_WEIGHT), pioneer)
+
+    return [*map(cases, entities, classes, scorer.shortlists(entities), scorer.shortlists(entities, classes))]
 
 
 def fit_weights(entities: Sequence[HeldOut], classes: ClassIndex) -> Weights:
-    """Fit the three models in turn. Entities also count a little as strangers, so that a weak best class is doubted."""
+    """Fit the three models in turn."""
     if not entities:
         return _USUAL
-    least = np.quantile([it.found.signs[:, LIKENESS].max() for it in entities], [_STRANGER_SHARE], method="lower")
-    weights = replace(_USUAL, ranking=_fit_ranking(entities), least_likeness=least)
-    direct = [weights.direct_inputs(found) for it in entities for found in (it.found, it.as_stranger)]
-    own = [it.classes for it in entities for _ in range(2)]
-    counts = [1, _STRANGER_WEIGHT] * len(entities)
-    weights = replace(weights, direct=_fit_logistic(direct, own, counts, _USUAL.direct))
+    cases, likeness = (
+        [case for it in entities for case in it],
+        [it.real.found.signs[:, LIKENESS].max() for it in entities],
+    )
+    least = np.quantile(likeness, [_STRANGER_SHARE], method="lower")
+    weights = replace(_USUAL, ranking=_fit_ranking(cases), least_likeness=least)
+    direct, counts = [weights.direct_inputs(it.found) for it in cases], [it.weight for it in cases]
+    weights = replace(weights, direct=_fit_logistic(direct, [it.classes for it in cases], counts, _USUAL.direct))
     broader = [weights.broader_inputs(inputs, classes) for inputs in direct]
-    return replace(weights, broader=_fit_logistic(broader, [*map(classes.with_ancestors, own)], counts, _USUAL.broader))
+    right = [classes.with_ancestors(it.classes) for it in cases]
+    return replace(weights, broader=_fit_logistic(broader, right, counts, _USUAL.broader))
 
 
-def _fit_ranking(entities: Sequence[HeldOut]) -> np.ndarray:
+def _fit_ranking(cases: Sequence[Case]) -> np.ndarray:
     """A softmax over each shortlist, in which an entity's classes share the probability."""
-    signs = pad([it.found.signs for it in entities])
-    absent = 1e9 * (pad([np.ones(len(it.found.places)) for it in entities]) - 1)
-    right = pad([np.isin(it.found.places, it.classes) / max(len(it.classes), 1) for it in entities])
+    signs = pad([it.found.signs for it in cases])
+    absent = 1e9 * (pad([np.ones(len(it.found.places)) for it in cases]) - 1)
+    right = pad([np.isin(it.found.places, it.classes) * it.weight / max(len(it.classes), 1) for it in cases])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(signs @ weights + absent, axis=1)
@@ -84,4 +120,5 @@ def _minimised(
         value, gradient = loss(usual + moves / scales)
         return value + moves @ moves, gradient / scales + 2 * moves
 
-    return usual + minimize(penalised, np.zeros(len(usual)), jac=True, method="L-BFGS-B").x / scales
+    bounds = [(-it if it > 0 else None, None) for it in usual * scales]  # A good sign never counts against a class.
+    return usual + minimize(penalised, np.zeros(len(usual)), jac=True, bounds=bounds).x / scales
