@@ -131,8 +131,8 @@ def _types(output: "FinishedOutput") -> list[str]:
     if output.type_threshold is None:
         return []
     return [
-        f"  Types      {counts['types']:,} for {counts['typed']:,} entities, of which {counts['new_types']:,} are new to "
-        "the graph" + _details(counts, _TYPE_CHANGES, "; "),
+        f"  Types      {counts['types']:,} for {counts['typed']:,} entities, "
+        f"of which {counts['new_types']:,} are new to the graph" + _details(counts, _TYPE_CHANGES, "; "),
         _expecting(expected)
         if expected and expected.coverage
         else f"{_INDENT}the model cannot assure the precision asked for (types.precision); see type_candidates",

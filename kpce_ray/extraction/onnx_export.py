@@ -10,6 +10,7 @@ import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from kpce_ray.extraction.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, Card
 from kpce_ray.extraction.networks import SpanExtractor, read_classifier, read_extractor
@@ -31,8 +32,8 @@ def export_graphs(folder: Path, card: Card) -> None:
     for encoder in (classifier.encoder, extractor.encoder):
         # Exported, torch's fused attention gains checks for empty rows, which take a tenth of the time.
         encoder.set_attn_implementation("eager")
-    _export(classifier, {"ids": ids}, folder / CLASSIFIER_GRAPH)
-    _export(_Scores(extractor), {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
+    _export(classifier, classifier.encoder, {"ids": ids}, folder / CLASSIFIER_GRAPH)
+    _export(_Scores(extractor), extractor.encoder, {"ids": ids, "roles": ids.clone()}, folder / EXTRACTOR_GRAPH)
 
 
 def quantize(source: Path, target: Path) -> None:
@@ -62,14 +63,17 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _export(network: nn.Module, inputs: dict[str, Tensor], file: Path) -> None:
+def _export(network: nn.Module, encoder: PreTrainedModel, inputs: dict[str, Tensor], file: Path) -> None:
     with _quiet():
         torch.onnx.export(
             network.eval(),
             tuple(inputs.values()),
             file,
             input_names=list(inputs),
-            dynamic_shapes=[{1: torch.export.Dim.DYNAMIC} for _ in inputs],
+            dynamic_axes={name: {1: "tokens"} for name in inputs},
+            # Tracing is several times as fast. It is safe for BERT, whose code does not branch on a row's length.
+            dynamo=encoder.config.model_type != "bert",
+            opset_version=18,
             external_data=False,
             verbose=False,
         )

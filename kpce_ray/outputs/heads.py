@@ -64,7 +64,7 @@ class SpanHead:
 
 class TypeHead:
     """The concept head's classes. One is `known` if the graph has the entity in it or below it, and `contradicted`
-    if the graph has the entity only in classes that never go with it.
+    if the graph has the entity only in classes that never go with it, or if it is the entity itself.
     """
 
     schema = pa.schema(dict.fromkeys(TYPE_COLUMNS, pa.list_(TYPE)))
@@ -100,7 +100,7 @@ def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tup
     def row(it: Type) -> tuple[Any, ...]:
         place = classes.places[it.class_id]
         known = place in implied or concept_key(it.class_label) in keys
-        contradicted = bool(held) and not known and not classes.goes_with(place, held)
+        contradicted = it.class_id == entity.id or (bool(held) and not known and not classes.goes_with(place, held))
         evidence = it.start, it.end, *sentence_of(it.start, it.end)
         return it.class_id, it.class_label, it.score, known, *evidence, it.narrower_score, contradicted
 

@@ -1,6 +1,7 @@
 """The steps of a training: label a sample of the entities, plan the model, fit its networks and finish it."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -12,7 +13,7 @@ from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.labelling.reviewed import ReviewedLabeller
 from kpce_ray.nn import group
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.storage.files import write_json
+from kpce_ray.storage.files import list_files, write_json
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.tables.shards import Survey
@@ -43,6 +44,9 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         )
     on_progress("Choosing the encoder and topics", 0, 1)
     plan = make_plan(sample, settings, training.init, types)
+    untyped = replace(plan, types=None, card=replace(plan.card, summary="none"))
+    if types and any(list_files(target.checkpoints / target.run_name(untyped.fingerprint))):
+        plan, types, planned = untyped, None, "a release before 0.6.0 began this training; train into another folder"
     on_progress("Choosing the encoder and topics", 1, 1)
 
     confirm()

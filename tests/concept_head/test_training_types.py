@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from helpers import table, write_jsonl
+from helpers import QUICK, Crash, crash, once, table, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
@@ -151,3 +151,15 @@ def test_two_deepspeed_workers_train_both_heads(shared_ray, tmp_path):
     new = {it["entity_id"]: it["class_id"] for it in table(tmp_path / "out", "types") if not it["known"]}
     assert new.items() <= {row["id"]: row["truth"][2:] for row in typed_rows(40, seed=1)}.items()
     assert (len(new) > 30, len(result.model.manifest.training["steps"])) == (True, 2)
+
+
+@pytest.mark.training
+def test_a_training_that_began_before_there_were_types_goes_on_without_them(tiny_bert, tmp_path, monkeypatch):
+    rows, stage = pa.Table.from_pylist(typed_rows(250)), "Training the extractor"
+    settings = [*QUICK, f"extractor.encoder={tiny_bert}", "extractor.max_steps=4", "recovery.save_seconds=0"]
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr("kpce_ray.training.types.plan.MIN_ENTITIES", 10**9)
+        kpce_ray.train(rows, tmp_path, settings=settings, on_progress=once(stage, 2, crash))
+    card = kpce_ray.train(rows, tmp_path, settings=settings, on_progress=(watch := once(None, 0, None))).manifest
+    assert [step for name, step, _ in watch.seen if name == stage] == [3, 4]
+    assert (card.type_threshold, "another folder" in card.training["types"]["reason"]) == (None, True)

@@ -74,7 +74,14 @@ def test_a_stranger_gets_no_class_and_a_class_with_no_entities_is_found_by_name(
 
 def test_a_type_is_known_or_left_out_by_what_the_graph_says(typed_model):
     row = next(it for it in UNTYPED if it["truth"] == "K-bird")
-    held = {"same": ["Birds"], "by id": ["K-bird"], "broader": ["animal"], "other": ["dessert"], "strange": ["poet"]}
+    held = {
+        "same": ["Birds"],
+        "by id": ["K-bird"],
+        "broader": ["animal"],
+        "other": ["dessert"],
+        "strange": ["poet"],
+        "K-bird": [],
+    }
     found = completed(typed_model, [row | {"id": key, "concepts": it} for key, it in held.items()]).types.to_pylist()
     assert {it["entity_id"]: it["known"] for it in found} == {
         "same": True,

@@ -21,7 +21,9 @@ from helpers import COMMAND, SAMPLE, items, kpce, need, own_ray, records, table
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from servers import descendants, free_ports, kill_family, wait_for
+from type_helpers import typed_rows
 
+import kpce_ray
 from kpce_ray.cluster.deployments import run_together
 from kpce_ray.config import ServeSettings
 from kpce_ray.endpoint.app import create_app
@@ -255,3 +257,31 @@ def test_stalled_uploads_keep_nobody_out(server):
             connection.sendall(head.encode())
         wait_for(lambda: metric(server, "kpce_requests_total", code="503") >= 52, 20)
         assert still_answers(server)
+
+
+@pytest.mark.browser
+def test_types_are_answered_and_shown_with_their_evidence(typed_model):
+    model, row = kpce_ray.load(typed_model), typed_rows(1, seed=4)[0]
+
+    async def extract(entities):
+        return model.extract_many(entities)
+
+    client = TestClient(create_app(extract, ServeSettings(), None), "http://127.0.0.1")
+    [found] = client.post("/v1/concepts", json={"entities": [row]}).json()["results"][0]["types"]
+    assert found.items() <= asdict(model.extract(row["abstract"], row["name"]).types[0]).items()
+    assert found["class_id"] == row["truth"]
+
+    def answer(route):
+        reply = client.request(route.request.method, route.request.url, content=route.request.post_data_buffer)
+        route.fulfill(status=reply.status_code, headers=dict(reply.headers), body=reply.content)
+
+    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.route("**/*", answer)
+        page.goto("http://127.0.0.1/")
+        page.get_by_label("Name").fill(row["name"])
+        page.get_by_label("Abstract").fill(row["abstract"])
+        page.get_by_role("button").click()
+        evidence = row["abstract"][found["start"] : found["end"]]
+        expect(page.locator("#types td")).to_have_text([found["class_label"], f"{found['score']:.2f}", evidence])

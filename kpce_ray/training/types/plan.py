@@ -43,6 +43,8 @@ def plan_types(sample: Sequence[Labelled], given: Sequence[Class] | None, settin
     """Plan the concept head from a sample and any `given` classes. If there can be none, return the reason."""
     if not settings.types.enabled:
         return "types.enabled is false"
+    if settings.extractor.head == "softmax":
+        return "extractor.head is the paper's, and KPCE as published has no concept head"
     classes = _classes_in(sample) if given is None else given
     plan = TypePlan(_indexed(classes), [], 0, settings.train.seed)
     if len(classes) > settings.types.max_classes:
