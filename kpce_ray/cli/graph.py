@@ -93,7 +93,7 @@ def review(
 @app.command()
 def link(
     output: EdgesArgument,
-    classes: Annotated[str, typer.Option(help="A folder that `kpce import` wrote, or a table of id and label.")],
+    classes: Annotated[str, typer.Option(help="The folder of an import, an ontology, or a table of id and label.")],
     out: Annotated[str | None, typer.Option(help="For a table of edges, the folder to write.")] = None,
     config: Config = None,
     overrides: Overrides = None,

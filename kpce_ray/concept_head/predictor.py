@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from kpce_ray.concept_head.classes import ClassIndex
+from kpce_ray.concept_head.demotion import demoted
 from kpce_ray.concept_head.files import TYPE_WEIGHTS, read_class_vectors
 from kpce_ray.concept_head.probabilities import Rated, Weights
 from kpce_ray.concept_head.shortlist import ClassScorer, Described, Shortlist
@@ -59,7 +60,7 @@ class TypePredictor:
             own, above = (
                 tuple(self._type(it, evidence | found.phrases) for it in each) for each in (candidates, broader)
             )
-            yield Typed(own, above, entity.concepts)
+            yield Typed(own, above, demoted(entity.concepts, candidates, self.scorer))
 
     def _type(self, rated: Rated, evidence: dict[int, Span]) -> Type:
         its, span = self.scorer.classes[rated.place], evidence.get(rated.place) or evidence[rated.source]

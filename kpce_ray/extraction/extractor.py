@@ -103,7 +103,8 @@ class Extractor:
     def _result(self, reading: Prompted, typed: Typed) -> Result:
         name, passage, topics, truncated, _ = reading
         own_name = concept_key(name or "")
-        candidates = tuple(concept for concept in typed.concepts if concept_key(concept.concept) != own_name)
+        kept = (concept for concept in typed.concepts if concept.score >= self._floor)
+        candidates = tuple(concept for concept in kept if concept_key(concept.concept) != own_name)
         concepts = tuple(concept for concept in candidates if concept.score >= self.threshold)
         status: Status = "truncated" if truncated else "ok" if concepts else "no_concepts"
         types = [it for it in typed.candidates + typed.broader if it.is_accepted(self.type_threshold or NO_TYPES)]

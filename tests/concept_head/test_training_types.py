@@ -14,12 +14,13 @@ from sklearn.linear_model import Ridge
 from type_helpers import CLASSES, TYPED, typed_rows
 
 import kpce_ray
-from kpce_ray import KpceError
+from kpce_ray import Concept, KpceError
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
+from kpce_ray.concept_head.demotion import demoted
 from kpce_ray.concept_head.expectation import NO_TYPES, for_precision
 from kpce_ray.concept_head.files import read_class_vectors
-from kpce_ray.concept_head.probabilities import Weights
-from kpce_ray.concept_head.shortlist import SIGNS, Shortlist
+from kpce_ray.concept_head.probabilities import Rated, Weights
+from kpce_ray.concept_head.shortlist import SIGNS, ClassScorer, Shortlist
 from kpce_ray.config import load_settings
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS, ConceptHead
@@ -163,3 +164,18 @@ def test_a_training_that_began_before_there_were_types_goes_on_without_them(tiny
     card = kpce_ray.train(rows, tmp_path, settings=settings, on_progress=(watch := once(None, 0, None))).manifest
     assert [step for name, step, _ in watch.seen if name == stage] == [3, 4]
     assert (card.type_threshold, "another folder" in card.training["types"]["reason"]) == (None, True)
+
+
+def test_only_a_span_of_a_well_known_and_unrelated_class_is_demoted():
+    rows = [("actor", [3]), ("film", []), ("poet", [3]), ("person", []), ("saw", []), ("star", []), ("drama film", [])]
+    index = ClassIndex(ModelClass(name, name, (), parents, 9) for name, parents in rows)
+    centres = np.eye(7)
+    centres[5] = centres[6] = centres[0]
+    scorer = ClassScorer(index, centres, None, centres, np.array([9, 9, 9, 0, 2, 9, 9]), None)
+    ends = {"film": 1, "Canadian film": 1, "actor": 2, "poet": 3, "saw": 4, "star": 5, "films": 6, "drama film": 6}
+    concepts = [Concept(name, 0, end, 1) for name, end in ends.items()]
+
+    def lowered(score):
+        return [it.concept for it in demoted(concepts, [Rated(0, score, 0, 0)], scorer) if it.score < 0.5]
+
+    assert (lowered(0.9), lowered(0.6)) == (["film", "Canadian film"], [])
