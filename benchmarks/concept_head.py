@@ -107,10 +107,12 @@ def main() -> None:
     parser.add_argument("graph", choices=GRAPHS)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--many-classes", action="store_true", help="Add made-up classes, up to 50,000.")
+    parser.add_argument("--rows", type=int, help="Train on a fixed sample of this many rows.")
     parser.add_argument("--skip-baseline", action="store_true")
     parser.add_argument("--model", type=Path, help="A model that was trained on this graph's training rows.")
     arguments, options = parser.parse_known_args()  # The rest, such as --set, goes to both commands.
     graph, out, (train, test, left_out) = arguments.graph, arguments.out, split(arguments.graph)
+    train = sorted(train, key=lambda row: sha1(row["id"]))[: arguments.rows] if arguments.rows else train
     out.mkdir(parents=True, exist_ok=True)
     file, model = SHARED / f"data/typing/{GRAPHS[graph][0]}-classes.tsv", arguments.model or out / "model"
     file = padded_classes(file, out / "classes.tsv") if arguments.many_classes else file

@@ -37,8 +37,8 @@ MAX_SAMPLE = 100_000
 def link(edges: Edges, classes: Table, *, out: PathLike | None = None, **options: Unpack[Options]) -> Linked:
     """Match each edge's concept, and each type, to one of the graph's classes, and mark it as known, implied or new.
 
-    `classes` is an import, an ontology file, or a table with `id` and `label`. An output's links are written into its own
-    folder. A table of edges is stored with its links in the folder `out`, if that is given.
+    `classes` is an import, an ontology file, or a table with `id` and `label`. An output's links are written into its
+    own folder. A table of edges is stored with its links in the folder `out`, if that is given.
     """
     settings = settings_of(options).input
     if out and is_output(edges):

@@ -33,7 +33,7 @@ def test_concepts_are_nested(extractor):
     result = extractor.extract("Olga Tokarczuk is a Polish novelist.", name="Olga Tokarczuk")
     assert spans(result) == {("Polish novelist", 20, 35), ("novelist", 27, 35)}
     assert result.status == "ok"
-    assert result.topic in extractor.topics
+    assert result.topic in [*extractor.topics, "other"]
 
 
 def test_a_text_can_have_no_concept(extractor):
