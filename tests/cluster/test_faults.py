@@ -23,9 +23,12 @@ from helpers import (
 )
 from servers import descendants, kill_family, wait_for
 
+import kpce_ray
 from kpce_ray import KpceError
 from kpce_ray.completion.shard import ShardCompleter
+from kpce_ray.config import CompleteSettings
 from kpce_ray.execution.models import in_batches_of
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.nn.batching import within_memory
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.writer import OutputWriter
@@ -93,8 +96,9 @@ def test_killed_workers_are_replaced(job, undisturbed, s3, bucket, via, victim):
     wait_for(lambda: not descendants(os.getpid(), "ray::Serve"))
 
 
-def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
+def test_a_slow_shard_goes_on_from_its_draft(typed_model, store):
     shard, seen = Shard("00000-000000", records(SAMPLE)[:30]), []
+    extractor, model = kpce_ray.load(typed_model), PinnedModel.pin(typed_model, CompleteSettings())
 
     def extract(limit, batch):
         if len(seen) == limit:
@@ -104,7 +108,9 @@ def test_a_slow_shard_goes_on_from_its_draft(extractor, store):
 
     def complete(folder, limit=None):
         output = OutputWriter(OutputFolder(folder, {"input": "a", "model": "b", "settings": "c"}))
-        return ShardCompleter(output, 0.5, 0, False)(shard, in_batches_of(4, partial(map, partial(extract, limit))))[1]
+        return ShardCompleter(output, model, 0, False)(shard, in_batches_of(4, partial(map, partial(extract, limit))))[
+            1
+        ]
 
     with pytest.raises(Crash):
         complete(store / "resumed", limit=12)
