@@ -130,7 +130,14 @@ def test_a_job_on_ray_gives_the_same_types(typed_model, job, tmp_path, via):
     assert table(tmp_path / "out", "types") == completed(typed_model, UNTYPED).types.to_pylist()
 
 
-def test_types_survive_drafts_a_refresh_and_an_export(typed_model, local_job, tmp_path):
+def test_a_rehearsed_gpu_with_a_feeder_gives_the_types_in_half_precision(typed_model, local_job, tmp_path):
+    settings = "gpu.rehearse=true", "complete.device=gpu", "complete.feeders=1", "complete.gpu_precision=bf16"
+    local_job(write_jsonl(tmp_path / "a.jsonl", UNTYPED[:12]), tmp_path / "out", *settings).complete(typed_model)
+    found = pairs(table(tmp_path / "out", "types"))
+    assert (found <= TRUTH, len(found) >= 10, read_manifest(tmp_path / "out")["counts"]["on_gpus"]) == (True, True, 12)
+
+
+def test_types_survive_a_crash_a_refresh_and_an_export(typed_model, local_job, tmp_path):
     entities, settings = write_jsonl(tmp_path / "a.jsonl", UNTYPED), ["recovery.save_seconds=0", "input.shard_rows=50"]
     with pytest.raises(Crash):
         local_job(entities, tmp_path / "a", *settings, on_progress=once("Extracting", 50, crash)).complete(typed_model)

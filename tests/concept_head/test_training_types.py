@@ -42,7 +42,7 @@ def classes(*rows):
 @pytest.mark.parametrize(
     ("entities", "given_classes", "settings", "reason"),
     [
-        (sample(["a"], ["b"], count=199), None, [], "only 199 entities with text are in a class, and it takes 200"),
+        (sample(["a"], ["b"], count=199) * 2, None, [], "only 199 entities with an abstract of their own"),
         (sample(["a"], ["b"]), classes(("1", "c")), [], "(250 have concepts, but those must be the classes' ids"),
         (sample(["a"]), None, [], "the same one class"),
         (sample(["a"], ["b"]), None, ["types.enabled=false"], "types.enabled is false"),

@@ -51,11 +51,11 @@ def plan_types(sample: Sequence[Labelled], given: Sequence[Class] | None, settin
         classes = _most_useful(classes, plan, sample, settings.types.max_classes)
         plan = TypePlan(_indexed(classes), [], 0, plan.seed)
     typed = [found for entity in sample if (found := plan.classes_of(entity))]
-    if len(typed) < MIN_ENTITIES:
+    if (distinct := len({entity.text for entity in sample if plan.classes_of(entity)})) < MIN_ENTITIES:
         with_concepts = sum(bool(entity.concepts) for entity in sample)
         unmatched = f" ({with_concepts:,} have concepts, but those must be the classes' ids, labels or aliases)"
         return (
-            f"only {len(typed):,} entities with text are in a class{unmatched * (with_concepts > len(typed))}, "
+            f"only {distinct:,} entities with an abstract of their own are in a class{unmatched * (with_concepts > len(typed))}, "
             f"and it takes {MIN_ENTITIES} to learn types and measure their precision"
         )
     if len({place for found in typed for place in found}) == 1:
