@@ -87,7 +87,8 @@ class ClassScorer:
         merit[[*without]] = -np.inf
         ends = {it.end for it in entity.concepts}  # Of a name's places, keep the first that is a concept, if any is.
         phrases = dict(sorted(self.named_in(entity.text), key=lambda it: (it[1][1] in ends, -it[1][0])))
-        in_subject = dict(self.named_in(entity.subject))
+        namesakes = self.classes.named.get(concept_key(entity.subject), [])[:_MAX_HOMONYMS]
+        in_subject = dict(self.named_in(entity.subject)) | dict.fromkeys(namesakes, (0, len(entity.subject)))
         best = np.argpartition(-merit, min(_LENGTH, len(merit)) - 1)[:_LENGTH].tolist()
         places = np.array(sorted({*best, *phrases, *in_subject}.difference(without)), np.int64)
         signs, sizes, likeness = np.zeros((len(places), len(SIGNS))), self.sizes[places], self.likeness(entity, places)

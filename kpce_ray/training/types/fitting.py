@@ -42,13 +42,15 @@ def fit_both_heads(
         for example in _repeated(own, count_steps(len(own), its) * schedule.batch_size, settings.train.seed)
     ]
     task = JointTask(spans, types.classes, *start.head(), {place: n for n, place in enumerate(taught)})
+    names = start.names.half().numpy()
+    del start  # It holds a second encoder.
     once = replace(schedule, epochs=1, min_steps=0, max_steps=None)
     fitted = fitter.fit(
         Stage("training-both-heads", "Training the extractor and the concept head"), task, examples, once
     )
     if group.rank() == 0:
         types.classes.save(folder)
-        save_class_vectors(folder, fitted.network.class_vectors().numpy(), start.names.numpy())
+        save_class_vectors(folder, fitted.network.class_vectors().numpy(), names)
     return fitted
 
 

@@ -22,7 +22,7 @@ _USUAL = Weights(
     least_likeness=np.zeros(1),
 )
 _STRANGER_WEIGHT = 0.2
-_PIONEER_WEIGHT = 0.15
+_PIONEER_WEIGHT = 0.25
 _STRANGER_SHARE = 0.01
 
 

@@ -11,7 +11,7 @@ from kpce_ray.concept_head.words import WordModel, word_features
 
 _PENALTY = 0.5
 _VOTES = 16
-_AT_ONCE = 256
+_AT_ONCE = 128
 
 
 def fit_words(tokens: Sequence[np.ndarray], classes: Sequence[Sequence[int]]) -> WordModel:
