@@ -11,8 +11,6 @@ from typing import Any, NoReturn
 from xml.parsers import expat
 from xml.sax.saxutils import XMLGenerator
 
-from pyoxigraph import RdfFormat, parse
-
 from kpce_ray.errors import KpceError
 from kpce_ray.tables.lines import TOO_LONG, Line
 
@@ -24,6 +22,8 @@ _FED_BYTES = 2**20
 
 def xml_triples(name: str, lines: Iterator[Line], encoding: str) -> Iterator[Line]:
     """Yield each triple with its number. XML cannot be read on after a fault, so any fault is an error."""
+    from pyoxigraph import RdfFormat, parse  # A bare GPU machine imports this module, and need not have it.
+
     try:
         triples: Any = parse(io.BufferedReader(_PlainXml(name, lines, encoding)), RdfFormat.RDF_XML, lenient=True)
         yield from (Line(number, f"{triple} .\n") for number, triple in enumerate(triples, 1))
