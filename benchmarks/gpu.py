@@ -27,12 +27,13 @@ from gpu_models import SHAPES, abstracts, objectives, random_encoder, random_mod
 
 from kpce_ray import KpceError
 from kpce_ray.completion.shard import ShardCompleter
-from kpce_ray.config import InputSettings, Schedule, TrainSettings
+from kpce_ray.config import CompleteSettings, InputSettings, Schedule, TrainSettings
 from kpce_ray.execution.models import in_batches_of
 from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.feeders import Feeders
+from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.devices import gpu_device
@@ -98,7 +99,7 @@ def work(model: Path, entities: Path, options: argparse.Namespace, start) -> tup
     device = TorchDevice(model, gpu_device(options.rehearse), options.precision, compiler)
     feeders = Feeders(device, partial(Extractor, model), options.batch_tokens, options.feeders)
     output = OutputWriter(OutputFolder(entities.with_name(f"out-{os.getpid()}"), {}))
-    completer = ShardCompleter(output, 0.5, 3600, on_gpu=True)
+    completer = ShardCompleter(output, PinnedModel(model, "", 0.5, CompleteSettings()), 3600, on_gpu=True)
     extract = in_batches_of(-(-options.shard_rows // BATCHES_PER_SHARD), feeders.extract)
     settings = InputSettings(shard_rows=options.shard_rows)
 

@@ -54,8 +54,9 @@ def plan_types(sample: Sequence[Labelled], given: Sequence[Class] | None, settin
     if (distinct := len({entity.text for entity in sample if plan.classes_of(entity)})) < MIN_ENTITIES:
         with_concepts = sum(bool(entity.concepts) for entity in sample)
         unmatched = f" ({with_concepts:,} have concepts, but those must be the classes' ids, labels or aliases)"
+        unmatched *= with_concepts > len(typed)
         return (
-            f"only {distinct:,} entities with an abstract of their own are in a class{unmatched * (with_concepts > len(typed))}, "
+            f"only {distinct:,} entities with an abstract of their own are in a class{unmatched}, "
             f"and it takes {MIN_ENTITIES} to learn types and measure their precision"
         )
     if len({place for found in typed for place in found}) == 1:
