@@ -56,10 +56,8 @@ class TypePredictor:
     def predict(self, entities: Sequence[Described]) -> Iterator[Typed]:
         for entity, found in zip(entities, self.scorer.shortlists(entities), strict=True):
             candidates, broader = self.weights.rate(found, self.scorer.classes)
-            evidence = _evidence(entity, found, [it.place for it in candidates])
-            own, above = (
-                tuple(self._type(it, evidence | found.phrases) for it in each) for each in (candidates, broader)
-            )
+            evidence = _evidence(entity, found, [it.place for it in candidates]) | found.phrases
+            own, above = (tuple(self._type(it, evidence) for it in each) for each in (candidates, broader))
             yield Typed(own, above, demoted(entity.concepts, candidates, self.scorer))
 
     def _type(self, rated: Rated, evidence: dict[int, Span]) -> Type:

@@ -87,7 +87,9 @@ class Weights:
 
         for place, score in sorted(ancestors, key=lambda it: -len(classes.lineage(it[0]))):
             if (below := under(place)) and score > (narrower := max(it.score for it in below)):
-                broader += [Rated(place, score, narrower, below[0].source)] * (len(broader) < _BROADER)
+                broader.append(Rated(place, score, narrower, below[0].source))
+                if len(broader) == _BROADER:
+                    break
         # Two classes in a cycle are under each other, and neither hides the other.
         narrower_scores = (
             max((it.score for it in under(place) if it.place not in classes.lineage(place)), default=0)

@@ -19,7 +19,7 @@ SIGNS = [
     *"logit words likeness unseen frequency unseen_parent unseen_likeness".split(),
     *"trust unseen_named name_words in_concept is_concept in_subject is_subject".split(),
 ]
-"""The columns of `Shortlist.signs`. docs/method.md explains them."""
+"""The columns of `Shortlist.signs`. docs/types.md explains them."""
 LIKENESS = SIGNS.index("likeness")
 
 _LENGTH = 24

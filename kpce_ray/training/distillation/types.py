@@ -33,8 +33,8 @@ def finish_student_types(
     head, earlier = TypePredictor.read(teacher), read_card(teacher).training["types"]
     classes, report = head.scorer.classes, TypeReport(judge="graph")
     plan = TypePlan(classes, [it.label for it in classes], earlier["held_out_share"], earlier["seed"])
-    judged = [it for it in _typed(plan, [entity for entity, _ in held_out]) if plan.holds_out(it[0])]
-    taught = [it for it in _typed(plan, training) if not plan.holds_out(it[0])]
+    judged = [it for it in plan.typed(_labelled(entity) for entity, _ in held_out) if plan.holds_out(it[0])]
+    taught = [it for it in plan.typed(map(_labelled, training)) if not plan.holds_out(it[0])]
     if len(judged) >= _LEAST_JUDGED and taught:
         members, others = read_members(folder, plan, judged + taught, on_progress)
         blind = fit_scorer(folder, plan, others)
@@ -49,10 +49,6 @@ def finish_student_types(
 def _labelled(entity: Entity) -> Labelled:
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
     return Labelled(entity.id, subject(entity.name, text), text, [*entity.concepts], [], concept_ids=entity.concept_ids)
-
-
-def _typed(plan: TypePlan, entities: Sequence[Entity]) -> list[tuple[Labelled, list[int]]]:
-    return [(it, classes) for it in map(_labelled, entities) if (classes := plan.classes_of(it))]
 
 
 def _drawn(plan: TypePlan, entity: Entity, result: Result) -> list[int]:

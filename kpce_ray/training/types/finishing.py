@@ -49,7 +49,7 @@ def finishing_types(
     folder: Path, plan: TypePlan, sample: Sequence[Labelled], precision: float | None, on_progress: OnProgress
 ) -> Iterator[None]:
     """Store and measure a head that has not seen the held-out entities. After the block, it learns from them too."""
-    typed = [(entity, classes) for entity in sample if (classes := plan.classes_of(entity))]
+    typed = plan.typed(sample)
     held_out, training = read_members(folder, plan, typed, on_progress)
     weights = promise(folder, blind := fit_scorer(folder, plan, training), held_out, precision)
     TypePredictor(blind, weights).save(folder)

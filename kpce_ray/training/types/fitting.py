@@ -62,8 +62,8 @@ def _type_examples(
     The prompt is random, since the classifier would give away the classes of the entities that it trained on.
     """
     generator = random.Random(plan.settings.train.seed)
-    for entity in entities:
-        if (classes := types.classes_of(entity)) and not types.holds_out(entity):
+    for entity, classes in types.typed(entities):
+        if not types.holds_out(entity):
             passage = plan.framer.passage(entity.text, entity.subject)
             for window in passage.windows[:1]:
                 row = plan.framer.row(passage, window, generator.randrange(len(plan.card.prompts)))

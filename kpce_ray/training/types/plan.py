@@ -35,6 +35,10 @@ class TypePlan:
         held = self.classes.of(entity.concepts, entity.concept_ids)
         return sorted((held | (right - self.classes.with_ancestors(held))) - wrong)
 
+    def typed(self, entities: Iterable[Labelled]) -> list[tuple[Labelled, list[int]]]:
+        """The entities that are in some class, each with its classes."""
+        return [(entity, classes) for entity in entities if (classes := self.classes_of(entity))]
+
     def holds_out(self, entity: Labelled) -> bool:
         return draw(entity.text, "validation", self.seed) < self.share
 
@@ -50,8 +54,9 @@ def plan_types(sample: Sequence[Labelled], given: Sequence[Class] | None, settin
     if len(classes) > settings.types.max_classes:
         classes = _most_useful(classes, plan, sample, settings.types.max_classes)
         plan = TypePlan(_indexed(classes), [], 0, plan.seed)
-    typed = [found for entity in sample if (found := plan.classes_of(entity))]
-    if (distinct := len({entity.text for entity in sample if plan.classes_of(entity)})) < MIN_ENTITIES:
+    pairs = plan.typed(sample)
+    typed = [found for _, found in pairs]
+    if (distinct := len({entity.text for entity, _ in pairs})) < MIN_ENTITIES:
         with_concepts = sum(bool(entity.concepts) for entity in sample)
         unmatched = f" ({with_concepts:,} have concepts, but those must be the classes' ids, labels or aliases)"
         unmatched *= with_concepts > len(typed)
