@@ -1,6 +1,7 @@
 # KPCE as published (Yuan et al., ACL 2023: section 4 and appendix C.2). docs/method.md compares it with the defaults.
 # It trains two networks the size of BERT-base, so it wants a GPU.
 labels:
+  seed: false
   patterns: false
   per_entity: one
 topics:
@@ -35,7 +36,6 @@ extractor:
   window_tokens: 256
   max_span_tokens: 30
   whole_words: false
-  later_weight: 1
   threshold: 0.12
   start_weight: 0.3
   epochs: 2

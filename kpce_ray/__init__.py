@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kpce_ray.api.finetuning import build_figer_finer, build_probing, build_wiki_ckt, finetune, predict
     from kpce_ray.api.graph import calibrate, export, link, rethreshold, review, review_page
     from kpce_ray.api.importing import import_dumps
+    from kpce_ray.api.labelling import label
     from kpce_ray.api.loading import extract, load
     from kpce_ray.api.pretraining import build_corpus, build_taxonomy, load_concepts, pretrain, pretrain_sample
     from kpce_ray.api.training import RunResult, TrainedModel, demo, distill, run, train
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # Each name's module is imported on first use, so that importing the package takes no time.
 _NAMES = {
     "api.completion": "complete estimate serve",
+    "api.labelling": "label",
     "api.loading": "extract load",
     "api.edges": "Linked",
     "api.evaluation": "evaluate",

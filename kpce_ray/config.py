@@ -65,7 +65,10 @@ class InputSettings(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelSettings(Section):
-    patterns: bool = True
+    """Where labels come from. With no value for `patterns`, they label only what the seed corpus cannot teach."""
+
+    seed: bool = True
+    patterns: bool | None = None
     per_entity: Literal["all", "one"] = "all"
 
 
@@ -118,6 +121,7 @@ class ClassifierSettings(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractorSettings(Schedule):
+    max_steps: Count | None = 900
     encoder: Text = "auto"
     layers: Count | None = None
     head: Literal["conditional", "softmax"] = "conditional"
@@ -129,12 +133,35 @@ class ExtractorSettings(Schedule):
     window_tokens: Count = 128
     max_span_tokens: Count = 16
     whole_words: bool = True
-    later_weight: Share = 0.5
+    later_weight: Share | None = None
     threshold: Threshold | None = None
 
     def __post_init__(self) -> None:
         if self.window_tokens < 3 * self.max_span_tokens:
             raise ValueError("extractor.window_tokens must be at least 3 times extractor.max_span_tokens")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSettings(Schedule):
+    """The network that labels abstracts. With no value for `enabled`, a table of `min_entities` or more gets it."""
+
+    enabled: bool | None = None
+    min_entities: Count = 1000
+    max_entities: Count = 4000
+    encoder: Text = "answerdotai/ModernBERT-base"
+    layers: Count | None = None
+    max_steps: Count | None = None
+    batch_size: Count = 8
+    learning_rate: Rate = 8e-5
+
+
+@dataclass(frozen=True, kw_only=True)
+class LlmSettings(Section):
+    """How `kpce label` asks a language model."""
+
+    parallel: Annotated[int, Limits(ge=1, le=256)] = 4
+    timeout_seconds: Annotated[float, Limits(gt=0)] = 120
+    retries: Annotated[int, Limits(ge=0)] = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -305,6 +332,8 @@ class ServeSettings(Section):
 class Settings(Section):
     input: InputSettings = InputSettings()
     labels: LabelSettings = LabelSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    llm: LlmSettings = LlmSettings()
     topics: TopicSettings = TopicSettings()
     classifier: ClassifierSettings = ClassifierSettings()
     extractor: ExtractorSettings = ExtractorSettings()

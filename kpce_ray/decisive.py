@@ -1,5 +1,6 @@
 """Selects the settings that affect a trained network, and that therefore go into its fingerprint."""
 
+from dataclasses import replace
 from typing import Any
 
 from kpce_ray.config import Settings
@@ -13,6 +14,7 @@ _ALWAYS = {
     "extractor": _SCHEDULE + "encoder layers head head_learning_rate start_weight freeze_embeddings training_topics "
     "augment window_tokens max_span_tokens whole_words later_weight threshold",
     "types": "",
+    "teacher": "",
     "train": "max_entities validation_share seed device workers engine zero_stage precision",
     "distill": _SCHEDULE + "layers head_learning_rate max_entities gate_recall",
     "pretrain": _SCHEDULE + "encoder layers micro_batch_size head_learning_rate head_steps concept_weight mask_rate "
@@ -43,3 +45,17 @@ def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str
 def changed(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
     """Like `decisive`, for a section that stored fingerprints lack. It is left out if all of it is at its defaults."""
     return {name: values for name, values in decisive(settings, section).items() if values}
+
+
+def with_released_defaults(settings: Settings) -> Settings:
+    """The settings with the defaults that releases up to 0.6.0 had, under which those stored their models."""
+    labels, extractor = settings.labels, settings.extractor
+    return replace(
+        settings,
+        labels=replace(labels, patterns=labels.patterns is not False),
+        extractor=replace(
+            extractor,
+            max_steps=500 if extractor.max_steps == Settings().extractor.max_steps else extractor.max_steps,
+            later_weight=0.5 if extractor.later_weight is None else extractor.later_weight,
+        ),
+    )

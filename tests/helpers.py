@@ -15,6 +15,7 @@ import torch
 import kpce_ray
 from kpce_ray.config import Columns, InputSettings, LabelSettings
 from kpce_ray.labelling.distant import label
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn.checkpoints import Checkpoints
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import list_files, read_json, write_bytes
@@ -99,7 +100,8 @@ def train_here(folder, settings, entities):
     folder.mkdir()
     checkpoints = Checkpoints(folder.with_name(f"{folder.name}-checkpoints"), 600)
     fitter = Fitter(settings.train, torch.device("cpu"), lambda *_: None, checkpoints)
-    train_networks(make_plan(entities, settings), entities, fitter, folder)
+    sources = LabelSources.choose(settings, [entity.text for entity in entities], len(entities), False)
+    train_networks(make_plan(entities, settings, sources), entities, fitter, folder)
     return folder
 
 

@@ -1,18 +1,38 @@
 """Running a model in the caller's process. These imports are kept light, so that one extraction starts quickly."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, place, settings_of
+from kpce_ray.api.options import Options, PathLike, place, progress_of, settings_of
 from kpce_ray.completion.model import Model
+from kpce_ray.config import Settings
 from kpce_ray.extraction.loading import local_model
 from kpce_ray.records import Result
 
 
-def load(model: PathLike, **options: Unpack[Options]) -> Model:
-    """Open a model's folder, local or on S3, to run on this machine's CPUs without Ray."""
-    return Model(local_model(place(model)), settings_of(options))
+def load(model: PathLike | None = None, **options: Unpack[Options]) -> Model:
+    """Open a model's folder, local or on S3, to run on this machine's CPUs without Ray.
+
+    With no `model`, this is the starter model, which reads English. Its first use trains it, and takes a few minutes.
+    """
+    settings = settings_of(options)
+    return Model(_starter(settings, options) if model is None else local_model(place(model)), settings)
 
 
-def extract(text: str, model: PathLike, *, name: str | None = None, **options: Unpack[Options]) -> Result:
+def extract(text: str, model: PathLike | None = None, *, name: str | None = None, **options: Unpack[Options]) -> Result:
     """Find the topic and the concepts of one entity. For several entities, `load` the model once and reuse it."""
     return load(model, **options).extract(text, name)
+
+
+def _starter(settings: Settings, options: Options) -> Path:
+    from kpce_ray.execution.local import LocalExecutor
+    from kpce_ray.training.seed_models import SeedModel
+
+    starter = SeedModel("starter", settings.extractor)
+    settings = replace(settings, train=replace(settings.train, workers=1, engine="torch"))
+    if not starter.is_cached:
+        from kpce_ray.training.duration import announce_starter
+
+        announce_starter(starter, settings)
+    return starter.local(LocalExecutor(settings, progress_of(options)))

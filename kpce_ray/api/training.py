@@ -47,18 +47,22 @@ def train(
     classes: Table | None = None,
     init: PathLike | None = None,
     decisions: PathLike | None = None,
+    labels: PathLike | None = None,
     **options: Unpack[Options],
 ) -> TrainedModel:
     """Train a model on a table of entities, and write it to the folder `out`.
 
     `classes` are those to predict: a table, an ontology file or an import. By default they are the entities' concepts.
-    `init` is an existing model to train further. `decisions` is a folder of reviewers' verdicts to learn from. An
-    interrupted training goes on from its last checkpoint, and a finished one is not repeated.
+    `init` is an existing model to train further. `decisions` is a folder of reviewers' verdicts to learn from.
+    `labels` is a folder that `label` wrote, which takes the place of the built-in teacher. An interrupted training goes
+    on from its last checkpoint, and a finished one is not repeated.
     """
     executor, verdicts = executor_of(options, entities), decisions_to_learn(place(decisions)) if decisions else None
     table = readable(entities, entity_layout(executor.settings.input))
     overwrite, given = options.get("overwrite", False), _classes(classes, executor)
-    return train_with(table, place(out), optional_place(init), executor, overwrite, verdicts, given)
+    return train_with(
+        table, place(out), optional_place(init), executor, overwrite, verdicts, given, optional_place(labels)
+    )
 
 
 def train_with(
@@ -69,19 +73,27 @@ def train_with(
     overwrite: bool,
     decisions: Decisions | None = None,
     classes: list[Class] | None = None,
+    labels: Location | None = None,
 ) -> TrainedModel:
-    training = Training(executor, init, decisions, classes)
+    training = Training(executor, init, decisions, classes, labels)
     with holding(entities, executor, out) as (sources, [lock]):
         executor.check_devices(train=True)
         return _trained(out, training.run(survey_input(sources, executor), out, overwrite, lock))
 
 
-def run(entities: Table, out: PathLike, *, classes: Table | None = None, **options: Unpack[Options]) -> RunResult:
+def run(
+    entities: Table,
+    out: PathLike,
+    *,
+    classes: Table | None = None,
+    labels: PathLike | None = None,
+    **options: Unpack[Options],
+) -> RunResult:
     """Train a model into `out/model`, and then write the same entities' edges and types to `out`."""
     executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
     table, training, model = (
         readable(entities, entity_layout(executor.settings.input)),
-        Training(executor, classes=_classes(classes, executor)),
+        Training(executor, classes=_classes(classes, executor), labels=optional_place(labels)),
         folder / "model",
     )
     unnamed = OutputFolder(folder, {})

@@ -31,6 +31,7 @@ Classes = Annotated[
     str | None,
     typer.Option(help="The classes to predict: a table, an ontology or an import. By default, the entities' concepts."),
 ]
+Labels = Annotated[str | None, typer.Option(help="A folder that `kpce label` wrote, in place of the built-in teacher.")]
 Model = Annotated[str, typer.Option(help="A folder that `kpce train` wrote.")]
 
 
@@ -39,13 +40,14 @@ def run(
     entities: Entities,
     out: Out,
     classes: Classes = None,
+    labels: Labels = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on the graph into OUT/model, then complete the graph into OUT."""
     with working(config, overrides, overwrite) as options:
-        result = kpce_ray.run(entities, out, classes=classes, **options)
+        result = kpce_ray.run(entities, out, classes=classes, labels=labels, **options)
     show([*summary.of_model(result.model), *summary.of_output(result.output)])
 
 
@@ -56,14 +58,27 @@ def train(
     classes: Classes = None,
     init: Annotated[str | None, typer.Option(help="A model to adapt, in place of a new one.")] = None,
     decisions: Annotated[str | None, typer.Option(help="A folder of `kpce review`'s decisions, to learn from.")] = None,
+    labels: Labels = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on the graph: its topics, its extractor, its concept head and their thresholds."""
     with working(config, overrides, overwrite) as options:
-        trained = kpce_ray.train(entities, out, classes=classes, init=init, decisions=decisions, **options)
+        trained = kpce_ray.train(
+            entities, out, classes=classes, init=init, decisions=decisions, labels=labels, **options
+        )
     show(summary.of_model(trained))
+
+
+@app.command()
+def label(
+    entities: Entities, out: Out, config: Config = None, overrides: Overrides = None, overwrite: Overwrite = False
+) -> None:
+    """Have a teacher mark the concepts in a sample of the abstracts, for `kpce train --labels`."""
+    with working(config, overrides, overwrite) as options:
+        labels = kpce_ray.label(entities, out, **options)
+    show(summary.of_labels(labels))
 
 
 @app.command()
@@ -126,7 +141,9 @@ def complete(
 @app.command()
 def extract(
     text: Annotated[str, typer.Argument(help="The entity's abstract.")],
-    model: Model,
+    model: Annotated[
+        str | None, typer.Option(help="A folder that `kpce train` wrote. By default, the starter model.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="The entity's name.")] = None,
     config: Config = None,
     overrides: Overrides = None,

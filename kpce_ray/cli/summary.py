@@ -8,13 +8,17 @@ if TYPE_CHECKING:
     from kpce_ray.completion.estimate import Estimate
     from kpce_ray.concept_head.expectation import Expectation
     from kpce_ray.extraction.card import Card, TopicReport
+    from kpce_ray.labelling.stored import LabelsManifest
+    from kpce_ray.storage.manifests import Stored
 
 _SAMPLED_ENTITIES = 5
 _INDENT = " " * 13
 _TYPE_CHANGES = {"types_added": "added", "types_removed": "removed", "types_kept": "kept for entities with no text"}
+_SOURCES = {"pattern_phrases": "from patterns", "seed": "seed rows"}
 _UNUSED_CONCEPTS = {
     "concepts_not_in_text": "not in the abstract",
     "concepts_only_as_modifier": "only modifying another word",
+    "concepts_in_passing": "outside a definition",
     "concepts_too_vague": "too vague",
 }
 _STATUSES = {
@@ -36,7 +40,8 @@ def of_model(model: "TrainedModel") -> list[str]:
         f"  Entities   {counts['training']:,} trained on, {counts['validation']:,} held out, "
         f"{counts['unlabelled']:,} with no label, {counts['unreadable']:,} in another language, "
         f"of {report['input']['entities']:,} read ({report['input']['rejects']:,} rejects)",
-        f"  Labels     {counts['pattern_phrases']:,} from patterns, {counts.get('concepts_found', 0):,} from the graph"
+        f"  Labels     {counts.get('concepts_found', 0):,} from the graph"
+        + _details(counts, _SOURCES | {"taught": f"abstracts read by {report.get('labelled_by')}"}, ", ")
         + _details(counts, _UNUSED_CONCEPTS, "; unused: ")
         + _details(counts, {"corrected": "entities corrected by decisions"}, "; "),
         f"  Topics     {len(topics)}: {' | '.join(topics[:6])}{' | ...' if len(topics) > 6 else ''}"
@@ -44,6 +49,16 @@ def of_model(model: "TrainedModel") -> list[str]:
         f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
         f"{validation['entities']:,} held-out entities)",
         *_concept_head(card),
+    ]
+
+
+def of_labels(labels: "Stored[LabelsManifest]") -> list[str]:
+    found = labels.manifest
+    return [
+        f"Labels     {labels.folder}",
+        f"  Teacher    {found.teacher}",
+        f"  Entities   {found.labelled:,} labelled, {found.entities - found.labelled:,} with no usable answer",
+        f"  Concepts   {found.concepts:,}",
     ]
 
 

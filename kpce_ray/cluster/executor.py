@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kpce_ray.cluster.session import ray_session
+from kpce_ray.cluster.session import can_grow, ray_session
 from kpce_ray.execution.executor import Executor, File, ModelWorkers, Outcome, Part
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.storage.results import ResultFolder
@@ -17,6 +17,10 @@ _PARTS_AHEAD = 16  # For each core.
 
 
 class RayExecutor(Executor):
+    @property
+    def is_on_this_machine(self) -> bool:
+        return not can_grow()
+
     def session(self) -> AbstractContextManager[object]:
         return ray_session(self.settings, self.on_progress)
 

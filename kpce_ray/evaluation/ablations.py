@@ -20,7 +20,6 @@ ABLATIONS: dict[str, dict[str, Any]] = {
         "extractor.start_weight": 0.3,
         "extractor.max_span_tokens": 30,
         "extractor.whole_words": False,
-        "extractor.later_weight": 1,
         "extractor.threshold": 0.12,
     },
 }

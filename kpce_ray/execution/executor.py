@@ -59,6 +59,11 @@ class Executor(ABC):
         """The same executor with other settings, whose progress lines start with the step's name."""
         return replace(self, settings=settings, on_progress=partial(_prefixed, self.on_progress, name))
 
+    @property
+    def is_on_this_machine(self) -> bool:
+        """Whether every worker is sure to see this machine's files."""
+        return True
+
     @abstractmethod
     def session(self) -> AbstractContextManager[object]:
         """Keep the workers available for a block. Every other method needs this, and sessions may be nested."""

@@ -9,7 +9,7 @@ from kpce_ray.concept_head.expectation import Expectation, for_precision
 from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
 CARD = "model.json"
 TOPICS = "topics.json"
@@ -81,6 +81,7 @@ class TrainingReport(TypedDict, total=False):
     fingerprints: dict[str, str]
     settings: dict[str, dict[str, Any]]
     input: dict[str, int]
+    labelled_by: str
     counts: dict[str, int]
     steps: list[int]
     losses: list[float]
@@ -102,6 +103,7 @@ class Card:
     """The contents of `model.json`. `prompts` are the topic names from training, so renaming changes no result.
 
     `type_threshold` is None without a concept head. A topic less sure than `topic_threshold` is given as "other".
+    The `decoder` "rules" corrects a network that learnt from patterns, as all did before format 3.
     """
 
     encoder: str
@@ -111,6 +113,7 @@ class Card:
     whole_words: bool
     prompts: list[str]
     classifier: ClassifierShape
+    decoder: Literal["plain", "rules"] = "rules"
     later_weight: float = 1.0
     threshold: float = 0.5
     summary: Summary = "none"
@@ -154,6 +157,7 @@ def _checks(card: Card) -> dict[str, bool]:
         "max_span_tokens": (is_span := is_between(card.max_span_tokens, 1, 2**16, (int,))),
         "window_tokens": is_span and is_between(card.window_tokens, 3 * card.max_span_tokens, 2**20, (int,)),
         "head": card.head in ("conditional", "softmax"),
+        "decoder": card.decoder in ("plain", "rules"),
         "type_threshold": card.type_threshold is None or is_between(card.type_threshold, 1e-9, 2),
         "type_curve": all(is_between(value, 0, 2) for point in card.type_curve for value in astuple(point)),
         "topic_threshold": card.topic_threshold is None or is_between(card.topic_threshold, 0, 2),
@@ -178,7 +182,7 @@ def read_topic_names(folder: Path, card: Card) -> list[str]:
 
 
 def read_compounds(folder: Path) -> set[str]:
-    """Read the word pairs, such as "science fiction", that a concept must not split. The file is optional."""
+    """Read the word pairs, such as "science fiction", that a concept must not split. Only formats 1 and 2 have any."""
     with damage_in(folder / COMPOUNDS, RETRAIN):
         return set(json.loads((folder / COMPOUNDS).read_bytes())) if (folder / COMPOUNDS).is_file() else set()
 

@@ -1,9 +1,9 @@
 """Distant supervision: labels the places where an abstract states its entity's concepts, with no human help."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.labelling.labelled import Labelled
@@ -14,17 +14,27 @@ from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 
 _MAX_CONCEPT_WORDS = 12
 _MAX_PATTERN_WORDS = 4
+_IN_PASSING = 0.25
 
 
 @dataclass(frozen=True)
 class DistantLabeller:
-    """Labels abstracts from the graph's known concepts and from Hearst patterns, such as "X is a Y"."""
+    """Labels abstracts from the graph's known concepts and from Hearst patterns, such as "X is a Y".
+
+    In the languages of `seeded`, which the seed corpus teaches, it marks only the known concepts and nothing as wrong.
+    """
 
     settings: LabelSettings
     seed: int = 0
+    seeded: tuple[str, ...] = ()
 
     def label(self, entities: Sequence[Entity]) -> list[Labelled]:
-        return [label(entity, self.settings, self.seed) for entity in entities]
+        return [
+            label_known(entity)
+            if self.seeded and language_of(entity.abstract or "").code in self.seeded
+            else label(entity, self.settings, self.seed)
+            for entity in entities
+        ]
 
     def insists_on(self, entity: Entity) -> bool:
         return False
@@ -44,8 +54,8 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     """Label an entity's abstract from its known concepts and from patterns."""
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
     grammar = parse(text, subject(entity.name, text))
-    definitions = list(grammar.definitions())
-    sure = [phrase for phrase in definitions if settings.patterns and phrase.sure]
+    definitions, patterns = list(grammar.definitions()), settings.patterns is not False
+    sure = [phrase for phrase in definitions if patterns and phrase.sure]
     stated = [(phrase, nested) for phrase in sure if (nested := _nested(grammar, phrase))]
     doubtful = [phrase for phrase in [*definitions, *map(grammar.completed, definitions)] if phrase and not phrase.sure]
     unsure = [grammar.span(phrase.first, phrase.last) for phrase in doubtful]
@@ -57,7 +67,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
         best, outcome = _choose(grammar, found, defined)
         counts[outcome] += 1
         unsure += [grammar.span(p.last, p.last) for p in found if p != best and grammar.ends_phrase(p.last)]
-        if best and settings.patterns and (best.last in defined or grammar.is_predicated(best.last)):
+        if best and patterns and (best.last in defined or grammar.is_predicated(best.last)):
             spans.add(grammar.span(best.first, best.last))
             spans.update(_nested(grammar, grammar.phrase_around(best.first, best.last)))
         elif best:  # A passing mention is often about something else, so it is weak if a pattern found a concept.
@@ -68,8 +78,24 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
         spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
     heads = [grammar.word(phrase.last).lower() for phrase, _ in stated if not grammar.is_empty(phrase.last)]
-    labels = sorted(spans), sorted(weak - spans), unsure, heads
+    labels = sorted(spans), dict.fromkeys(sorted(weak - spans), _IN_PASSING), unsure, heads
     return Labelled(entity.id, grammar.subject, text, list(entity.concepts), *labels, dict(counts), entity.concept_ids)
+
+
+def label_known(entity: Entity) -> Labelled:
+    """Mark the known concepts that stand in a definition. The rest of the abstract is left unchecked."""
+    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
+    grammar = parse(text, subject(entity.name, text))
+    definitions, spans, counts = list(grammar.definitions()), [], Counter[str]()
+    defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
+    for found in _occurrences(grammar, entity.concepts).values():
+        best, outcome = _choose(grammar, found, defined)
+        if best and best.last in defined:
+            spans.append(grammar.span(best.first, best.last))
+        counts["concepts_in_passing" if best and best.last not in defined else outcome] += 1
+    heads = [grammar.word(it.last).lower() for it in definitions if it.sure and not grammar.is_empty(it.last)]
+    known = Labelled(entity.id, grammar.subject, text, [*entity.concepts], sorted(spans), checked=0)
+    return replace(known, heads=heads, counts=dict(counts), concept_ids=entity.concept_ids)
 
 
 def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:

@@ -4,13 +4,19 @@ from dataclasses import dataclass, field
 
 from kpce_ray.records import Span
 
+LIKELY = 0.5
+"""The probability from which a span counts as a concept."""
+
 
 @dataclass(frozen=True)
 class Labelled:
     """An abstract with its labels.
 
-    `spans` are concepts, and `weak` spans are possible concepts. Training treats an `unsure` range as neither right nor
-    wrong. `heads` are the head nouns that patterns found, and `counts` counts the outcomes of the known concepts.
+    `spans` are concepts. `rated` spans have the probability of being one, which is 0 if they are known to be wrong.
+    `optional` spans are true, but neither wanted nor wrong. Nothing is known of what ends in an `unsure` range, or
+    after the first `checked` characters. Every other span is wrong. `checked` is None if the whole text was.
+
+    `heads` are the head nouns that patterns found, and `counts` counts the outcomes of labelling.
     `type_verdicts` say, by class id, whether people found a predicted type right.
     """
 
@@ -19,14 +25,29 @@ class Labelled:
     text: str
     concepts: list[str]
     spans: list[Span]
-    weak: list[Span] = field(default_factory=list)
+    rated: dict[Span, float] = field(default_factory=dict)
     unsure: list[Span] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     concept_ids: tuple[str, ...] = ()
     type_verdicts: dict[str, bool] = field(default_factory=dict)
+    optional: list[Span] = field(default_factory=list)
+    checked: int | None = None
 
     @property
     def is_corrected(self) -> bool:
         """Whether a person's decision changed the labels."""
         return "corrected" in self.counts
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether a teacher read the opening, so that having no label there means having no concept."""
+        return bool(self.checked)
+
+    @property
+    def teaches(self) -> bool:
+        return bool(self.spans) or self.is_taught or self.is_corrected
+
+    @property
+    def likely(self) -> list[Span]:
+        return [*self.spans, *(span for span, probability in self.rated.items() if probability >= LIKELY)]

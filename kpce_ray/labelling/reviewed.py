@@ -1,4 +1,4 @@
-"""Applies reviewers' decisions to the distant labels."""
+"""Applies reviewers' decisions to another labeller's labels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,15 +44,20 @@ class ReviewedLabeller:
         def is_rejected(span: Span) -> bool:
             return self._decisions.verdict(ids, found.text[slice(*span)]) is False
 
-        refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, [*found.spans, *found.weak])}
-        added = {spans[0] for spans in right if spans and set(spans).isdisjoint(found.spans)}
+        refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, [*found.spans, *found.rated])}
+        added = {_best_place(found, spans) for spans in right if spans and set(spans).isdisjoint(found.spans)}
         if not refused and not added:
             return found
         ends = {end for _, end in refused | added}
         return replace(
             found,
             spans=sorted({*found.spans, *added} - refused),
-            weak=[span for span in found.weak if span not in refused and span[1] not in ends],
+            rated=found.rated | dict.fromkeys(sorted(refused), 0.0),
             unsure=[(start, end) for start, end in found.unsure if not any(start < it <= end for it in ends)],
             counts=found.counts | {"corrected": 1},
         )
+
+
+def _best_place(entity: Labelled, places: list[Span]) -> Span:
+    """Of a concept's places, the one that the labels rate highest, or else the first."""
+    return max(places, key=lambda span: entity.rated.get(span, 0))

@@ -84,6 +84,8 @@ def encoder_config(encoder: Encoder, dropout: float = 0.1, attention_dropout: fl
     config = pretrained(AutoConfig, encoder.name)
     if encoder.layers:
         config.num_hidden_layers = min(encoder.layers, config.num_hidden_layers)
+        if kinds := getattr(config, "layer_types", None):
+            config.update({"layer_types": kinds[: encoder.layers]})
     rates = dict.fromkeys(["hidden_dropout_prob", "dropout"], dropout)
     rates |= dict.fromkeys(["attention_probs_dropout_prob", "attention_dropout"], attention_dropout)
     config.update({key: rate for key, rate in rates.items() if hasattr(config, key)})

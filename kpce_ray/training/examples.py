@@ -5,23 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kpce_ray.extraction.card import BEGINS_WORD
 from kpce_ray.extraction.windows import Framer, Passage, Row
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.records import Span
 
-_WEAK_TARGET = 0.25
+_OPTIONAL_TARGET, _OPTIONAL_WEIGHT = 0.5, 0.15
 
 
 class SpanExample(NamedTuple):
-    """A training row. `spans` are first and last positions. `ends` has each token's target, and `taught` its weight.
+    """A training row. `ends` has each token's target as a concept's end, and `taught` that target's weight.
 
-    A row for the concept head has its entity's `classes`, and a `summary` that the network's should stay close to.
+    Starts are taught for the ends at the positions `lasts`: `starts` has the targets and their weights, in the shape
+    [2, ends, widths]. A row for the concept head has its entity's `classes`, and a `summary` that the network's should
+    stay close to.
     """
 
     row: Row
-    spans: list[Span]
     ends: np.ndarray
     taught: np.ndarray
+    lasts: np.ndarray
+    starts: np.ndarray
     classes: Sequence[int] = ()
     summary: np.ndarray | None = None
 
@@ -34,24 +38,38 @@ def token_span(passage: Passage, span: Span) -> Span:
 def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens: int) -> Iterator[SpanExample]:
     """One example for each window of an abstract."""
     passage = framer.passage(entity.text, entity.subject)
-    spans = [token_span(passage, span) for span in [*entity.spans, *entity.weak]]
-    targets = dict(zip(spans, [1.0] * len(entity.spans) + [_WEAK_TARGET] * len(entity.weak), strict=True))
-    sure = np.ones(len(passage.ids), dtype=np.float32)
-    for first, last in (token_span(passage, span) for span in entity.unsure):
-        sure[first : last + 1] = 0
-    sure[[last for first, last in spans if first <= last]] = 1
+    ends, taught, starts = _targets(passage, entity, max_span_tokens)
     for window in passage.windows:
         row = framer.row(passage, window, topic)
-        shift = row.text_start - window.start
-        taught = np.zeros(len(row.ids), dtype=np.float32)
-        taught[window.own_start + shift : window.own_stop + shift] = sure[window.own_start : window.own_stop]
-        inside = [
-            (first + shift, last + shift)
-            for first, last in spans
-            if window.own_start <= last < window.own_stop
-            and max(window.start, last - max_span_tokens + 1) <= first <= last
-        ]
-        ends = np.zeros_like(taught)
-        for first, last in inside:
-            ends[last] = targets[first - shift, last - shift]
-        yield SpanExample(row, inside, ends, taught)
+        shift, own = row.text_start - window.start, slice(window.own_start, window.own_stop)
+        placed = np.zeros((2, len(row.ids)), np.float32)
+        placed[:, own.start + shift : own.stop + shift] = ends[own], taught[own]
+        lasts = own.start + np.flatnonzero(starts[1, own].any(axis=1))
+        fits = np.arange(max_span_tokens) <= lasts[:, None] - window.start
+        yield SpanExample(row, placed[0], placed[1], lasts + shift, starts[:, lasts] * fits)
+
+
+def _targets(passage: Passage, entity: Labelled, widths: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The targets of a passage's ends, their weights, and the targets and weights of its starts.
+
+    A span's score is P(end) times P(start). One start is nearly certain, so an end's best span stands for P(end).
+    """
+    count, checked = len(passage.ids), len(entity.text) if entity.checked is None else entity.checked
+    scores, sureness = np.zeros((2, count, widths), np.float32)
+    is_checked = passage.ends <= checked
+    taught = is_checked.astype(np.float32)
+    for first, last in (token_span(passage, span) for span in entity.unsure):
+        taught[first : last + 1] = 0
+    marks = dict.fromkeys(entity.optional, (_OPTIONAL_TARGET, _OPTIONAL_WEIGHT))
+    marks |= {span: (score, 1) for span, score in (entity.rated | dict.fromkeys(entity.spans, 1)).items()}
+    for span, (score, weight) in marks.items():
+        first, last = token_span(passage, span)
+        if 0 <= last - first < widths and passage.roles[first] == BEGINS_WORD:
+            scores[last, last - first], sureness[last, last - first] = score, weight
+        elif last >= first:  # The network cannot give this span, but its end may be a concept's.
+            taught[last] = 0
+    ends = scores.max(axis=1)
+    taught = np.where(ends > 0, (sureness * (scores > 0)).max(axis=1), taught)
+    weights = np.where(sureness > 0, sureness, is_checked[:, None]) * np.minimum(2 * ends, 1)[:, None]
+    weights[(sureness > 0) & (scores == 0)] = 1
+    return ends, taught, np.stack([scores / np.maximum(ends, 1e-6)[:, None], weights])

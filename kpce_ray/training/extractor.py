@@ -51,25 +51,27 @@ class ExtractionTask:
         return [len(example.row.ids) for example in examples]
 
     def loss(self, forward: Callable[..., Any], batch: list[SpanExample], device: torch.device) -> Tensor:
-        start, end, *_ = forward(*row_tensors([example.row for example in batch], device))
+        start, end, *_ = forward(*row_tensors([example.row for example in batch], device, multiple=8))
         return self.span_loss(start, end, batch)
 
     def span_loss(self, start: Tensor, end: Tensor, batch: list[SpanExample]) -> Tensor:
         device, length = end.device, end.shape[1]
         targets = pad([e.ends for e in batch], length), pad([e.taught for e in batch], length)
         ends, taught = (torch.from_numpy(array).to(device) for array in targets)
-        spans = [(number, *span) for number, example in enumerate(batch) for span in example.spans]
-        row, first, last = torch.tensor(spans, dtype=torch.int64, device=device).reshape(-1, 3).T
-        if self.card.head == "softmax":
-            start_loss = functional.cross_entropy(start[row], first, reduction="sum")
-            end_loss = functional.cross_entropy(end[row], last, reduction="sum")
-        else:
-            is_end, is_start = torch.zeros_like(end), torch.zeros_like(start)
-            is_end[row, last] = is_start[row, last, last - first] = 1
-            # Starts are taught only where a concept is known to end.
-            start_loss = functional.binary_cross_entropy_with_logits(
-                start, is_start, is_end[..., None], reduction="sum"
+        row, last, (wanted, weights) = (
+            torch.from_numpy(np.concatenate(arrays, axis)).to(device)
+            for arrays, axis in (
+                ([np.full(len(e.lasts), number) for number, e in enumerate(batch)], 0),
+                ([e.lasts for e in batch], 0),
+                ([e.starts for e in batch], 1),
             )
+        )
+        if self.card.head == "softmax":
+            span, width = (wanted == 1).nonzero().T
+            start_loss = functional.cross_entropy(start[row[span]], last[span] - width, reduction="sum")
+            end_loss = functional.cross_entropy(end[row[span]], last[span], reduction="sum")
+        else:
+            start_loss = functional.binary_cross_entropy_with_logits(start[row, last], wanted, weights, reduction="sum")
             end_loss = functional.binary_cross_entropy_with_logits(end, ends, taught, reduction="sum")
         weight = self.settings.start_weight
         return (weight * start_loss + (1 - weight) * end_loss) / len(batch)

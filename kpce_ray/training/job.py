@@ -1,15 +1,16 @@
 """`kpce train`: what a model depends on, and whether it must be trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from kpce_ray.config import Settings
 from kpce_ray.decisions.store import Decisions
-from kpce_ray.decisive import changed, decisive
+from kpce_ray.decisive import changed, decisive, with_released_defaults
 from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.card import Card, model_files
 from kpce_ray.extraction.loading import local_model
+from kpce_ray.labelling.stored import LabelsFolder
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files
 from kpce_ray.storage.locks import Confirm
@@ -25,13 +26,15 @@ SECTIONS = "labels", "topics", "classifier", "extractor", "train"
 class Training:
     """One training job. `init` is a model to adapt, and `decisions` are people's verdicts to learn from.
 
-    `classes` are the graph's classes. Without them, the entities' concepts are the classes.
+    `classes` are the graph's classes. Without them, the entities' concepts are the classes. `labels` is a folder that
+    `kpce label` wrote.
     """
 
     executor: Executor
     init: Location | None = None
     decisions: Decisions | None = None
     classes: Sequence[Class] | None = None
+    labels: Location | None = None
 
     def __post_init__(self) -> None:
         self._fingerprints(self.executor.settings)  # A wrong topics file or initial model is refused at once.
@@ -39,12 +42,18 @@ class Training:
     def run(self, survey: Survey, out: Location, overwrite: bool, lock: Confirm) -> Card:
         """Train a model into `out`, unless this very one is there. The caller holds the folder's `lock`."""
         read = {"input": survey.fingerprint} | (survey.class_ids_fingerprint if self.classes else {})
-        target = ModelFolder.of(out, self.executor.settings, lambda it: read | self._fingerprints(it))
+        settings, released = self.executor.settings, with_released_defaults(self.executor.settings)
+        target = ModelFolder.of(out, released, lambda it: read | self._fingerprints(it))
+        if target.is_here and not overwrite:  # A release up to 0.6.0 made this model, or began to.
+            settings = released
+        else:
+            target = ModelFolder.of(out, settings, lambda it: read | self._fingerprints(it) | {"algorithm": "2"})
+        training = replace(self, executor=self.executor.for_step("", settings))
 
         def build(confirm: Confirm) -> None:
             from kpce_ray.training.steps import train_model  # A finished training does not need torch.
 
-            train_model(self, survey, target, confirm)
+            train_model(training, survey, target, confirm)
 
         return target.ensure(build, overwrite, lock)
 
@@ -52,10 +61,11 @@ class Training:
         used = decisive(settings, *SECTIONS)
         if settings.topics.source not in ("graph", "lda", "none"):
             used["topics"]["source"] = read_topics(settings.topics.source).model_dump()
-        used |= changed(settings, "types")
+        used |= changed(settings, "types") | changed(settings, "teacher")
         found = {"settings": fingerprint(used), "init": self._init_fingerprint}
         found |= {} if self.init else pretraining_fingerprint(settings.extractor.encoder)
         found |= {} if self.classes is None else {"classes": self._classes_fingerprint}
+        found |= {} if self.labels is None else {"labels": fingerprint(asdict(LabelsFolder.read(self.labels)))}
         return found | ({} if self.decisions is None else {"decisions": self.decisions.fingerprint})
 
     @cached_property

@@ -1,5 +1,6 @@
 """Trains both networks on one worker's share of the labelled entities."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Iterable
@@ -14,8 +15,9 @@ from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import TOKENIZER, TOPICS, TrainingReport
 from kpce_ray.extraction.networks import TopicClassifier, read_classifier, save_networks
 from kpce_ray.extraction.torch_runtime import predict_topics
-from kpce_ray.labelling.augment import VariationPool, variations
+from kpce_ray.labelling.augment import checked_part, variations
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.loop import Fitted, Fitter
@@ -25,6 +27,9 @@ from kpce_ray.training.extractor import ExtractionTask
 from kpce_ray.training.plan import TrainingPlan
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.fitting import fit_both_heads
+
+_PARTLY_LABELLED_SHARE = 1 / 3
+_LEAST_SEED_SHARE, _MAX_SEED_COPIES = 1 / 4, 4
 
 
 class _Item(NamedTuple):
@@ -48,7 +53,7 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
             counts["unreadable"] += 1
             continue
         held_out = is_validation(entity, settings)
-        counts["unlabelled" if not entity.spans else "validation" if held_out else "training"] += 1
+        counts["unlabelled" if not entity.teaches else "validation" if held_out else "training"] += 1
         (validation if held_out else training).append(_Item(entity, framer.topic_row(passage), topic))
 
     classifier = _classifier(plan, training, fitter)
@@ -57,7 +62,8 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
     marks = [mark for share in group.gather(marks) for mark in share]
 
     prompts = _prompts(plan, classifier, training, fmean(marks or [True]))
-    examples = _examples(plan, training, prompts, settings.extractor.augment)
+    examples = _with_seed(plan, classifier, [*zip((item.entity for item in training), prompts, strict=True)])
+    counts["seed"] = len(_seed_share(plan))
     task = ExtractionTask(plan.card, plan.start, settings.extractor)
     fitted: Fitted[Any]
     if plan.types:
@@ -70,7 +76,7 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
         extractor = fitted.network
     else:
         raise KpceError("No labelled abstract is left to train on after the validation split. Add entities.")
-    held_out_examples = _examples(plan, validation, predicted, augment=False)
+    held_out_examples = _examples(plan, zip((item.entity for item in validation), predicted, strict=True), False)
     shares = group.gather(counts)
     report: TrainingReport = {
         "counts": {key: sum(share[key] for share in shares) for key in sorted(set().union(*shares))},
@@ -111,20 +117,35 @@ def _prompts(plan: TrainingPlan, classifier: TopicClassifier, items: list[_Item]
     return [topic if generator.random() < accuracy else generator.choice(topics) for topic in topics]
 
 
-def _examples(plan: TrainingPlan, items: list[_Item], topics: list[int], augment: bool) -> list[SpanExample]:
-    """The extractor's examples. An abstract with no label or correction teaches nothing, so it is left out."""
-    framer, card = plan.framer, plan.card
-    pool = VariationPool.of([item.entity for item in items] if augment else [])
+def _seed_share(plan: TrainingPlan) -> list[Labelled]:
+    return seed_rows(plan.sources.seed)[group.rank() :: group.size()]
+
+
+def _with_seed(plan: TrainingPlan, classifier: TopicClassifier, own: list[tuple[Labelled, int]]) -> list[SpanExample]:
+    """The examples of the prompted entities and of the seed, in shares that keep the seed from being crowded out."""
+    seed, framer = _seed_share(plan), plan.framer
+    topics = predict_topics(classifier, [framer.topic_row(framer.passage(it.text, it.subject)) for it in seed])
+    partly = [pair for pair in own if pair[0].checked == 0 and pair[0].spans and not pair[0].is_corrected]
+    own = [pair for pair in own if pair[0].teaches and (pair[0].checked != 0 or pair[0].is_corrected)]
+    if sum(entity.is_taught for entity, _ in own) < len(seed) * _PARTLY_LABELLED_SHARE:
+        own += partly[: math.ceil(len(seed) * _PARTLY_LABELLED_SHARE)]
+    copies = min(math.ceil(_LEAST_SEED_SHARE * len(own) / (len(seed) or 1)), _MAX_SEED_COPIES) or 1
+    return _examples(plan, [*own, *[*zip(seed, topics, strict=True)] * copies], plan.settings.extractor.augment)
+
+
+def _examples(plan: TrainingPlan, prompted: Iterable[tuple[Labelled, int]], augment: bool) -> list[SpanExample]:
+    """The extractor's examples. A corrected entity is not varied, since that could drop the corrected sentence."""
 
     def shown(entity: Labelled) -> Iterable[Labelled]:
-        """An entity's variations. A corrected entity gets none, since they could drop the corrected sentence."""
-        return variations(entity, pool, plan.settings.train.seed) if augment and not entity.is_corrected else [entity]
+        if entity.is_corrected:
+            return [entity]
+        return variations(entity, plan.settings.train.seed) if augment else [checked_part(entity)]
 
     return [
         example
-        for item, topic in zip(items, topics, strict=True)
-        if item.entity.spans or item.entity.is_corrected
-        for entity in shown(item.entity)
-        for example in span_examples(framer, entity, topic, card.max_span_tokens)
-        if example.spans or card.head == "conditional"
+        for given, topic in prompted
+        if given.teaches
+        for entity in shown(given)
+        for example in span_examples(plan.framer, entity, topic, plan.card.max_span_tokens)
+        if len(example.lasts) or (plan.card.head == "conditional" and example.taught.any())
     ]

@@ -1,13 +1,14 @@
 """What is settled before any network trains: the encoder, the topics and the validation split."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer
 
-from kpce_ray.config import Settings
+from kpce_ray.config import ExtractorSettings, Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import (
     FORMAT_VERSION,
@@ -20,8 +21,10 @@ from kpce_ray.extraction.card import (
     read_card,
 )
 from kpce_ray.extraction.gate import Gate
+from kpce_ray.extraction.pattern_rules import LATER_WEIGHT
 from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.batching import BUCKET
@@ -32,10 +35,10 @@ from kpce_ray.storage.mirror import local_copy
 from kpce_ray.topics.induction import induce_topics
 from kpce_ray.topics.keywords import KeywordTopics
 from kpce_ray.topics.topics import Topics, one_topic, read_topics
+from kpce_ray.training.sample import spread
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.plan import TypePlan
 
-_LANGUAGE_SAMPLE = 1000
 _MAX_CLASSIFIER_VOCABULARY = 32_768
 
 
@@ -50,11 +53,13 @@ class TrainingPlan:
     tokenizer: str
     keywords: KeywordTopics | None = None
     types: TypePlan | None = None
+    sources: LabelSources = field(default_factory=LabelSources)
 
     @property
     def fingerprint(self) -> str:
         """Names the training's checkpoints. With no concept head it is as in model format 1, so those resume."""
         card = {key: value for key, value in asdict(self.card).items() if self.types or key not in NEW_IN_FORMAT_2}
+        del card["decoder"]
         topics = [topic.model_dump() for topic in self.topics.topics]
         return fingerprint([card | {"format_version": 2 if self.types else 1}, topics])
 
@@ -77,21 +82,30 @@ class TrainingPlan:
 
 
 def make_plan(
-    sample: Sequence[Labelled], settings: Settings, init: Location | None = None, types: TypePlan | None = None
+    sample: Sequence[Labelled],
+    settings: Settings,
+    sources: LabelSources,
+    init: Location | None = None,
+    types: TypePlan | None = None,
 ) -> TrainingPlan:
     """Choose the encoder and the topics from a sample of labelled entities."""
-    texts = [entity.text for entity in sample[:: len(sample) // _LANGUAGE_SAMPLE + 1]]
+    texts = [entity.text for entity in spread(sample)]
+    weight = settings.extractor.later_weight
+    decoding: dict[str, Any] = {
+        "decoder": "rules" if sources.patterns else "plain",
+        "later_weight": weight if weight is not None else LATER_WEIGHT if sources.patterns else 1.0,
+    }
     if init:
         local = local_copy(init)
         card, tokenizer = read_card(local), PlainTokenizer.read(local / TOKENIZER)
         encoders.check_readable(str(init), tokenizer, texts)
         summary: Summary = "none" if not types else "pooled" if card.summary == "none" else card.summary
         card = replace(card, summary=summary, format_version=FORMAT_VERSION, type_threshold=None, type_curve=())
-        return TrainingPlan(settings, card, read_topics(local / TOPICS), init, tokenizer.backend.to_str(), None, types)
+        card, topics = replace(card, **decoding), read_topics(local / TOPICS)
+        return TrainingPlan(settings, card, topics, init, tokenizer.backend.to_str(), None, types, sources)
 
     extractor, classifier = settings.extractor, settings.classifier
-    encoder = encoders.default_encoder(texts) if extractor.encoder == "auto" else encoders.Encoder(extractor.encoder)
-    base = BaseEncoder.of(encoder, extractor.layers)
+    base = base_encoder(extractor, texts)
     encoder, source = base.encoder, base.local().name
     tokenizer = PlainTokenizer(encoders.load_tokenizer(source))
     encoders.check_readable(encoder.name, tokenizer, texts)
@@ -107,14 +121,19 @@ def make_plan(
         window_tokens=extractor.window_tokens,
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
-        later_weight=extractor.later_weight,
+        **decoding,
         summary="none" if not types else "mention" if (Path(source) / CONCEPT_WEIGHTS).is_file() else "pooled",
         prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
         classifier=ClassifierShape(
             vocabulary, classifier.layers, classifier.width, classifier.heads, classifier.max_tokens
         ),
     )
-    return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords, types)
+    return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords, types, sources)
+
+
+def base_encoder(settings: ExtractorSettings, texts: Sequence[str]) -> BaseEncoder:
+    encoder = encoders.default_encoder(texts) if settings.encoder == "auto" else encoders.Encoder(settings.encoder)
+    return BaseEncoder.of(encoder, settings.layers)
 
 
 def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:

@@ -1,32 +1,38 @@
 """Chooses the entities that a training uses, and deals them out to its workers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import TypeVar
 
 from kpce_ray.execution.executor import Executor
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.records import Entity
 from kpce_ray.tables.scratch import in_batches
 from kpce_ray.tables.shards import Survey, sample_rank
 from kpce_ray.tables.sources import Source
 
 _BATCH_ENTITIES = 250
+_SPREAD = 1000
+_LABELLING = "Labelling"
+
+Item = TypeVar("Item")
 
 
-def map_sample(
+def spread(items: Sequence[Item]) -> Sequence[Item]:
+    """Enough of a sample, evenly spaced, to tell its languages and its lengths."""
+    return items[:: len(items) // _SPREAD + 1]
+
+
+def draw_sample(
     survey: Survey,
     executor: Executor,
     most: int,
-    function: Callable[[list[Entity]], Any],
     concepts_first: bool = True,
     also: Callable[[Entity], bool] = lambda _: False,
-) -> Iterator[tuple[tuple[int, int], Any]]:
-    """Apply `function` to each batch of a fixed sample, and yield each outcome with a key that sorts in input order.
-
-    The sample has up to `most` entities, plus any for which `also` is true.
-    """
+) -> list[Entity]:
+    """A fixed sample, in input order. It has up to `most` entities with text, plus any for which `also` is true."""
     cutoff, read = survey.sample(most, concepts_first)[0], survey.reader()
 
     def batches(file: tuple[int, Source]) -> Iterator[tuple[tuple[int, int], list[Entity]]]:
@@ -34,7 +40,8 @@ def map_sample(
         chosen = (it for it in entities if sample_rank(it, concepts_first) <= cutoff or (it.has_text and also(it)))
         return (((file[0], number), batch) for number, batch in enumerate(in_batches(chosen, _BATCH_ENTITIES)))
 
-    return executor.map_parts(enumerate(survey.sources), batches, lambda part: (part[0], function(part[1])))
+    found = dict(executor.map_parts(enumerate(survey.sources), batches))
+    return [entity for key in sorted(found) for entity in found[key]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,17 @@ class SharedSample:
     """Labelled entities that the executor stores. Each batch is its size and a function that fetches it."""
 
     batches: list[tuple[int, Callable[[], list[Labelled]]]]
+
+    @classmethod
+    def labelled(cls, entities: list[Entity], labeller: Labeller, executor: Executor) -> "SharedSample":
+        batches, done = {}, 0
+        executor.on_progress(_LABELLING, done, len(entities))
+        for number, labelled in executor.map(
+            enumerate(in_batches(entities, _BATCH_ENTITIES)), lambda part: (part[0], labeller.label(part[1]))
+        ):
+            batches[number], done = (len(labelled), executor.share(labelled)), done + len(labelled)
+            executor.on_progress(_LABELLING, done, len(entities))
+        return cls([batches[number] for number in sorted(batches)])
 
     def __len__(self) -> int:
         return sum(size for size, _ in self.batches)

@@ -6,23 +6,21 @@ from functools import partial
 from itertools import islice
 
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import COMPOUNDS, TrainingReport, read_compounds
+from kpce_ray.extraction.card import TrainingReport
 from kpce_ray.extraction.gate import Gate
-from kpce_ray.labelling.distant import DistantLabeller
-from kpce_ray.labelling.labeller import Labeller
-from kpce_ray.labelling.reviewed import ReviewedLabeller
+from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.nn import group
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.storage.files import list_files, write_json
+from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.tables.shards import Survey
-from kpce_ray.training.compounds import find_compounds
 from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.job import SECTIONS, Training
+from kpce_ray.training.labelling import label_sample
 from kpce_ray.training.networks import train_networks
 from kpce_ray.training.plan import TrainingPlan, make_plan
-from kpce_ray.training.sample import SharedSample, map_sample
+from kpce_ray.training.sample import SharedSample
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.topic_tuning import tune_topics
 from kpce_ray.training.tuning import finish_model
@@ -32,18 +30,19 @@ from kpce_ray.training.types.plan import TypePlan, plan_types
 
 def train_model(training: Training, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
     settings, on_progress = training.executor.settings, training.executor.on_progress
-    size = survey.sample(settings.train.max_entities)[1]
-    labelled = _label(training, survey, size)
-    sample = list(islice(labelled, 0, None, -(-size // settings.topics.max_entities)))  # This must fit in memory.
+    labelled, sources, labelled_by = label_sample(training, survey, target, confirm)
+    sample = list(
+        islice(labelled, 0, None, -(-len(labelled) // settings.topics.max_entities))
+    )  # This must fit in memory.
     planned = plan_types(sample, training.classes, settings)
     types = planned if isinstance(planned, TypePlan) else None
-    if not types and not any(entity.spans for entity in sample):
+    if not types and not sources.seeded and not any(entity.likely for entity in sample):
         raise KpceError(
             f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
-            + (', and no "X is a Y" pattern matches.' if settings.labels.patterns else ", and labels.patterns is off.")
+            + (', and no "X is a Y" pattern matches.' if sources.patterns else ", and labels.patterns is off.")
         )
     on_progress("Choosing the encoder and topics", 0, 1)
-    plan = make_plan(sample, settings, training.init, types)
+    plan = make_plan(sample, settings, sources, training.init, types)
     untyped = replace(plan, types=None, card=replace(plan.card, summary="none"))
     if types and any(list_files(target.checkpoints / target.run_name(untyped.fingerprint))):
         plan, types, planned = untyped, None, "a release before 0.6.0 began this training; train into another folder"
@@ -52,35 +51,21 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
     confirm()
     training.executor.fit(partial(_work, plan, labelled, target), target, target.run_name(plan.fingerprint))
     with target.finishing(on_progress) as folder:
-        compounds = find_compounds([entity.text for entity in sample])
-        if training.init:
-            compounds |= read_compounds(local_copy(training.init))
-            if gate := Gate.read(local_copy(training.init)):
-                gate.save(folder)
-        write_json(folder / COMPOUNDS, sorted(compounds))
+        if training.init and (gate := Gate.read(local_copy(training.init))):
+            gate.save(folder)
         report = TrainingReport(
             fingerprints=target.fingerprints,
             input={"entities": survey.entities, "rejects": survey.rejects},
-            settings=settings.as_dict(*SECTIONS, "types"),
+            settings=settings.as_dict(*SECTIONS, "teacher", "types"),
+            labelled_by=labelled_by,
         )
-        validation = [entity for entity in sample if entity.spans and is_validation(entity, settings)]
+        checked = (it for it in sample if it.is_taught or (it.spans and it.checked is None))
+        validation = [it for it in checked if is_validation(it, settings)] + seed_rows(sources.seeded, held_out=True)
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
         finish_model(folder, validation, settings.extractor.threshold, report)
         held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]
         with finishing_types(folder, types, sample, settings.types.precision, on_progress) if types else nullcontext():
             tune_topics(folder, plan.topics, held_out)
-
-
-def _label(training: Training, survey: Survey, size: int) -> SharedSample:
-    executor, settings = training.executor, training.executor.settings
-    labeller: Labeller = DistantLabeller(settings.labels, settings.train.seed)
-    labeller = ReviewedLabeller(labeller, training.decisions) if training.decisions else labeller
-    batches, done = {}, 0
-    executor.on_progress("Labelling", done, size)
-    for key, labelled in map_sample(survey, executor, size, labeller.label, also=labeller.insists_on):
-        batches[key], done = (len(labelled), executor.share(labelled)), done + len(labelled)
-        executor.on_progress("Labelling", min(done, size), size)
-    return SharedSample([batches[key] for key in sorted(batches)])
 
 
 def _work(plan: TrainingPlan, sample: SharedSample, target: ModelFolder, fitter: Fitter) -> None:

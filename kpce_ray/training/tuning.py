@@ -9,6 +9,7 @@ import numpy as np
 from kpce_ray.extraction.card import EXTRACTOR_GRAPH, TrainingReport, Validation, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.onnx_export import export_graphs, quantize
+from kpce_ray.labelling.augment import checked_part
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Entity, Result
@@ -21,7 +22,7 @@ _MAX_INT8_LOSS = 0.02
 
 def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, report: TrainingReport) -> None:
     """Export, quantise and tune the model in a folder, and add `report` to its card. A given `threshold` is kept."""
-    card, validation = read_card(folder), validation[:: len(validation) // (MAX_ENTITIES + 1) + 1]
+    card, validation = read_card(folder), [*map(checked_part, validation[:: len(validation) // (MAX_ENTITIES + 1) + 1])]
     export_graphs(folder, card)
     graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
     exact_threshold, exact = _tune(folder, validation, threshold)
@@ -47,15 +48,20 @@ def best_threshold(
     """The threshold with the best F1 against the labels, and its scores. Of near ties, it is the closest to 0.5."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
-        # Labels past the first labelled sentence are discounted on purpose, so they count neither way.
-        later = sentence_end(entity.text, min(end for _, end in entity.spans))
-        keys = {concept_key(entity.text[start:end]) for start, end in entity.spans if end <= later}
-        ignored = [*entity.weak, *entity.unsure, *(span for span in entity.spans if span[1] > later)]
+        later, likely = entity.checked, entity.likely
+        if later is None:  # Patterns' labels past the first labelled sentence are unreliable, and count neither way.
+            later = sentence_end(entity.text, min(end for _, end in likely))
+        keys = {concept_key(entity.text[start:end]) for start, end in likely if end <= later}
+        optional = {concept_key(entity.text[start:end]) for start, end in entity.optional}
+        doubted = () if entity.is_taught else [*entity.rated, *entity.unsure]
+        ignored = [*doubted, *(span for span in likely if span[1] > later)]
         labels += len(keys)
         for found in result.candidates:
             if concept_key(found.concept) in keys:
                 right.append(found.score)
-            elif not any(start < found.end <= end for start, end in ignored):
+            elif concept_key(found.concept) not in optional and not any(
+                start < found.end <= end for start, end in ignored
+            ):
                 wrong.append(found.score)
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)

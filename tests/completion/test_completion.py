@@ -15,7 +15,7 @@ from kpce_ray.outputs.tables import SCHEMAS
 from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.tables.sources import find_sources
-from kpce_ray.training.sample import SharedSample, map_sample
+from kpce_ray.training.sample import SharedSample
 
 
 def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):

@@ -5,12 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.labelling.augment import VariationPool, variations
+from kpce_ray.labelling.augment import variations
 from kpce_ray.labelling.distant import hearst_concepts, label
-from kpce_ray.labelling.templates import contrast
 from kpce_ray.languages.text import concept_key, sentences
 from kpce_ray.records import Entity
-from kpce_ray.training.compounds import find_compounds
 
 
 def labelled(abstract, *concepts, **settings):

@@ -20,7 +20,7 @@ from kpce_ray.training.distillation.student import SoftExample
 from kpce_ray.training.distillation.teacher import TeacherScores, as_labels, score_part
 from kpce_ray.training.distillation.types import finish_student_types
 from kpce_ray.training.folder import ModelFolder
-from kpce_ray.training.sample import map_sample
+from kpce_ray.training.sample import draw_sample
 from kpce_ray.training.splits import draw
 from kpce_ray.training.tuning import MAX_ENTITIES, finish_model
 
@@ -80,15 +80,16 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
 def _sample(survey: Survey, executor: Executor) -> tuple[list[Entity], list[Entity]]:
     """Sample the entities, and split them into those to train on and those held out to tune the threshold."""
     settings = executor.settings
-    batches = dict(map_sample(survey, executor, settings.distill.max_entities, list, concepts_first=False))
-    entities = [entity for key in sorted(batches) for entity in batches[key]]
+    entities = draw_sample(survey, executor, settings.distill.max_entities, concepts_first=False)
     share, training, held_out = (
         min(settings.train.validation_share, MAX_ENTITIES / len(entities)),
         list[Entity](),
         list[Entity](),
     )
     for entity in entities:
-        (held_out if draw(entity.abstract, "validation", settings.train.seed) < share else training).append(entity)
+        (held_out if draw(entity.abstract or "", "validation", settings.train.seed) < share else training).append(
+            entity
+        )
     return training, held_out
 
 

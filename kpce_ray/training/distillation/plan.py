@@ -50,7 +50,7 @@ class Distillation:
     def gate_recall(self) -> float:
         """The gate's recall. Its default is higher if concepts in later sentences can reach the threshold."""
         given = self.settings.distill.gate_recall
-        return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.99
+        return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.9
 
     def train(self, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
         """Train together with the other workers. The first of them writes the student to `folder`."""

@@ -1,27 +1,25 @@
 """Runs the teacher over each sentence of some abstracts, to make its student's training examples."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.config import LabelSettings
 from kpce_ray.extraction.decode import DEFINES
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.reader import Prompted
-from kpce_ray.labelling.augment import VariationPool, variations
-from kpce_ray.labelling.distant import label
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.seed_corpus import seed_languages, seed_rows
 from kpce_ray.records import Entity, Result
 from kpce_ray.training.distillation.student import SoftExample
 
 _LEAST_SCORE = 0.01
 _TELLING_SCORE = 0.1
 _PLAIN_SHARE = 0.1
-_VARIED_STEP = 3
+_ABSTRACTS_PER_SEED_ROW = 3
 
 
 class TeacherScores(NamedTuple):
@@ -32,10 +30,15 @@ class TeacherScores(NamedTuple):
 
 
 def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) -> tuple[int, list[TeacherScores]]:
-    """Score a numbered batch of abstracts, and variations of some. The gate does not learn from the variations."""
+    """Score a numbered batch of abstracts, and some seed rows for their denials and rare wordings.
+
+    The gate learns from the real abstracts alone.
+    """
     (number, entities), extractor = part, _loaded(teacher)
-    made = _varied([label(entity, LabelSettings()) for entity in entities[::_VARIED_STEP]], seed)
-    extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, list(made), seed)]
+    rows = seed_rows(seed_languages([entity.abstract or "" for entity in entities]))
+    drawn = random.Random(f"{seed}:{number}").sample(rows, min(len(entities) // _ABSTRACTS_PER_SEED_ROW, len(rows)))
+    made = [Entity(row.id, row.subject, row.text) for row in drawn]
+    extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, made, seed)]
     return number, score_sentences(extractor, entities, seed) + extra
 
 
@@ -65,15 +68,6 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
                 abstract.examples.append(example)
         scored.append(abstract)
     return scored
-
-
-def _varied(entities: Sequence[Labelled], seed: int) -> Iterator[Entity]:
-    """Variations of the abstracts with rare heads, denials and unusual wordings, which real abstracts seldom show."""
-    pool = VariationPool.of(entities)
-    for entity in entities:
-        for changed in variations(entity, pool, seed) if entity.spans else ():
-            if not entity.text.startswith(changed.text[:80]):
-                yield Entity(changed.id, changed.subject, changed.text)
 
 
 def as_labels(entity: Entity, result: Result) -> Labelled:

@@ -3,18 +3,18 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-
-import numpy as np
 
 from kpce_ray.concept_head.files import save_class_vectors
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Stage
 from kpce_ray.nn.loop import Fitted, Fitter, count_steps
-from kpce_ray.training.examples import SpanExample
+from kpce_ray.training.examples import SpanExample, span_examples
 from kpce_ray.training.extractor import ExtractionTask
 from kpce_ray.training.plan import TrainingPlan
+from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.plan import TypePlan
 from kpce_ray.training.types.start import Start
 from kpce_ray.training.types.task import JointNetwork, JointTask
@@ -24,21 +24,21 @@ def fit_both_heads(
     plan: TrainingPlan,
     types: TypePlan,
     spans: ExtractionTask,
-    span_examples: list[SpanExample],
+    for_spans: list[SpanExample],
     entities: list[Labelled],
     fitter: Fitter,
     folder: Path,
 ) -> Fitted[JointNetwork]:
     """Train on a mix of both heads' rows, each for its own number of steps. The first worker saves the classes."""
     settings, schedule = plan.settings, plan.settings.extractor
-    rows = [*_type_examples(plan, types, entities, silent=not any(group.gather(bool(span_examples))))]
+    rows = [*_type_examples(plan, types, entities, silent=not any(group.gather(bool(for_spans))))]
     start = Start(plan, types, fitter)
     rows = [row._replace(summary=it) for row, it in zip(rows, start.summaries(rows), strict=True)]
     taught = sorted(set().union(*group.gather({place for example in rows for place in example.classes})))
     for_types = replace(schedule, **settings.types.as_dict("epochs", "min_steps", "max_steps"))
     examples = [
         example
-        for own, its in ((span_examples, schedule), (rows, for_types))
+        for own, its in ((for_spans, schedule), (rows, for_types))
         for example in _repeated(own, count_steps(len(own), its) * schedule.batch_size, settings.train.seed)
     ]
     task = JointTask(spans, types.classes, *start.head(), {place: n for n, place in enumerate(taught)})
@@ -57,18 +57,18 @@ def fit_both_heads(
 def _type_examples(
     plan: TrainingPlan, types: TypePlan, entities: list[Labelled], silent: bool
 ) -> Iterator[SpanExample]:
-    """The first window of each typed entity. If `silent`, no abstract has a span label, so these teach that too.
+    """The first window of each typed entity. It teaches spans too if a teacher read it or, if `silent`, none has any.
 
     The prompt is random, since the classifier would give away the classes of the entities that it trained on.
     """
     generator = random.Random(plan.settings.train.seed)
     for entity, classes in types.typed(entities):
         if not types.holds_out(entity):
-            passage = plan.framer.passage(entity.text, entity.subject)
-            for window in passage.windows[:1]:
-                row = plan.framer.row(passage, window, generator.randrange(len(plan.card.prompts)))
-                taught = ((row.roles > 0) & silent).astype(np.float32)
-                yield SpanExample(row, [], np.zeros_like(taught), taught, classes)
+            if not entity.is_taught or is_validation(entity, plan.settings):
+                entity = Labelled(entity.id, entity.subject, entity.text, [], [], checked=None if silent else 0)
+            prompt = generator.randrange(len(plan.card.prompts))
+            for example in islice(span_examples(plan.framer, entity, prompt, plan.card.max_span_tokens), 1):
+                yield example._replace(classes=classes)
 
 
 def _repeated(examples: list[SpanExample], count: int, seed: int) -> list[SpanExample]:

@@ -1,0 +1,28 @@
+"""Labelling a sample of abstracts with a teacher."""
+
+from typing import Unpack
+
+from kpce_ray.api.options import Options, PathLike, Table, place
+from kpce_ray.api.work import executor_of, readable
+from kpce_ray.errors import KpceError
+from kpce_ray.execution.survey import holding, survey_input
+from kpce_ray.labelling.stored import LabelsManifest, store_labels
+from kpce_ray.storage.manifests import Stored
+from kpce_ray.tables.fields import entity_layout
+from kpce_ray.training.sample import draw_sample
+from kpce_ray.training.teacher import SeedTeacher
+
+
+def label(entities: Table, out: PathLike, **options: Unpack[Options]) -> Stored[LabelsManifest]:
+    """Have a teacher mark the concepts in a sample of the abstracts, and write its labels to the folder `out`.
+
+    `train` learns from that folder. An interrupted job goes on from the answers that it has.
+    """
+    executor, folder = executor_of(options, entities), place(out)
+    settings, teacher = executor.settings, SeedTeacher(executor)
+    with holding(readable(entities, entity_layout(settings.input)), executor, folder) as (sources, [lock]):
+        sample = draw_sample(survey_input(sources, executor), executor, settings.teacher.max_entities)
+        if not (excerpts := teacher.excerpts(sample)):
+            raise KpceError("The built-in teacher reads only English, and no sampled abstract is in it. Give --llm.")
+        overwrite = options.get("overwrite", False)
+        return Stored(folder, store_labels(excerpts, teacher, folder, executor.on_progress, overwrite, lock))

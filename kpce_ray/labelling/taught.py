@@ -1,0 +1,49 @@
+"""Turns a teacher's answers into labels, and weighs them against the concepts that the graph knows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kpce_ray.labelling.labelled import LIKELY, Labelled
+from kpce_ray.labelling.labeller import Labeller
+from kpce_ray.labelling.stored import Excerpt, key_of
+from kpce_ray.languages.text import concept_key, sentence_end
+from kpce_ray.records import Entity, Span
+
+_PLAUSIBLE = 0.1
+
+
+@dataclass(frozen=True)
+class TaughtLabeller:
+    """Puts a teacher's labels in the place of another labeller's, for the entities that the teacher has read."""
+
+    inner: Labeller
+    excerpts: Mapping[str, Excerpt]
+
+    def label(self, entities: Sequence[Entity]) -> list[Labelled]:
+        pairs = zip(map(self.excerpts.get, map(key_of, entities)), self.inner.label(entities), strict=True)
+        return [_taught(it, excerpt) if excerpt and it.text.startswith(excerpt.text) else it for excerpt, it in pairs]
+
+    def insists_on(self, entity: Entity) -> bool:
+        return key_of(entity) in self.excerpts or self.inner.insists_on(entity)
+
+
+def _taught(entity: Labelled, excerpt: Excerpt) -> Labelled:
+    """A known concept is right if the teacher finds it plausible, or stands in a definition that gave no other."""
+    text, concepts = excerpt.text, excerpt.concepts or ()
+    rated, unsure = {(it.start, it.end): it.score for it in concepts}, list[Span]()
+    ends, in_name = {it.end for it in concepts}, len(entity.subject) * text.startswith(entity.subject)
+    # A teacher gives each concept at one place only, which says nothing of its other places.
+    for concept in concepts:
+        for place in (it.span() for it in re.finditer(re.escape(concept.concept), text, re.IGNORECASE)):
+            if place[1] in ends:
+                rated.setdefault(place, concept.score)
+            elif place[1] > in_name and concept.score >= LIKELY:
+                unsure.append(place)
+    known = set(map(concept_key, entity.concepts))
+    spans = {span for span, it in rated.items() if it >= _PLAUSIBLE and concept_key(text[slice(*span)]) in known}
+    stated = {sentence_end(text, end) for (_, end), it in rated.items() if it >= LIKELY}
+    defined = (span for span in entity.spans if span[1] <= len(text) and concept_key(text[slice(*span)]) in known)
+    spans |= {span for span in defined if sentence_end(text, span[1]) not in stated}
+    counts = entity.counts | {"taught": 1}
+    return replace(entity, spans=sorted(spans), rated=rated, unsure=unsure, counts=counts, checked=len(text))

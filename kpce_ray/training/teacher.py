@@ -1,0 +1,63 @@
+"""The built-in teacher: a large encoder that learns from the seed corpus, and labels the user's abstracts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from kpce_ray.config import CompleteSettings, ExtractorSettings, Schedule
+from kpce_ray.execution.executor import ClusterChanged, Executor, Extract
+from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.labelling.sources import TAUGHT_LANGUAGE
+from kpce_ray.labelling.stored import Excerpt
+from kpce_ray.languages.detection import language_of
+from kpce_ray.records import Entity
+from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.tables.scratch import in_batches
+from kpce_ray.tables.shards import sample_rank
+from kpce_ray.training.seed_models import SeedModel
+
+_PART_EXCERPTS, _PART_BYTES = 64, 2**16
+
+
+@dataclass(frozen=True)
+class SeedTeacher:
+    executor: Executor
+
+    @property
+    def model(self) -> SeedModel:
+        own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers")
+        return SeedModel("teacher", ExtractorSettings(**own))
+
+    @property
+    def name(self) -> str:
+        return self.executor.settings.teacher.encoder
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.model.fingerprints)
+
+    def excerpts(self, entities: Sequence[Entity]) -> list[Excerpt]:
+        """Choose what to label: the first entities of a sample's own order that are in the teacher's language."""
+        ordered = sorted(entities, key=sample_rank)
+        readable = (it for it in ordered if language_of(it.abstract or "").code == TAUGHT_LANGUAGE)
+        return [*map(Excerpt.of, islice(readable, self.executor.settings.teacher.max_entities))]
+
+    def label(self, excerpts: Sequence[Excerpt], work: Location) -> Iterator[Sequence[Excerpt]]:
+        folder = self.model.for_workers(self.executor, work / "teacher")
+        # A large encoder can overflow in fp16, and a GPU labels a sample in seconds at any precision.
+        model = PinnedModel.pin(folder, CompleteSettings(gpu_precision="fp32"))
+        parts = {part[0].key: part for part in in_batches(excerpts, _PART_EXCERPTS)}
+        while parts:
+            workers = self.executor.model_workers(model, len(parts), str(work))
+            answers = workers.map_parts([[*parts.values()]], iter, _label_part, _PART_BYTES)
+            with suppress(ClusterChanged), closing(answers):
+                for part in answers:
+                    if parts.pop(part[0].key, None):
+                        yield part
+
+
+def _label_part(part: list[Excerpt], extract: Extract) -> list[Excerpt]:
+    results = (it for batch in extract([Entity(it.key, it.name, it.text) for it in part]) for it in batch)
+    pairs = zip(part, results, strict=True)
+    return [replace(it, concepts=result.candidates if result.chars_read else None) for it, result in pairs]
