@@ -128,6 +128,7 @@ class ExtractorSettings(Schedule):
     head_learning_rate: Rate = 2e-3
     start_weight: Rate = 0.5
     freeze_embeddings: bool = True
+    frozen_share: Dropout = 0.0
     training_topics: Literal["held_out", "graph"] = "held_out"
     augment: bool = True
     window_tokens: Count = 128
@@ -153,6 +154,7 @@ class TeacherSettings(Schedule):
     max_steps: Count | None = None
     batch_size: Count = 8
     learning_rate: Rate = 8e-5
+    frozen_share: Dropout = 0.32
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 
 FORMAT_VERSION = 3
 NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
+NEW_IN_FORMAT_3 = "decoder", "neighbour_width"
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -114,6 +115,7 @@ class Card:
     prompts: list[str]
     classifier: ClassifierShape
     decoder: Literal["plain", "rules"] = "rules"
+    neighbour_width: int = 0
     later_weight: float = 1.0
     threshold: float = 0.5
     summary: Summary = "none"
@@ -158,6 +160,7 @@ def _checks(card: Card) -> dict[str, bool]:
         "window_tokens": is_span and is_between(card.window_tokens, 3 * card.max_span_tokens, 2**20, (int,)),
         "head": card.head in ("conditional", "softmax"),
         "decoder": card.decoder in ("plain", "rules"),
+        "neighbour_width": is_between(card.neighbour_width, 0, 2**16, (int,)),
         "type_threshold": card.type_threshold is None or is_between(card.type_threshold, 1e-9, 2),
         "type_curve": all(is_between(value, 0, 2) for point in card.type_curve for value in astuple(point)),
         "topic_threshold": card.topic_threshold is None or is_between(card.topic_threshold, 0, 2),

@@ -71,11 +71,14 @@ def _look_back(values: Tensor, widths: int) -> Tensor:
 class ConditionalPointer(nn.Module):
     """Asks of each token whether a concept ends there, then of each earlier one whether it starts that concept.
 
-    Each answer is a sigmoid of its own, so a text can have no concept or many, nested or apart.
+    Each answer is a sigmoid of its own, so a text can have no concept or many, nested or apart. With a
+    `neighbour_width`, the answers also draw on the tokens on either side, which say much of where a phrase is cut.
     """
 
-    def __init__(self, hidden_width: int, widths: int) -> None:
+    def __init__(self, hidden_width: int, widths: int, neighbour_width: int = 0) -> None:
         super().__init__()
+        self.neighbours = nn.Linear(hidden_width, 3 * neighbour_width) if neighbour_width else None
+        hidden_width += neighbour_width
         self.end = nn.Linear(hidden_width, 1)
         nn.init.constant_(self.end.bias, -4.0)
         self.from_start = nn.Linear(hidden_width, _POINTER_WIDTH)
@@ -86,6 +89,9 @@ class ConditionalPointer(nn.Module):
 
     def forward(self, hidden: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Start logits [B, T, W] and end logits [B, T]."""
+        if self.neighbours:
+            before, own, after = self.neighbours(hidden).chunk(3, -1)
+            hidden = torch.cat([hidden, (before.roll(1, 1) + own + after.roll(-1, 1)).relu()], -1)
         widths, begins = len(self.from_length) - 1, roles == BEGINS_WORD
         words = _look_back(begins.long(), widths).cumsum(-1)
         pairs = _look_back(self.from_start(hidden), widths) + self.from_end(hidden)[:, :, None]
@@ -148,8 +154,11 @@ class SpanExtractor(nn.Module):
     def __init__(self, encoder: PreTrainedModel, card: Card) -> None:
         super().__init__()
         self.encoder, width = encoder, encoder.config.hidden_size
-        head = ConditionalPointer if card.head == "conditional" else SoftmaxPointer
-        self.head = head(width, card.max_span_tokens)
+        self.head: ConditionalPointer | SoftmaxPointer
+        if card.head == "conditional":
+            self.head = ConditionalPointer(width, card.max_span_tokens, card.neighbour_width)
+        else:
+            self.head = SoftmaxPointer(width, card.max_span_tokens)
         self.summariser = None if card.summary == "none" else Summariser(width, card.summary == "mention")
         self._has_segments = getattr(encoder.config, "type_vocab_size", 0) > 1
 

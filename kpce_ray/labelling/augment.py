@@ -9,7 +9,8 @@ from kpce_ray.languages.text import sentences, subject
 from kpce_ray.records import Span
 
 _NAMELESS_SHARE = 0.15
-_LATER_SHARE = 0.12
+_LATER_SHARE = 0.1
+_SHORTENED_SHARE = 0.08
 _THINNED_SHARE = 0.85
 _KEPT_SENTENCES = 0.2
 _MOVED_SHARE = 0.25
@@ -23,12 +24,17 @@ def variations(entity: Labelled, seed: int) -> Iterator[Labelled]:
 
 
 def _of_taught(entity: Labelled, generator: random.Random) -> Iterator[Labelled]:
-    """Some tables have no names, and a long abstract's later windows lack its first sentence."""
+    """Some tables have no names, some abstracts end at their concept, and a later window lacks the first sentence."""
     entity = checked_part(entity)
     if generator.random() < _NAMELESS_SHARE:
         entity = replace(entity, subject=subject(None, entity.text))
-    yield entity
-    if len(parts := sentences(entity.text)) > 1 and generator.random() < _LATER_SHARE:
+    parts = sentences(entity.text)
+    stop = len(entity.text[: parts[0][1]].rstrip(". ")) if parts else 0
+    if (ends := [end for _, end in entity.likely if end < stop]) and generator.random() < _SHORTENED_SHARE:
+        yield _without(entity, [(max(ends), stop)])
+    else:
+        yield entity
+    if len(parts) > 1 and generator.random() < _LATER_SHARE:
         yield _without(entity, parts[:1])
 
 

@@ -42,7 +42,8 @@ class ExtractionTask:
             network = read_extractor(self.start, self.card, *dropout)
         else:
             network = SpanExtractor(load_encoder(self.start, *dropout), self.card)
-        return freeze(network, self.settings.freeze_embeddings)
+        frozen = int(self.settings.frozen_share * network.encoder.config.num_hidden_layers)
+        return freeze(network, self.settings.freeze_embeddings, frozen)
 
     def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:
         return parameter_groups(network, self.settings.head_learning_rate)

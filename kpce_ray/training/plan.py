@@ -13,6 +13,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import (
     FORMAT_VERSION,
     NEW_IN_FORMAT_2,
+    NEW_IN_FORMAT_3,
     TOKENIZER,
     TOPICS,
     Card,
@@ -40,6 +41,7 @@ from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.plan import TypePlan
 
 _MAX_CLASSIFIER_VOCABULARY = 32_768
+_NEIGHBOUR_WIDTH = 96
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class TrainingPlan:
     def fingerprint(self) -> str:
         """Names the training's checkpoints. With no concept head it is as in model format 1, so those resume."""
         card = {key: value for key, value in asdict(self.card).items() if self.types or key not in NEW_IN_FORMAT_2}
-        del card["decoder"]
+        card = {key: value for key, value in card.items() if key not in NEW_IN_FORMAT_3}
         topics = [topic.model_dump() for topic in self.topics.topics]
         return fingerprint([card | {"format_version": 2 if self.types else 1}, topics])
 
@@ -122,6 +124,7 @@ def make_plan(
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
         **decoding,
+        neighbour_width=0 if sources.patterns else _NEIGHBOUR_WIDTH,
         summary="none" if not types else "mention" if (Path(source) / CONCEPT_WEIGHTS).is_file() else "pooled",
         prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
         classifier=ClassifierShape(

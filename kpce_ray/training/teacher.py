@@ -26,7 +26,7 @@ class SeedTeacher:
 
     @property
     def model(self) -> SeedModel:
-        own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers")
+        own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers", "frozen_share")
         return SeedModel("teacher", ExtractorSettings(**own))
 
     @property
