@@ -160,7 +160,8 @@ class LlmSettings(Section):
     """How `kpce label` asks a language model."""
 
     parallel: Annotated[int, Limits(ge=1, le=256)] = 4
-    timeout_seconds: Annotated[float, Limits(gt=0)] = 120
+    max_tokens: Count = 2048
+    timeout_seconds: Annotated[float, Limits(gt=0, le=86_400)] = 120
     retries: Annotated[int, Limits(ge=0)] = 6
 
 

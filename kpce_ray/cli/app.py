@@ -73,11 +73,23 @@ def train(
 
 @app.command()
 def label(
-    entities: Entities, out: Out, config: Config = None, overrides: Overrides = None, overwrite: Overwrite = False
+    entities: Entities,
+    out: Out,
+    llm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="An OpenAI-compatible server to ask, in place of the built-in teacher. Put its key in KPCE_LLM_KEY.",
+        ),
+    ] = None,
+    llm_model: Annotated[str | None, typer.Option(help="The model to ask. By default, the server's only one.")] = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Have a teacher mark the concepts in a sample of the abstracts, for `kpce train --labels`."""
     with working(config, overrides, overwrite) as options:
-        labels = kpce_ray.label(entities, out, **options)
+        labels = kpce_ray.label(entities, out, llm=llm, llm_model=llm_model, **options)
     show(summary.of_labels(labels))
 
 

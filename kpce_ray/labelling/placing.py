@@ -1,0 +1,45 @@
+"""Finds where in an abstract the phrases stand that a teacher gave without their places."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from kpce_ray.labelling.distant import parse
+from kpce_ray.languages.text import WORD
+from kpce_ray.records import Concept, Span
+
+_MAX_PHRASE_CHARS = 100
+_QUOTES = " \"'“”‘’«»「」"
+
+
+def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]:
+    """Keep the phrases that are whole words of the text, each where it best reads as saying what the entity is."""
+    grammar, placed = parse(text, name), set[Span]()
+    defined = {index for phrase in grammar.definitions() for index in range(phrase.first, phrase.last + 1)}
+    within_words = {offset for word in WORD.finditer(text) for offset in range(word.start() + 1, word.end())}
+    named = _occurrences(name, text)[:1]
+
+    def rank(span: Span) -> tuple[bool, ...]:
+        last = grammar.between(*span).stop - 1
+        is_head = grammar.ends_phrase(last)
+        is_nested = any(_holds(longer, span) for longer in placed)
+        in_name = any(_holds(it, span) for it in named)
+        return last in defined and is_head, not in_name, is_nested, is_head, grammar.is_predicated(last)
+
+    trimmed = {it.strip().strip(_QUOTES).rstrip(".,;。，") for it in phrases if len(it) <= _MAX_PHRASE_CHARS}
+    for phrase in sorted(filter(WORD.search, trimmed), key=lambda it: (-len(it), it)):
+        whole = [span for span in _occurrences(phrase, text) if within_words.isdisjoint(span)]
+        if whole and placed.isdisjoint(whole):
+            placed.add(max(whole, key=rank))
+    return [Concept(text[start:end], start, end, 1.0) for start, end in sorted(placed)]
+
+
+def _occurrences(phrase: str, text: str) -> list[Span]:
+    """A phrase may differ from the text in letter case, in its spaces, and in how Unicode encodes its accents."""
+    forms = dict.fromkeys([phrase, unicodedata.normalize("NFC", phrase), unicodedata.normalize("NFD", phrase)])
+    pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
+    return [it.span() for it in re.finditer(pattern, text, re.IGNORECASE)]
+
+
+def _holds(outer: Span, inner: Span) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
