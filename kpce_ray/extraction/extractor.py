@@ -101,7 +101,7 @@ class Extractor:
         return (_mixed([(weight, next(scores)) for weight in it.topics.values()]) for it, _ in pairs)
 
     def _result(self, reading: Prompted, typed: Typed) -> Result:
-        name, passage, topics, truncated, _ = reading
+        name, passage, topics, truncated, *_ = reading
         own_name = concept_key(name or "")
         kept = (concept for concept in typed.concepts if concept.score >= self._floor)
         candidates = tuple(concept for concept in kept if concept_key(concept.concept) != own_name)
@@ -113,9 +113,10 @@ class Extractor:
             number, sureness = self._chooser.choose(reading, candidates, typed.candidates)
             topic = self.topics[number] if sureness >= self._card.topic_threshold else OTHER_TOPIC
         read = len(passage.text), truncated
-        return Result(
+        result = Result(
             status, topic, concepts, candidates, *read, tuple(sorted(types, key=lambda it: -it.score)), *typed[:2]
         )
+        return reading.as_given(result)
 
 
 def _described(reading: Prompted, summary: np.ndarray, found: list[Concept]) -> Described:

@@ -1,8 +1,9 @@
 """The first half of extraction: tokenises abstracts, and chooses their topics."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,22 +11,42 @@ from kpce_ray.extraction.card import TOKENIZER, read_card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.windows import Framer, Passage
 from kpce_ray.languages.text import sentences, subject
+from kpce_ray.languages.visible import Visible, visible
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity, Result
 
 _LIKELY_MASS = 0.9
+_WITH_OFFSETS = "concepts", "candidates", "types", "type_candidates", "broader_types"
 
 Classify: TypeAlias = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 
 class Prompted(NamedTuple):
-    """An entity that is ready for the extractor. `topics` are the likeliest first, with weights that sum to 1."""
+    """An entity that is ready for the extractor. `topics` are the likeliest first, with weights that sum to 1.
+
+    The passage is the text that a reader sees. If the abstract has markup, `markup` holds the way back to its offsets,
+    and the number of its characters that were read.
+    """
 
     name: str | None
     passage: Passage
     topics: dict[int, float]
     truncated: bool
     topic_probability: float = 1
+    markup: tuple[Visible, int] | None = None
+
+    def as_given(self, result: Result) -> Result:
+        """Move a result's offsets from the passage to the abstract as it was given."""
+        if self.markup is None:
+            return result
+        shown, chars_read = self.markup
+
+        def moved(found: Any) -> Any:
+            start, end = shown.given(found.start, found.end)
+            return replace(found, start=start, end=end)
+
+        lists: dict[str, Any] = {name: tuple(map(moved, getattr(result, name))) for name in _WITH_OFFSETS}
+        return replace(result, chars_read=chars_read, **lists)
 
 
 Reading: TypeAlias = Prompted | Result
@@ -48,20 +69,21 @@ class AbstractReader:
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
         """Return one reading for each entity, in order."""
         readings: list[Reading] = [Result("no_text")] * len(entities)
-        passages: dict[int, Passage] = {}
+        prompts: dict[int, Prompted] = {}
         for index, entity in enumerate(entities):
-            if entity.abstract and entity.has_text:
-                text = self._readable_part(entity.abstract)
-                passage = self.framer.passage(text, subject(entity.name, text))
+            shown, name = visible(entity.abstract or ""), entity.name and visible(entity.name).text
+            if shown.text and not shown.text.isspace():
+                text = self._readable_part(shown.text)
+                passage, truncated = self.framer.passage(text, subject(name, text)), text != shown.text
+                read = shown.given(0, len(text))[1] if truncated else len(entity.abstract or "")
                 if self.framer.tokenizer.can_read(text, passage.ids):
-                    passages[index] = passage
+                    prompts[index] = Prompted(name, passage, {}, truncated, 1, (shown, read) if shown.steps else None)
                 else:
                     readings[index] = Result("unreadable_text")
-        classified = self._topics([self.framer.topic_row(passage) for passage in passages.values()])
-        for (index, passage), logits in zip(passages.items(), classified, strict=True):
-            entity, topics = entities[index], likely_topics(logits, self._max_topics)
-            probability = float(1 / np.exp(logits - logits.max()).sum())
-            readings[index] = Prompted(entity.name, passage, topics, passage.text != entity.abstract, probability)
+        classified = self._topics([self.framer.topic_row(prompt.passage) for prompt in prompts.values()])
+        for (index, prompt), logits in zip(prompts.items(), classified, strict=True):
+            topics, probability = likely_topics(logits, self._max_topics), 1 / np.exp(logits - logits.max()).sum()
+            readings[index] = prompt._replace(topics=topics, topic_probability=float(probability))
         return readings
 
     def _readable_part(self, abstract: str) -> str:

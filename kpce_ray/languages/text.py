@@ -20,10 +20,23 @@ RUN = regex.compile(rf"{_LETTERS}|[{_UNSPACED}]\p{{M}}*", regex.V1)
 """An unbroken run of letters and digits. In scripts without spaces, one character."""
 
 _HAN = regex.compile(r"\p{Han}")
-_ABBREVIATION = r"\b(?:\p{L}|St|Mt|Dr|Mr|Mrs|Ms|Jr|Sr|Inc|Ltd|Co|Corp|Bros|No|vs|lit|ca|Prof|Rev|Gen|Lt)"
+# These lead into what follows, so no sentence ends with one.
+_LEADING = r"\b(?:Dr|Mr|Mrs|Ms|Prof|vs?|lit|ca|cf|viz|aka|a\.k\.a|e\.g|i\.e|feat|ft|incl|esp|approx|abbr|transl?)"
+_SHORTENED = """Adm Brig Capt Cdre Col Comdr Cmdre Det Ens Gen Insp Lieut Maj Supt Amb Asst Atty Gov Hon Pres Rep Sec
+    Sen Treas Rev Revd Ven Msgr Mons Bro Messrs Mme Mlle Esq Ing Dipl Mag Adv Engr Ste Sta Sto Ave Hwy Brgy Apt Co Cos
+    Cie Corp Inc Pty Pte Bros Assn Assoc Dept Div Govt Inst Intl Natl Univ Acad Soc Coll Hosp Regt No Nos Op Vol Vols
+    Fig Ed Eds Jan Feb Aug Sep Sept Oct Nov Dec Calif Fla Conn Geo Chas Thos Jas Jos Benj Robt Edw
+    etc al ed eds est fl var subsp ssp syn pl pron orig rev ret vol op no"""
+# One letter, a capitalised word with no vowel such as "Sgt" or "Blvd", or a word of the list.
+_ABBREVIATION = rf"\b(?:\p{{L}}|[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{{1,4}}|{'|'.join(_SHORTENED.split())})"
+_OPENS_SENTENCE = r"\s+(?:(?:It|Its|He|His|She|Her|They|Their|This|These|There|In)\s[\p{Ll}\d]|The\s)"
+# A text's opening name, as in "Amer. Fed. Bank is", and a remark in brackets may hold any abbreviation.
+_IN_NAME = r"(?<=^\s?(?:[\p{Lu}\d&]\S{0,20}\s){0,5}\p{Lu}\p{Ll}{0,4}\.)(?!\s+(?:It|She|They|The|This|An?)\s)"
+_IN_BRACKETS = r"(?=[^()\n]{0,120}\))(?<=\([^()\n]{0,120})"
+_IS_STOP = rf"(?<!{_LEADING}\.)(?:(?<!{_ABBREVIATION}\.)|(?={_OPENS_SENTENCE}))(?!{_IN_NAME})(?!(?!\)){_IN_BRACKETS})"
 _SENTENCE_END = regex.compile(
-    rf"[。！？][”’」）]?\s*|\.(?<!{_ABBREVIATION}\.)[\"”’)]?\s+(?=[\"“‘(]?[\p{{Lu}}\p{{Lo}}])"
-    r"|\.(?<=\p{Ll}{3}\.)(?=\p{Lu}\p{Ll})|\n\s*\n\s*"
+    rf"[。！？][”’」）]?\s*|\.(?=[\"”’)]?\s+[\"“‘(]?[\p{{Lu}}\p{{Lo}}]){_IS_STOP}[\"”’)]?\s+"
+    rf"|\.(?<=\p{{Ll}}{{3}}\.)(?=\p{{Lu}}\p{{Ll}}){_IS_STOP}|\n\s*\n\s*"
 )
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
 _ACRONYM = regex.compile(r"(?=(?:\P{Lu}*\p{Lu}){2})[\p{Lu}\d.&-]+s?")

@@ -133,4 +133,6 @@ def evidence(edge: dict[str, Any]) -> tuple[str, str, str]:
     if edge["sentence"] is None:
         return "", "" if edge.get("type_id") else edge["concept"], ""
     start, end = (edge[key] - edge["sentence_start"] for key in ("start", "end"))
+    if not edge.get("type_id") and edge["sentence"].startswith(edge.get("concept") or "\0", start):
+        end = start + len(edge["concept"])  # The offsets also count any markup within the concept.
     return edge["sentence"][:start], edge["sentence"][start:end], edge["sentence"][end:]

@@ -12,6 +12,7 @@ import numpy as np
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
+from kpce_ray.languages.visible import visible
 from kpce_ray.records import Entity, Reject
 from kpce_ray.storage.files import fingerprint
 from kpce_ray.tables.identity import digest_of, is_text_id
@@ -20,6 +21,8 @@ from kpce_ray.tables.sources import Source
 
 _MAX_SHARD_CHARS = 16 * 2**20
 CHANGED = "The input changed while it was being read. Run again when nothing is writing to it."
+MARKUP = "reading of markup"
+"""The fingerprint of an output whose abstracts have markup, and were read as their reader sees them."""
 _REJECTS_SHOWN = 3
 _WITH_CONCEPTS, _WITHOUT_CONCEPTS, _WITHOUT_TEXT = range(3)
 
@@ -77,6 +80,10 @@ def text_digest(entity: Entity) -> int:
     return digest_of(entity.name, entity.abstract)
 
 
+def has_markup(entity: Entity) -> bool:
+    return bool(visible(entity.abstract or "").steps or visible(entity.name or "").steps)
+
+
 def sample_rank(entity: Entity, concepts_first: bool = True) -> int:
     """Return an entity's sort key for the training sample: a fixed shuffle, with entities that lack text last."""
     return id_hash(entity) >> 2 | max(_tier(entity), _WITH_CONCEPTS if concepts_first else _WITHOUT_CONCEPTS) << 62
@@ -99,6 +106,7 @@ class ShardSummary:
     rejects: int
     first_rejects: list[Reject]
     class_ids: str | None
+    has_markup: bool
 
     @classmethod
     def of(cls, shard: Shard) -> "ShardSummary":
@@ -107,7 +115,8 @@ class ShardSummary:
         made = np.array([is_text_id(entity.id) for entity in shard.entities], dtype=bool)
         size, rejects = len(pickle.dumps(shard)), shard.rejects
         class_ids = fingerprint(ids) if any(ids := [entity.concept_ids for entity in shard.entities]) else None
-        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1], class_ids)
+        marked = any(map(has_markup, shard.entities))
+        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1], class_ids, marked)
 
 
 class Survey:
@@ -131,6 +140,11 @@ class Survey:
         """A fingerprint of the column `concept_ids`, if it is filled. It decides only results that have types."""
         found = [summary.class_ids for summary in self._summaries]
         return {"class_ids": fingerprint(found)} if any(found) else {}
+
+    @property
+    def markup_fingerprint(self) -> dict[str, str]:
+        """Tells this job from one that read markup as text. Clean input has none, so its stored outputs stay valid."""
+        return {MARKUP: "1"} if any(summary.has_markup for summary in self._summaries) else {}
 
     def sample(self, size: int, concepts_first: bool = True) -> tuple[int, int]:
         """The highest `sample_rank` in a sample of at most `size` entities with text, and the sample's size."""
@@ -187,7 +201,8 @@ class Survey:
                     if record.id in places:
                         raise KpceError(
                             f"The id {record.id!r} is repeated: {places[record.id]} and {place}. "
-                            f"Each entity needs one row. Rows that repeat an id: {len(repeats):,}."
+                            f"Each entity needs one row. Rows that repeat an id: {len(repeats):,}. If the table has a "
+                            "row for each concept, `kpce import TABLE --out FOLDER` merges them into one for each id."
                         )
                     places[record.id] = place
 

@@ -26,8 +26,13 @@ def survey(path, **options):
 def test_a_repeated_id_is_named_with_both_places(tmp_path):
     write_jsonl(tmp_path / "a.jsonl", items(5))
     write_jsonl(tmp_path / "b.jsonl", items(4)[3:])
-    with pytest.raises(KpceError, match=r"'3' is repeated: a\.jsonl line 4 and b\.jsonl line 1"):
+    with pytest.raises(KpceError, match=r"'3' is repeated: a\.jsonl line 4 and b\.jsonl line 1.*kpce import"):
         survey(tmp_path)
+
+
+def test_only_an_input_with_markup_has_a_fingerprint_for_it(tmp_path):
+    assert not survey(write_jsonl(tmp_path / "a.jsonl", items(3, "R&B song"))).markup_fingerprint
+    assert survey(write_jsonl(tmp_path / "b.jsonl", items(3, "R&amp;B song"))).markup_fingerprint
 
 
 def test_the_reject_rate_is_a_limit(tmp_path):
