@@ -50,9 +50,11 @@ class Columns(Section):
 @dataclass(frozen=True, kw_only=True)
 class InputSettings(Section):
     columns: Columns = Columns()
-    format: Literal["auto", "parquet", "jsonl", "csv", "tsv"] = "auto"
+    format: Literal["auto", "parquet", "jsonl", "csv", "tsv", "xlsx"] = "auto"
     encoding: Text = "utf-8-sig"
     concept_separator: Text = "|"
+    check_separator: bool = True
+    similar_columns: bool = True
     max_reject_rate: Share = 0.05
     shard_rows: Count = 500
 

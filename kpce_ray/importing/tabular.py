@@ -12,7 +12,7 @@ from kpce_ray.config import InputSettings
 from kpce_ray.languages.text import is_chinese
 from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, page_id
 from kpce_ray.tables.dumps.wikidata import short_id
-from kpce_ray.tables.fields import Layout, as_class_ids, as_list, as_text, as_url, as_verdict
+from kpce_ray.tables.fields import Layout, as_class_ids, as_list, as_text, as_url, as_verdict, separated
 from kpce_ray.tables.identity import digest_of, text_id
 from kpce_ray.tables.lines import Line
 
@@ -71,7 +71,9 @@ def table_layout(settings: InputSettings) -> Layout[list[Statement]]:
     columns: dict[str, tuple[str, ...]] = {name: (name,) for name in plain}
     columns |= {"id": ids, "name": (given.name, "label"), "relation": ("relation", "property")}
     columns |= {"abstract": (given.abstract,), "concepts": (given.concepts,), "header": (given.abstract, *ids)}
-    return Layout(columns, ("header",), partial(_from_row, separator=settings.concept_separator))
+    convert = partial(_from_row, separator=settings.concept_separator)
+    lists = separated(settings, "concepts", "instance_of", "subclass_of", "parents")
+    return Layout(columns, ("header",), convert, separated=lists, similar=settings.similar_columns)
 
 
 def _from_row(values: Mapping[str, Any], source: str, line: int, separator: str) -> list[Statement]:
@@ -100,6 +102,7 @@ def _from_row(values: Mapping[str, Any], source: str, line: int, separator: str)
     # A row with several relations between bars has one of them, and does not say which.
     relations = [regex.sub(r"[ _-]|^WDT:", "", short_id(it.strip()).upper()) for it in text("relation").split("|")]
     kinds = {_RELATIONS[relation] for relation in relations if relation in _RELATIONS}
-    if kinds and text("concept"):
-        found.append(Statement(subject, kinds.pop() if len(kinds) == 1 else Field.IS_A, short_id(text("concept"))))
+    if kinds:
+        kind = kinds.pop() if len(kinds) == 1 else Field.IS_A
+        found += [Statement(subject, kind, short_id(it)) for it in as_list("concept", values.get("concept"), separator)]
     return found

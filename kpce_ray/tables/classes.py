@@ -10,7 +10,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.tables.dumps.chunks import Chunk, find_inputs
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import short_id
-from kpce_ray.tables.fields import Layout, as_list, as_text, as_verdict, filled
+from kpce_ray.tables.fields import Layout, as_list, as_text, as_verdict, filled, separated
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.hierarchy import CLASSES, Class, check_hierarchy, checked
 from kpce_ray.tables.ontologies.reading import FORMS, ontology_classes
@@ -22,11 +22,12 @@ __all__ = ["CLASSES", "Class", "check_hierarchy", "class_layout", "read_classes"
 def class_layout(settings: InputSettings) -> Layout[Class]:
     columns: dict[str, tuple[str, ...]] = {name: (name,) for name in Class._fields}
     columns |= {"label": ("label", "name"), "parents": ("parents", "parent"), "aliases": ("aliases", "alias")}
-    return Layout(columns, ("label", "id"), partial(_class, separator=settings.concept_separator), ragged=True)
+    convert = partial(_class, separator=settings.concept_separator)
+    return Layout(columns, ("label", "id"), convert, ragged=True, separated=separated(settings, "parents"))
 
 
 def read_classes(path: Readable, settings: InputSettings, language: str | None = None) -> Iterator[Class]:
-    """Yield the classes, and check their hierarchy. `language` chooses among the labels of an ontology."""
+    """Yield the classes, and check their ids and hierarchy. `language` chooses among the labels of an ontology."""
     if not isinstance(path, MemoryFile) and (path / IMPORT_CARD).is_file():
         path = path / IMPORT_NOTES / "classes"
         if not path.is_dir():
@@ -40,7 +41,7 @@ def _classes(chunks: Iterator[Chunk], language: str | None) -> Iterator[Class]:
         raise KpceError("The file of classes has no rows or terms.")
     alike = (_like(first.source, first.form, chunk) for chunk in chain([first], chunks))
     if first.form == DumpFormat.TABLE:
-        yield from checked(found for chunk in alike for found in chunk.check().records)
+        yield from checked((found for chunk in alike for found in chunk.check().records), once_each=True)
     else:
         yield from ontology_classes(alike, language)
 

@@ -12,7 +12,7 @@ from kpce_ray.records import Reject
 from kpce_ray.tables.fields import Layout, Record, column_key, reject
 from kpce_ray.tables.lines import MAX_RECORD_CHARS, TOO_LONG, Line
 
-_MAX_LINES_TO_HEADER = 50
+MAX_LINES_TO_HEADER = 50
 _MAX_RECORD_LINES = 10_000
 
 
@@ -29,7 +29,7 @@ def read_delimited(
 ) -> Iterator[Record | Reject]:
     """Yield each row as a record or a reject. The extension implies the delimiter `usual`, but the header decides."""
     csv.field_size_limit(MAX_RECORD_CHARS)
-    waiting = deque(islice(lines, _MAX_LINES_TO_HEADER))
+    waiting = deque(islice(lines, MAX_LINES_TO_HEADER))
     if not any(line.text.strip() for line in waiting):
         return
     header = _find_header(source, list(waiting), usual, layout, encoding)
@@ -54,11 +54,15 @@ def read_delimited(
             yield reject(source, line.number, str(error), line.text)
 
 
+def not_text(source: str, encoding: str) -> KpceError:
+    return KpceError(f"{source} is not {encoding} text. If it is UTF-16, set input.encoding=utf-16-le or utf-16-be.")
+
+
 def _find_header(source: str, lines: list[Line], usual: str, layout: Layout[Record], encoding: str) -> _Header:
     """Find the header: the first row that names the main column and is wider than any title row above it."""
     wanted = {column_key(column) for column in layout.columns[layout.required[0]]}
     if "\0" in lines[0].text:
-        raise KpceError(f"{source} is not {encoding} text. If it is UTF-16, set input.encoding=utf-16.")
+        raise not_text(source, encoding)
     found = []
     for delimiter in dict.fromkeys([usual, ",", "\t", ";", "|"]):
         widest = 0

@@ -1,11 +1,10 @@
 """Converts a table's columns and values into records, such as entities."""
 
-import ast
-import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 from kpce_ray.config import InputSettings
@@ -13,12 +12,29 @@ from kpce_ray.errors import KpceError
 from kpce_ray.languages.text import is_unicode
 from kpce_ray.records import Entity, Reject
 from kpce_ray.tables.identity import digest_of, text_id
+from kpce_ray.tables.lists import split_cell
 
 Record = TypeVar("Record")
 _MAX_REJECT_CHARS = 10_000
 _VERDICTS = dict.fromkeys("yes y true 1 1.0 right correct accept 是 对".split(), True)
 _VERDICTS |= dict.fromkeys("no n false 0 0.0 wrong incorrect reject 否 错".split(), False)
 GRAPH_FIELDS = "instance_of", "subclass_of", "is_class", "former_ids", "url", "concept_ids"
+# Names without their spaces and punctuation. A similar name is used for a missing column, and a doubtful one is named.
+_SIMILAR = {
+    "id": "entityid",
+    "name": "entityname entitylabel title label",
+    "concepts": "concept conceptlist conceptnames conceptlabels conceptname conceptlabel knownconcepts",
+    "concept_ids": "conceptid",
+    "former_ids": "formerid",
+}
+_DOUBTFUL = {
+    "id": r"q?ids?|uid|uuid|guid|identifier|key|uri|iri|entity|item|(wikidata|wiki|item|page|doc|node|record)q?id",
+    "name": r"entity|subject|term|(item|page|full|display|pref|entity)?(name|label|title)(en)?",
+    "concepts": r"concept.*|isa|(entity)?(type|class|classe|category|categorie|kind|tag|hypernym)s?(label|name)?s?",
+}
+_TYPED = {"instance_of", "subclass_of", "concept", "parents"}
+
+logger = logging.getLogger(__name__)
 
 
 class Number(str):
@@ -29,13 +45,24 @@ def column_key(column: str) -> str:
     return column.strip(" \t\xa0\ufeff").casefold()
 
 
+def _letters(column: str) -> str:
+    return re.sub(r"[\W_]+", "", column.casefold())
+
+
+@lru_cache(maxsize=100)
+def _warn(message: str) -> None:
+    """Log a message once, however often the input is read."""
+    logger.warning("%s", message)
+
+
 @dataclass(frozen=True)
 class Layout(Generic[Record]):
     """Describes one kind of table. `columns` has the column names that each field may have, preferred name first.
 
     The header is the row that names the first `required` field. `convert` makes a record from a row's values by field,
     its source and its line, or raises a ValueError. `setting` names the setting that renames columns. In a `ragged`
-    table, which people type, a row may leave off its trailing empty cells.
+    table, which people type, a row may leave off its trailing empty cells. `separated` are the fields whose separator
+    is checked. With `similar`, a column such as `entity_id` stands in for a missing `id`.
     """
 
     columns: dict[str, tuple[str, ...]]
@@ -43,6 +70,8 @@ class Layout(Generic[Record]):
     convert: Callable[[Mapping[str, Any], str, int], Record]
     setting: str | None = None
     ragged: bool = False
+    separated: tuple[str, ...] = ()
+    similar: bool = False
 
     def match(self, present: Iterable[str]) -> dict[str, str]:
         """Map each field to the column that holds it. An exact name wins over one in another letter case."""
@@ -57,6 +86,29 @@ class Layout(Generic[Record]):
                 if close:
                     matched[field] = close[0]
                     break
+        return self._with_similar(matched, present) if self.similar else matched
+
+    def _with_similar(self, matched: dict[str, str], present: list[str]) -> dict[str, str]:
+        """Fill missing fields from columns of similar names, and warn of unused columns that may be meant for one."""
+        spare = {_letters(column): column for column in present if column not in matched.values()}
+        for field, (name, *_) in self.columns.items():
+            if field in matched or field in self.required:
+                continue
+            # An id that is made from the text depends on the name, so there a guess would change the id.
+            names = [_letters(name), *_SIMILAR.get(field, "").split()] if field != "name" or "id" in matched else []
+            if key := next((key for key in names if key in spare), None):
+                matched[field] = spare.pop(key)
+                _warn(
+                    f"The column {matched[field]!r} is read as `{field}`. "
+                    "To ignore it, set input.similar_columns=false."
+                )
+        for field, pattern in _DOUBTFUL.items():
+            for key in () if field in matched or (field == "concepts" and _TYPED & matched.keys()) else spare:
+                if re.fullmatch(pattern, key):
+                    _warn(
+                        f"The table has no column `{field}`, and its column {spare[key]!r:.80} is ignored. "
+                        f"To use it, set input.columns.{field} to that name."
+                    )
         return matched
 
     def require(self, source: str, present: Iterable[str]) -> dict[str, str]:
@@ -83,7 +135,14 @@ def entity_layout(settings: InputSettings) -> Layout[Entity]:
         ("abstract", *(field for field, column in settings.columns.as_dict().items() if column != field)),
         partial(_to_entity, separator=settings.concept_separator),
         "input.columns",
+        separated=separated(settings, "concepts", "instance_of", "subclass_of"),
+        similar=settings.similar_columns,
     )
+
+
+def separated(settings: InputSettings, *fields: str) -> tuple[str, ...]:
+    """The fields whose separator is to be checked. There are none if the user has chosen one."""
+    return fields if settings.check_separator and settings.concept_separator == "|" else ()
 
 
 def reject(source: str, line: int, reason: str, record: str) -> Reject:
@@ -170,18 +229,6 @@ def as_list(field: str, value: Any, separator: str) -> tuple[str, ...]:
     if value is None:
         return ()
     if not isinstance(value, list):
-        cell = (as_text(field, value) or "").strip()
-        is_list = cell == "[]" or (cell.startswith(('["', "['")) and cell.endswith("]"))
-        value = _written_list(field, cell) if is_list else cell.split(separator)
+        value = split_cell(field, (as_text(field, value) or "").strip(), separator)
     concepts = ((as_text("a concept", item) or "").strip() for item in value)
     return tuple(dict.fromkeys(concept for concept in concepts if concept))
-
-
-def _written_list(field: str, cell: str) -> list[Any]:
-    """Parse a list that JSON or pandas wrote into one cell."""
-    try:
-        if "' '" in cell or "'\n" in cell:  # NumPy's form has no commas, and Python would join its items.
-            raise ValueError
-        return list(json.loads(cell) if "'" not in cell else ast.literal_eval(cell))
-    except (ValueError, SyntaxError, RecursionError, MemoryError):
-        raise ValueError(f"{field} looks like a list, but is not one; join them with |") from None

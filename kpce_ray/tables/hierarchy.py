@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from kpce_ray.errors import KpceError
+
 logger = logging.getLogger(__name__)
 
 _SHOWN = 5
@@ -39,8 +41,11 @@ def check_hierarchy(classes: Iterable[Class]) -> None:
     deque(checked(classes), maxlen=0)
 
 
-def checked(classes: Iterable[Class]) -> Iterator[Class]:
-    """Yield the classes, and check them after the last one. Only their ids are held in memory."""
+def checked(classes: Iterable[Class], once_each: bool = False) -> Iterator[Class]:
+    """Yield the classes, and check them after the last one. Only their ids are held in memory.
+
+    With `once_each`, a repeated id is an error.
+    """
     places, given, children, parents = dict[str, int](), array("i"), array("i"), array("i")
     for it in classes:
         given.append(places.setdefault(it.id, len(places)))
@@ -48,6 +53,9 @@ def checked(classes: Iterable[Class]) -> Iterator[Class]:
             children.append(given[-1])
             parents.append(places.setdefault(parent, len(places)))
         yield it
+    if once_each and (repeated := np.flatnonzero(np.bincount(np.asarray(given)) > 1)).size:
+        first = [*places][repeated[0]]
+        raise KpceError(f"The class {first!r} has several rows. Give it one, with | between its aliases or parents.")
     if parents:
         ids, edges = [*places], (np.asarray(children), np.asarray(parents))
         _warn_of_missing(ids, np.asarray(given), *edges)

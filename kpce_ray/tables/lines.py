@@ -1,11 +1,15 @@
 """Numbered lines of text, in bounded memory."""
 
+import codecs
 import io
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 MAX_RECORD_CHARS = 16 * 2**20
+MAX_DOCUMENT_CHARS = 256 * 2**20
 TOO_LONG = f"the record is longer than {MAX_RECORD_CHARS:,} characters"
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
 
 
 class Line(NamedTuple):
@@ -18,11 +22,19 @@ class Line(NamedTuple):
 
 
 def read_lines(stream: IO[bytes], encoding: str) -> Iterator[Line]:
-    """Yield lines with their endings. Bytes that do not decode become surrogates, which spoil only their record."""
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+    """Yield lines with their endings. Bytes that do not decode become surrogates, which spoil only their record.
+
+    A byte order mark overrides `encoding`. A first line that opens JSON may be as long as a whole document.
+    """
+    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var]
+    start = buffered.peek(4)
+    encoding = next((name for name, marks in _MARKS.items() if start.startswith(marks)), encoding)
+    text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape", newline="")
     number = 0
     while line := text.readline(MAX_RECORD_CHARS + 1):
         number += 1
+        if number == 1 and line.startswith(("[", "{")) and len(line) > MAX_RECORD_CHARS and line[-1] not in "\r\n":
+            line += text.readline(MAX_DOCUMENT_CHARS - MAX_RECORD_CHARS)
         yield Line(number, line)
         while len(line) > MAX_RECORD_CHARS and not line.endswith(("\n", "\r")):
             line = text.readline(MAX_RECORD_CHARS + 1)

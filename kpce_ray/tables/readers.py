@@ -2,12 +2,15 @@
 
 import json
 import lzma
+import reprlib
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,11 +19,15 @@ import pyarrow.parquet as pq
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
-from kpce_ray.tables.delimited import read_delimited
-from kpce_ray.tables.fields import Layout, Number, Record, column_key, entity_layout, reject
+from kpce_ray.tables.delimited import not_text, read_delimited
+from kpce_ray.tables.documents import DECODER, json_rows
+from kpce_ray.tables.fields import Layout, Record, column_key, entity_layout, reject
+from kpce_ray.tables.formats import check_content
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
-from kpce_ray.tables.sources import Source, open_members, table_format
+from kpce_ray.tables.lists import SeparatorCheck
+from kpce_ray.tables.sources import BINARY_FORMATS, Source, check_name, open_members, table_format
+from kpce_ray.tables.workbooks import read_workbook
 
 _DAMAGED = (
     OSError,
@@ -33,7 +40,6 @@ _DAMAGED = (
     pa.ArrowException,
 )
 _MAX_KEYS_NOTED = 1000
-_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
 
 
 def read_records(source: Source, settings: InputSettings) -> Iterator[Entity | Reject]:
@@ -57,22 +63,56 @@ def read_table(
     source: str, form: str, stream: IO[bytes], layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
     """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
-    if form == "parquet":
-        return _read_parquet(source, stream, layout)
+    if form in BINARY_FORMATS:
+        return _checked(source, layout, partial(_read_parquet if form == "parquet" else read_workbook, source, stream))
     return read_text_table(source, form, read_lines(stream, encoding), layout, encoding)
 
 
 def read_text_table(
     source: str, form: str, lines: Iterator[Line], layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
-    if form == "jsonl":
-        return _read_json_lines(source, lines, layout, encoding)
-    return read_delimited(source, lines, "," if form == "csv" else "\t", layout, encoding)
+    return _checked(source, layout, partial(_read_text, source, form, lines, encoding))
 
 
-def _read_json_lines(
-    source: str, lines: Iterator[Line], layout: Layout[Record], encoding: str
+def _checked(
+    source: str, layout: Layout[Record], read: Callable[[Layout[Record]], Iterator[Record | Reject]]
 ) -> Iterator[Record | Reject]:
+    """Read a table, and then check that its columns of several values use the separator that we split at."""
+    checks = {field: SeparatorCheck(field) for field in layout.separated}
+
+    def convert(values: Mapping[str, Any], name: str, line: int) -> Record:
+        record = layout.convert(values, name, line)
+        for field in checks.keys() & values.keys():
+            checks[field].see(values[field], line)
+        return record
+
+    yield from read(replace(layout, convert=convert) if checks else layout)
+    for check in checks.values():
+        check.finish(source)
+
+
+def _read_text(
+    source: str, form: str, lines: Iterator[Line], encoding: str, layout: Layout[Record]
+) -> Iterator[Record | Reject]:
+    opening = [*islice((line for line in lines if not line.text.isspace()), 1)]
+    if not opening:
+        return
+    opening += islice(lines, 1)
+    lines, start = chain(opening, lines), "".join(line.text[:100] for line in opening).lstrip("\ufeff")
+    check_content(source, start.encode(errors="surrogateescape"))
+    if form == "jsonl" or (form == "text" and start.lstrip().startswith(("{", "[{", "[\n", "[\r"))):
+        if start.count("\0") > len(start) / 4:
+            raise not_text(source, encoding)
+        yield from _read_json(source, lines, layout)
+        return
+    try:
+        yield from read_delimited(source, lines, "," if form == "csv" else "\t", layout, encoding)
+    except KpceError:
+        check_name(source)
+        raise
+
+
+def _read_json(source: str, lines: Iterator[Line], layout: Layout[Record]) -> Iterator[Record | Reject]:
     keys: dict[str, None] = {}
 
     @lru_cache(maxsize=64)
@@ -81,36 +121,27 @@ def _read_json_lines(
         keys.update(dict.fromkeys(present if len(keys) < _MAX_KEYS_NOTED else matched.values()))
         return matched
 
-    for line in lines:
-        text = line.text.lstrip("\ufeff").strip()
-        if not text:
-            continue
-        if line.number == 1 and (text in ("[", "{") or text.startswith("[{")):
-            raise KpceError(f"{source} is one JSON document. JSON Lines has one object on each line.")
-        if line.number == 1 and text.count("\0") > len(text) / 4:
-            raise KpceError(f"{source} is not {encoding} text. If it is UTF-16, set input.encoding=utf-16.")
+    for number, row in json_rows(source, lines, layout):
         try:
-            record = _json_object(line, text)
-            values = {field: record[key] for field, key in columns(tuple(record)).items()}
-            yield layout.convert(values, source, line.number)
+            record = _json_object(row) if isinstance(row, Line) else row
+            if not isinstance(record, dict):
+                raise ValueError("the record is not a JSON object")
+            yield layout.convert({field: record[key] for field, key in columns(tuple(record)).items()}, source, number)
         except ValueError as error:
-            yield reject(source, line.number, str(error), line.text)
+            yield reject(source, number, str(error), row.text if isinstance(row, Line) else reprlib.repr(row))
     if keys:  # Writers leave out null values, so only the whole file can show that a key is missing.
         layout.require(source, {column_key(key): key for key in keys}.values())
 
 
-def _json_object(line: Line, text: str) -> dict[str, Any]:
+def _json_object(line: Line) -> Any:
     if line.too_long:
         raise ValueError(TOO_LONG)
     try:
-        record = _DECODER.decode(text)
+        return DECODER.decode(line.text.lstrip("\ufeff").strip())
     except json.JSONDecodeError as error:
         raise ValueError(f"invalid JSON at column {error.colno}: {error.msg}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
-    if not isinstance(record, dict):
-        raise ValueError("the line is not a JSON object")
-    return record
 
 
 def _read_parquet(source: str, stream: IO[bytes], layout: Layout[Record]) -> Iterator[Record | Reject]:

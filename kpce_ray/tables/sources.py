@@ -15,6 +15,7 @@ import pyarrow as pa
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import WORK, Location, list_files
+from kpce_ray.tables.formats import check_extension
 from kpce_ray.tables.frames import MemoryFile
 
 Readable: TypeAlias = Location | MemoryFile
@@ -23,7 +24,8 @@ IMPORT_NOTES = "_import"
 IMPORT_CARD = f"{IMPORT_NOTES}/import.json"
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
-_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".xlsx": "xlsx", ".xlsm": "xlsx"}
+BINARY_FORMATS = "parquet", "xlsx"
 _CODECS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -119,12 +121,21 @@ def is_named_ontology(name: str) -> bool:
 
 
 def table_format(name: str, settings: InputSettings) -> str:
-    found = named_format(name) if settings.format == "auto" else settings.format
-    if found is None and is_named_ontology(name):
+    """The format of a table's file. That of a `.txt` file is "text", which its first line decides."""
+    if found := named_format(name) if settings.format == "auto" else settings.format:
+        return found
+    if _suffixes(name)[0] == ".txt":
+        return "text"
+    if is_named_ontology(name):
         raise KpceError(f"Cannot read {name} as a table. `kpce import` makes one from an ontology or a dump.")
-    if found is None:
-        raise KpceError(
-            f"Cannot tell the format of {name}. Input is .parquet, .jsonl, .csv or .tsv: "
-            "rename or remove the file, or set input.format."
-        )
-    return found
+    check_name(name)
+    raise KpceError(
+        f"Cannot tell the format of {name}. A table is .parquet, .jsonl, .json, .csv, .tsv, .txt or .xlsx. If the file "
+        "is one of those, set input.format. If it is a dump, `kpce import` makes a table from it. Otherwise convert "
+        "it, or move it out of the input."
+    )
+
+
+def check_name(name: str) -> None:
+    """Raise an error that names the file's format, if its extension is that of one which we do not read."""
+    check_extension(name, _suffixes(name)[0])

@@ -121,7 +121,7 @@ REFUSED = {
     "is a web page": "<!doctype html>\n<p>Not found",
     "its root is <feed>": '<?xml version="1.0"?><feed/>',
     r"Cannot tell the format of a\.owl, which starts with 'birds": "birds and more",
-    "set input.encoding=utf-16": BIRDS_OBO.encode("utf-16"),
+    "set input.encoding=utf-16": BIRDS_OBO.encode("utf-16-le"),
     "line 4: invalid OBO at 'is a: BRD:1'": "[Term]\nid: BRD:1\n\n[Term]\nid: BRD:2\nis a: BRD:1\n",
     "line 1: invalid OBO: the stanza has no id": "[Term]\nname: bird\n",
     "line 7: invalid Turtle": f"{PREFIXES}:a a unknown:Class .\n",
@@ -142,6 +142,11 @@ def test_a_table_keeps_its_cycles_and_missing_parents_and_names_them(tmp_path, c
     missing, cycles = caplog.messages
     assert "classes: lost (a parent of b)." in missing
     assert {*cycles.partition("cycle: ")[2].partition(".")[0].split("; ")} == {"a, b", "c"}
+
+
+def test_a_class_with_several_rows_is_refused(tmp_path):
+    with pytest.raises(KpceError, match="The class 'b' has several rows"):
+        read(put(tmp_path / "a.csv", "id,label,parents\na,ant,b\nb,bee,\nb,honey bee,\n"))
 
 
 def test_a_deep_hierarchy_is_checked_without_recursion(caplog):

@@ -87,10 +87,6 @@ def _load_classes(db: Scratch, classes: Iterable[Class]) -> str:
     db.load_rows("classes", CLASSES, map(digested, classes))
     if not db.count("classes"):
         raise KpceError("The table of classes has no rows.")
-    if repeated := db.run("SELECT id FROM classes GROUP BY id HAVING count(*) > 1 LIMIT 1"):
-        raise KpceError(
-            f"The class {repeated[0][0]!r} has several rows. Give it one, with | between its aliases or parents."
-        )
     return digest.hexdigest()
 
 
