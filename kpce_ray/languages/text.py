@@ -26,7 +26,7 @@ _SHORTENED = """Adm Brig Capt Cdre Col Comdr Cmdre Det Ens Gen Insp Lieut Maj Su
     Sen Treas Rev Revd Ven Msgr Mons Bro Messrs Mme Mlle Esq Ing Dipl Mag Adv Engr Ste Sta Sto Ave Hwy Brgy Apt Co Cos
     Cie Corp Inc Pty Pte Bros Assn Assoc Dept Div Govt Inst Intl Natl Univ Acad Soc Coll Hosp Regt No Nos Op Vol Vols
     Fig Ed Eds Jan Feb Aug Sep Sept Oct Nov Dec Calif Fla Conn Geo Chas Thos Jas Jos Benj Robt Edw
-    etc al ed eds est fl var subsp ssp syn pl pron orig rev ret vol op no"""
+    al ed eds est fl var subsp ssp syn pl pron orig rev ret vol op no"""
 # One letter, a capitalised word with no vowel such as "Sgt" or "Blvd", or a word of the list.
 _ABBREVIATION = rf"\b(?:\p{{L}}|[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{{1,4}}|{'|'.join(_SHORTENED.split())})"
 _OPENS_SENTENCE = r"\s+(?:(?:It|Its|He|His|She|Her|They|Their|This|These|There|In)\s[\p{Ll}\d]|The\s)"
