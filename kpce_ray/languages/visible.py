@@ -151,7 +151,7 @@ def _references(text: str) -> Iterator[_Edit]:
     for found in _REFERENCE.finditer(text):
         name = found[1] or "amp;"
         if name in html5 or name.startswith("#"):
-            yield *found.span(), html.unescape(f"&{name}").strip("\xad\u200b\u200e\u200f\u2060\ufeff")
+            yield found.start(), found.end(), html.unescape(f"&{name}").strip("\xad\u200b\u200e\u200f\u2060\ufeff")
         elif found[0].startswith("&amp;"):
             yield found.start(), found.start(1), "&"
 
@@ -160,4 +160,4 @@ def _spaces(text: str) -> Iterator[_Edit]:
     """Trim the text, and turn each run of white space into one space or a break between paragraphs."""
     for found in _SPACES.finditer(text):
         is_outer = found.start() == 0 or found.end() == len(text)
-        yield *found.span(), "" if is_outer else "\n\n" if found[0].count("\n") > 1 else " "
+        yield found.start(), found.end(), "" if is_outer else "\n\n" if found[0].count("\n") > 1 else " "

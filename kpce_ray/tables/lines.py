@@ -26,7 +26,7 @@ def read_lines(stream: IO[bytes], encoding: str) -> Iterator[Line]:
 
     A byte order mark overrides `encoding`. A first line that opens JSON may be as long as a whole document.
     """
-    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var]
+    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
     start = buffered.peek(4)
     encoding = next((name for name, marks in _MARKS.items() if start.startswith(marks)), encoding)
     text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape", newline="")
