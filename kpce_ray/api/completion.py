@@ -11,7 +11,7 @@ from kpce_ray.api.work import executor_of, readable
 from kpce_ray.cluster.session import is_attached, ray_session
 from kpce_ray.completion.estimate import Estimate, estimate_completion
 from kpce_ray.completion.job import Completion
-from kpce_ray.completion.refresh import Refresh, text_digests
+from kpce_ray.completion.refresh import Refresh
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.survey import checked_sources, holding, survey_input
 from kpce_ray.extraction.loading import PinnedModel
@@ -48,7 +48,7 @@ def complete(
         pinned = refresh.with_threshold(pinned)
     with holding(readable(entities, entity_layout(settings.input)), executor, folder) as (sources, [lock]):
         executor.check_devices(complete=True)
-        survey = survey_input(sources, executor, *((text_digests, refresh.texts.update) if refresh else ()))
+        survey = survey_input(sources, executor, *((refresh.note, refresh.texts.update) if refresh else ()))
         return Completion(survey, pinned, folder, executor, refresh).run(overwrite, lock)
 
 

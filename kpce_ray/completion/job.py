@@ -121,6 +121,7 @@ class Completion:
     def _target(self, runtime: str) -> OutputFolder:
         fingerprints = {"input": self.survey.fingerprint, "model": self.model.fingerprint}
         fingerprints |= self.survey.class_ids_fingerprint if self.model.type_threshold else {}
+        fingerprints |= self.survey.markup_fingerprint
         fingerprints["settings"] = fingerprint(self._decisive(runtime))
         return OutputFolder(
             self.out, fingerprints | ({"previous": self.refresh.previous.fingerprint} if self.refresh else {})

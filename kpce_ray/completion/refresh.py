@@ -1,7 +1,8 @@
 """A refresh: it reuses a previous output's results for unchanged entities, and lists what is added and removed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
@@ -20,7 +21,7 @@ from kpce_ray.outputs.tables import KEPT, OF_TYPES, RESULT_COLUMNS, accepted_typ
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.scratch import scratch
-from kpce_ray.tables.shards import Shard, text_digest
+from kpce_ray.tables.shards import MARKUP, Shard, has_markup, text_digest
 
 _ALWAYS_ALLOWED = 10
 _THRESHOLDS = "threshold", "type_threshold"
@@ -47,6 +48,11 @@ class Refresh:
         decisions = GraphDecisions(previous, given)
         decisions.secure()
         return cls(previous, max_removed, decisions.origin(out), previous.calibrated)
+
+    @property
+    def note(self) -> Callable[[Shard], dict[str, np.ndarray]]:
+        """What the survey notes of each shard. Results of an output that read markup as text are not reused."""
+        return partial(text_digests, MARKUP in self.previous.manifest.fingerprints)
 
     def with_threshold(self, model: PinnedModel) -> PinnedModel:
         """Give the model the previous output's thresholds, if it made that output. One that is set stays."""
@@ -118,9 +124,10 @@ class Refresh:
         yield from (accepted_types(it, least_type) for it in candidates) if least_type else read("types")
 
 
-def text_digests(shard: Shard) -> dict[str, np.ndarray]:
-    """The digest of each entity's text in a shard, under the shard's name. The survey adds it to `Refresh.texts`."""
-    return {shard.name: np.array([*map(text_digest, shard.entities)], np.int64)}
+def text_digests(with_markup: bool, shard: Shard) -> dict[str, np.ndarray]:
+    """The digests of a shard's reusable texts, under the shard's name. The survey adds them to `Refresh.texts`."""
+    reusable = (entity for entity in shard.entities if with_markup or not has_markup(entity))
+    return {shard.name: np.array([*map(text_digest, reusable)], np.int64)}
 
 
 def _runs(table: pa.Table) -> Iterable[tuple[int, pa.Table]]:

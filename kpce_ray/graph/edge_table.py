@@ -181,7 +181,8 @@ def _place(values: Mapping[str, Any], concept: str) -> dict[str, Any]:
         return {}
     start = within if start is None else int(start)
     evidence = {"sentence": sentence, "sentence_start": start - within} if within >= 0 else {}
-    return {"start": start, "end": start + len(concept), **evidence}
+    end = max(int(_number("end", values) or 0), start + len(concept))  # It also counts markup within the concept.
+    return {"start": start, "end": end, **evidence}
 
 
 def _link(values: Mapping[str, Any], known: bool) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import concept_key, sentences
+from kpce_ray.languages.visible import visible
 from kpce_ray.records import Concept, Entity, Result, Type
 
 CANDIDATE = pa.struct(
@@ -108,13 +109,18 @@ def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tup
 
 
 def _sentences(entity: Entity, found: Sequence[Concept | Type]) -> Callable[[int, int], tuple[str, int]]:
-    """Return a function that gives the sentence around the offsets of any of `found`, and where that starts."""
-    text, reach = entity.abstract or "", max((it.end for it in found), default=0)
+    """Return a function that gives the sentence around the offsets of any of `found`, and where that starts.
+
+    The sentence is as a reader sees it. Its start is counted back from the offsets, so that it locates them within it.
+    """
+    shown = visible(entity.abstract or "")
+    text, reach = shown.text, shown.seen(0, max((it.end for it in found), default=0))[1]
     cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else [0]
 
-    def sentence_of(start: int, end: int) -> tuple[str, int]:
+    def sentence_of(given_start: int, given_end: int) -> tuple[str, int]:
+        start, end = shown.seen(given_start, given_end)
         first = max(cuts[bisect_right(cuts, start) - 1], start - _CONTEXT_CHARS)
         last = min(cuts[bisect_left(cuts, end)], end + _CONTEXT_CHARS)
-        return text[first:end] + text[end:last].rstrip(), first
+        return text[first:end] + text[end:last].rstrip(), given_start - (start - first)
 
     return sentence_of

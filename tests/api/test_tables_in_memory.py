@@ -90,7 +90,7 @@ def test_the_completer_drops_into_a_users_pipeline(shared_ray, demo, model, form
 
 def test_the_completer_loses_no_row_in_silence(model):
     with pytest.raises(KpceError, match="line 100: concepts looks like a list"):
-        kpce_ray.Completer(model)({"abstract": ["A port."] * 100, "concepts": [""] * 99 + ["['a' 'b']"]})
+        kpce_ray.Completer(model)({"abstract": ["A port."] * 100, "concepts": [""] * 99 + ["['a', 'b"]})
 
 
 TRAIN = """

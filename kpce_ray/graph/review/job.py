@@ -19,6 +19,7 @@ from kpce_ray.records import Frame
 from kpce_ray.storage.files import Location, is_stream, write_bytes
 from kpce_ray.tables.frames import like
 from kpce_ray.tables.sources import Readable
+from kpce_ray.tables.workbooks import as_named
 
 _OFFERED = "edge_id", "entity_id", "entity_name", "concept", "sentence"
 
@@ -120,6 +121,7 @@ class Reviewing:
         return self._audit.types.undecided_edges(self._size) if self._audit.types else []
 
     def _write(self, file: Location, content: bytes, rows: int) -> None:
+        content = as_named(file.name, content)
         if file.is_file() and not is_stream(file) and file.read_bytes() != content:
             raise KpceError(f"{file} may hold verdicts, so it is never written over. Choose another name.")
         write_bytes(file, content)

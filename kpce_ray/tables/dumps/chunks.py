@@ -15,7 +15,7 @@ from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
 from kpce_ray.tables.readers import read_table, read_text_table, reading
-from kpce_ray.tables.sources import Readable, Source, list_sources, named_format, open_members
+from kpce_ray.tables.sources import BINARY_FORMATS, Readable, Source, list_sources, named_format, open_members
 
 Parsed = TypeVar("Parsed")
 
@@ -111,10 +111,8 @@ class InputFile:
         return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
     def _records(self, name: str, stream: IO[bytes]) -> tuple[DumpFormat, Iterator[tuple[str, Any]]]:
-        if named_format(name) == "parquet":
-            return DumpFormat.TABLE, (
-                ("", row) for row in read_table(name, "parquet", stream, self.layout, self.encoding)
-            )
+        if (named := named_format(name) or "") in BINARY_FORMATS:
+            return DumpFormat.TABLE, (("", row) for row in read_table(name, named, stream, self.layout, self.encoding))
         rest = read_lines(stream, self.encoding)
         opening = _opening(rest)
         form, lines = recognise(name, opening, self.forms), chain(opening, rest)

@@ -29,7 +29,8 @@ def xml_triples(name: str, lines: Iterator[Line], encoding: str) -> Iterator[Lin
         yield from (Line(number, f"{triple} .\n") for number, triple in enumerate(triples, 1))
     except (SyntaxError, expat.ExpatError, ValueError, LookupError) as error:
         cause = "its XML entities expand to over 100 times its size" if "amplification" in str(error) else error
-        raise KpceError(f"Cannot read {name} as RDF/XML: {cause}.") from None
+        advice = " If it is UTF-16, set input.encoding=utf-16." if "declaration is incorrect" in str(error) else ""
+        raise KpceError(f"Cannot read {name} as RDF/XML: {cause}.{advice}") from None
 
 
 class _PlainXml(io.RawIOBase):
