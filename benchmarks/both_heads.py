@@ -1,14 +1,11 @@
 """What the concept head does to the spans' quality and to the speed, and how true a model's topics are."""
 
 import argparse
-import json
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import SHARED, dataset, judged_scores, machine, rows, write_rows
+from common import edges, entities, judged_scores, machine, strict_scores
 
 from kpce_ray import Entity
 from kpce_ray.extraction.card import read_card
@@ -18,17 +15,6 @@ from kpce_ray.nn.batching import entity_batches
 from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.shards import Shard
-
-
-def entities(name: str, folder: str) -> list[Entity]:
-    return [
-        Entity(it["id"], it.get("name"), it["abstract"], tuple(it.get("concepts", ()))) for it in rows(name, folder)
-    ]
-
-
-def edges(model: Extractor, table: list[Entity], file: Path) -> Path:
-    pairs = zip(table, model.extract_many(table), strict=True)
-    return write_rows(file, [{"entity_id": it.id, "concept": c.concept} for it, found in pairs for c in found.concepts])
 
 
 def seconds(model: Extractor, batch: list[Entity]) -> float:
@@ -50,9 +36,7 @@ def main() -> None:
         print(text, models["With types"].extract(text).topic)
     with TemporaryDirectory() as scratch:
         for name, model in models.items():
-            file = edges(model, entities("en", "strict"), Path(scratch) / "edges.jsonl")
-            command = [sys.executable, SHARED / "bin/score-strict", dataset("en", "strict"), file, "--json"]
-            print(name, "on strict:", json.loads(subprocess.check_output(command)))
+            print(name, "on strict:", strict_scores(model, file := Path(scratch) / "edges.jsonl"))
             print(
                 name,
                 "on judged:",

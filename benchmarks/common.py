@@ -13,6 +13,9 @@ from typing import Any
 import psutil
 from cpuinfo import get_cpu_info
 
+from kpce_ray import Entity
+from kpce_ray.extraction.extractor import Extractor
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 KPCE = [sys.executable, "-m", "kpce_ray"]
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # For `helpers` and `servers`.
@@ -33,6 +36,23 @@ def rows(name: str, folder: str = "concepts") -> list[dict[str, Any]]:
 def write_rows(file: Path, values: list[dict[str, Any]]) -> Path:
     file.write_text("".join(json.dumps(value) + "\n" for value in values))
     return file
+
+
+def entities(name: str, folder: str) -> list[Entity]:
+    return [
+        Entity(it["id"], it.get("name"), it["abstract"], tuple(it.get("concepts", ()))) for it in rows(name, folder)
+    ]
+
+
+def edges(model: Extractor, table: list[Entity], file: Path) -> Path:
+    pairs = zip(table, model.extract_many(table), strict=True)
+    return write_rows(file, [{"entity_id": it.id, "concept": c.concept} for it, found in pairs for c in found.concepts])
+
+
+def strict_scores(model: Extractor, scratch: Path) -> dict[str, float]:
+    file = edges(model, entities("en", "strict"), scratch)
+    command = [sys.executable, SHARED / "bin/score-strict", dataset("en", "strict"), file, "--json"]
+    return json.loads(subprocess.check_output(command))["all"]
 
 
 def judged_scores(judged: str, edges: Path) -> dict[str, dict[str, float]]:

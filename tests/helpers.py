@@ -30,6 +30,7 @@ COMMAND = [sys.executable, "-m", "kpce_ray"]
 QUICK = ["extractor.layers=1", "extractor.epochs=1", "extractor.min_steps=0"]
 # `auto` trains in bf16 on some CPUs and in fp32 on others. The tests must pass with both, so this chooses one.
 PRECISION = f"train.precision={os.environ.get('TEST_PRECISION', 'auto')}"
+QUICK += ["extractor.max_steps=20", "teacher.enabled=false"]
 QUICK += ["classifier.epochs=1", "classifier.min_steps=0", PRECISION]
 IN_PROCESS = "execution.executor=process"
 

@@ -6,7 +6,7 @@ from helpers import ROOT
 
 from kpce_ray import KpceError
 from kpce_ray.config import LabelSettings, Settings, flatten, load_settings
-from kpce_ray.decisive import decisive
+from kpce_ray.decisive import decisive, with_released_defaults
 from kpce_ray.nn.loop import count_steps
 from kpce_ray.storage.files import fingerprint
 
@@ -60,7 +60,7 @@ def test_the_shipped_configs_load():
 
 
 def test_the_fingerprint_of_the_default_training_is_that_of_released_models():
-    used = decisive(Settings(), "labels", "topics", "classifier", "extractor", "train")
+    used = decisive(with_released_defaults(Settings()), "labels", "topics", "classifier", "extractor", "train")
     assert fingerprint(used) == "7281c140107923f75d277c07657995d80cf8256eed9b5c69b30e8867bb91f08b"
 
 

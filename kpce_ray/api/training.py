@@ -1,6 +1,5 @@
 """Training a model, and distilling a faster one."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -135,10 +134,7 @@ def _classes(classes: Table | None, executor: Executor) -> list[Class] | None:
     if classes is None:
         return None
     settings = executor.settings.input
-    found = list(read_classes(readable(classes, class_layout(settings)), settings))
-    if repeated := next((key for key, count in Counter(it.id for it in found).items() if count > 1), None):
-        raise KpceError(f"The class {repeated!r} has several rows. Give it one, with | between its aliases or parents.")
-    return found
+    return list(read_classes(readable(classes, class_layout(settings)), settings))
 
 
 def _trained(folder: Location, card: Card) -> TrainedModel:

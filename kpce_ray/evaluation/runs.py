@@ -12,6 +12,7 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.labelling.distant import hearst_concepts
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import concept_key
+from kpce_ray.languages.visible import visible
 from kpce_ray.outputs.finished import FinishedOutput, rows_of
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
 from kpce_ray.storage.files import Location
@@ -87,7 +88,7 @@ def model_run(name: str, extractor: Extractor, entities: Sequence[Entity]) -> Sy
 
 
 def hearst_run(entities: Sequence[Entity]) -> SystemRun:
-    texts = (((entity.abstract or "")[:DEFAULT_MAX_CHARS], entity.name) for entity in entities)
+    texts = ((visible(entity.abstract or "").text[:DEFAULT_MAX_CHARS], entity.name) for entity in entities)
     return SystemRun.of("hearst", entities, ([(t[a:b], 1) for a, b in hearst_concepts(t, name)] for t, name in texts))
 
 

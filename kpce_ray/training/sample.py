@@ -1,13 +1,15 @@
 """Chooses the entities that a training uses, and deals them out to its workers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TypeVar
 
+from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.labeller import Labeller
+from kpce_ray.languages.visible import visible
 from kpce_ray.records import Entity
 from kpce_ray.tables.scratch import in_batches
 from kpce_ray.tables.shards import Survey, sample_rank
@@ -32,16 +34,25 @@ def draw_sample(
     concepts_first: bool = True,
     also: Callable[[Entity], bool] = lambda _: False,
 ) -> list[Entity]:
-    """A fixed sample, in input order. It has up to `most` entities with text, plus any for which `also` is true."""
+    """A fixed sample, in input order and without markup: up to `most` entities with text, and any that `also` takes."""
     cutoff, read = survey.sample(most, concepts_first)[0], survey.reader()
 
     def batches(file: tuple[int, Source]) -> Iterator[tuple[tuple[int, int], list[Entity]]]:
-        entities = (entity for shard in read(file, ()) for entity in shard.entities)
-        chosen = (it for it in entities if sample_rank(it, concepts_first) <= cutoff or (it.has_text and also(it)))
+        entities = (_as_seen(entity) for shard in read(file, ()) for entity in shard.entities)
+        chosen = (it for it in entities if it.has_text and (sample_rank(it, concepts_first) <= cutoff or also(it)))
         return (((file[0], number), batch) for number, batch in enumerate(in_batches(chosen, _BATCH_ENTITIES)))
 
     found = dict(executor.map_parts(enumerate(survey.sources), batches))
+    if not found:
+        raise KpceError("The sampled abstracts hold nothing but markup.")
     return [entity for key in sorted(found) for entity in found[key]]
+
+
+def _as_seen(entity: Entity) -> Entity:
+    name, abstract = (text and visible(text).text for text in (entity.name, entity.abstract))
+    return (
+        entity if (name, abstract) == (entity.name, entity.abstract) else replace(entity, name=name, abstract=abstract)
+    )
 
 
 @dataclass(frozen=True)

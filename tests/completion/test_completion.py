@@ -8,14 +8,15 @@ from helpers import Crash, crash, ids, items, once, read_manifest, spans, table,
 
 from kpce_ray import KpceError
 from kpce_ray.cluster.executor import RayExecutor
-from kpce_ray.config import CompleteSettings, load_settings
+from kpce_ray.config import CompleteSettings, LabelSettings, load_settings
 from kpce_ray.execution.survey import survey_input
 from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.outputs.tables import SCHEMAS
 from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.tables.sources import find_sources
-from kpce_ray.training.sample import SharedSample
+from kpce_ray.training.sample import SharedSample, draw_sample
 
 
 def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
@@ -142,9 +143,8 @@ def test_workers_shares_hold_every_row_in_order_on_a_busy_cluster(tmp_path):
     for name, rows in {"a": items(600)[:580], "b": items(600)[580:]}.items():
         write_jsonl(tmp_path / f"{name}.jsonl", rows)
     survey = survey_input(find_sources(tmp_path, executor.settings.input), executor)
-    batches = sorted(map_sample(survey, executor, 1000, lambda entities: [int(entity.id) for entity in entities]))
-    sample = SharedSample([(len(rows), executor.share(rows)) for _, rows in batches])
-    assert [sample.share(worker, 7) for worker in range(7)] == [
+    sample = SharedSample.labelled(draw_sample(survey, executor, 1000), DistantLabeller(LabelSettings()), executor)
+    assert [[int(it.id) for it in sample.share(worker, 7)] for worker in range(7)] == [
         [*range(600 * n // 7, 600 * (n + 1) // 7)] for n in range(7)
     ]
 

@@ -66,8 +66,7 @@ def test_a_label_comes_back_from_its_tokens_at_the_same_offsets(framer, before, 
     tables = []
     for example in span_examples(framer, Labelled("", "Ada", text, [], [span]), 0, WIDTHS):
         table = np.zeros((len(example.row.ids), WIDTHS))
-        for first, last in example.spans:
-            table[last, last - first] = 1
+        table[example.lasts] = example.starts[0] * example.ends[example.lasts, None]
         tables.append(table[example.row.text_start : example.row.text_stop])
     assert decode(framer.passage(text, "Ada"), tables, 0.5, CARD) == [Concept(concept, *span, 1.0)]
 
@@ -92,6 +91,44 @@ def test_no_concept_is_cut_from_a_longer_one(framer):
     table[passage.ends == 19], table[-1] = 0.6, 0.9
     found = decode(passage, [table], 0.1, CARD, {"science fiction", "fiction novel"})
     assert {concept.concept for concept in found} == {"novel", "science fiction novel", passage.text}
+
+
+def test_the_plain_decoder_gives_every_span_of_whole_words_as_scored(framer):
+    passage = framer.passage("It rained. Ada is a free, open range", "")
+    table = np.zeros((len(passage.ids), WIDTHS))
+    spans = {(20, 36): 0.9, (31, 36): 0.8, (26, 30): 0.7}
+    for span, score in spans.items():
+        first, last = token_span(passage, span)
+        table[last, last - first] = score
+    found = decode(passage, [table], 0.1, replace(CARD, decoder="plain"), {"open range"})
+    assert {(it.start, it.end): it.score for it in found} == spans
+
+
+def targets(framer, entity):
+    """What is taught of each span, as its target and weight, and the weight of each word's end."""
+    [example] = span_examples(framer, entity, 0, WIDTHS)
+    passage, shift = framer.passage(entity.text, entity.subject), example.row.text_start
+    starts = {
+        entity.text[passage.starts[last - shift - width] : passage.ends[last - shift]]: (
+            round(float(example.starts[0, number, width] * example.ends[last]), 2),
+            bool(example.starts[1, number, width] == 1),
+        )
+        for number, last in enumerate(example.lasts)
+        for width in np.flatnonzero(example.starts[1, number])
+    }
+    return starts, {int(end) for end in passage.ends[example.taught[shift : example.row.text_stop] > 0]}
+
+
+def test_an_unchecked_text_teaches_only_the_spans_that_are_known(framer):
+    entity = Labelled("", "", "a port city or a lake", [], [(7, 11)], rated={(17, 21): 0}, checked=0)
+    assert targets(framer, entity) == ({"city": (1, True), "lake": (0, True)}, {11})
+
+
+def test_a_checked_text_teaches_a_teachers_scores_and_all_else_as_wrong(framer):
+    entity = Labelled("", "", "a port city or a lake", [], [], {(7, 11): 0.8, (2, 11): 0.4}, checked=14)
+    starts, ends = targets(framer, replace(entity, optional=[(0, 11)]))
+    assert starts == {"city": (0.8, True), "port city": (0.4, True), "a port city": (0.5, False)}
+    assert ends == {1, 6, 11, 14}
 
 
 def test_an_empty_head_does_not_stand_alone(framer):

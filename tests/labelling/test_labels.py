@@ -1,5 +1,3 @@
-import random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +5,7 @@ from hypothesis import strategies as st
 from kpce_ray.config import LabelSettings
 from kpce_ray.labelling.augment import variations
 from kpce_ray.labelling.distant import hearst_concepts, label
+from kpce_ray.labelling.seed_corpus import parse_row
 from kpce_ray.languages.text import concept_key, sentences
 from kpce_ray.records import Entity
 
@@ -70,7 +69,7 @@ def test_every_concept_is_used_or_counted():
         "pattern_phrases": 2,
     }
     assert phrases(entity) == {"tool company", "company", "type of tool company"}
-    assert [entity.text[start:end] for start, end in entity.weak] == ["brands"]
+    assert [entity.text[start:end] for start, end in entity.rated] == ["brands"]
 
 
 def test_concepts_match_whole_words_only():
@@ -103,37 +102,20 @@ texts = st.lists(st.sampled_from([*words, " ", "\n", "İ", "ß", "𠮷", "e\u030
 def test_labels_stay_on_their_words_through_augmentation(text, seed):
     entity = labelled(text, "poet", "小说")
     assert all(0 <= start < end <= len(text) for start, end in [*entity.spans, *entity.unsure])
-    assert phrases(next(variations(entity, VariationPool(), seed))) == phrases(entity)
+    assert phrases(next(variations(entity, seed))) == phrases(entity)
     assert "".join(text[start:end] for start, end in sentences(text)) == text
 
 
-def test_augmentation_swaps_and_adds_heads_with_their_labels():
-    entity = labelled("Ada was an English poet in London. She was also a fine cook.", "cook")
-    seen = {frozenset(phrases(next(variations(entity, VariationPool(["calligrapher"]), seed)))) for seed in range(200)}
-    same = {"English poet", "poet", "fine cook", "cook"}
-    swapped = {"English calligrapher", "calligrapher", "fine cook", "cook"}
-    assert seen == set(map(frozenset, [same, swapped, {*same, "calligrapher"}]))
+def test_a_seed_rows_labels_stay_on_their_words_through_every_variation():
+    row = parse_row("1", "Ada\tAda was a {retired [Welsh [poet] of Rhyl. It rained. She was also a [cook] at sea.")
+    made = [it for seed in range(200) for it in variations(row, seed)]
+    assert {(it.text, frozenset(phrases(it)), len(it.optional)) for it in made} == {
+        (row.text, frozenset({"Welsh poet", "poet", "cook"}), 1),
+        (row.text.replace(" of Rhyl", ""), frozenset({"Welsh poet", "poet", "cook"}), 1),
+        ("It rained. She was also a cook at sea.", frozenset({"cook"}), 0),
+    }
 
 
 def test_a_gloss_is_labelled_like_a_definition():
     entity = label(Entity("1", "gaboon", "a large African viper of forests", ("viper",)), LabelSettings())
     assert phrases(entity) == {"viper", "African viper", "large African viper"}
-
-
-def test_compounds_are_pairs_that_mostly_go_together():
-    texts = ["Science fiction is new.", "Real, estate", "a new book"] * 3
-    assert find_compounds([*texts, *["the book"] * 20]) == {"science fiction"}
-
-
-@pytest.mark.parametrize(
-    ("texts", "own", "denial"),
-    [
-        (["Ada was an English poet in Kent.", "Ulm is an old town."], {"English poet", "poet"}, "is not an old town"),
-        (["《远山》是一部网络小说。", "云杉是一款手机。"], {"网络小说", "小说"}, "不是手机"),
-    ],
-)
-def test_templates_label_only_the_entitys_own_concept(texts, own, denial):
-    entities = [labelled(text) for text in texts]
-    made = [contrast(entities[0], VariationPool.of(entities).definitions, random.Random(seed)) for seed in range(300)]
-    assert {frozenset(phrases(entity)) for entity in made if entity} == {frozenset(own), frozenset()}
-    assert any(denial in entity.text for entity in made if entity)

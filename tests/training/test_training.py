@@ -32,6 +32,7 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.torch_runtime import TorchDevice
 from kpce_ray.labelling.distant import label
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn import encoders
 from kpce_ray.storage.files import copy, copy_tree, list_files, write_bytes
 from kpce_ray.storage.mirror import local_copy
@@ -41,6 +42,7 @@ from kpce_ray.training.splits import is_validation
 from kpce_ray.training.tuning import finish_model
 
 LEARNS = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3", "train.precision=fp32"]
+LEARNS += ["extractor.max_steps=40", "labels.seed=false"]
 
 
 def concepts(model, abstract):
@@ -107,7 +109,13 @@ def test_init_adapts_a_model_and_a_killed_worker_goes_on_from_its_checkpoint(job
     with pytest.raises(KpceError, match="--overwrite"):
         job(entities, folder).train(model)
 
-    settings = ["extractor.min_steps=25", "extractor.batch_size=4", "recovery.save_seconds=0.01"]
+    settings = [
+        "extractor.min_steps=25",
+        "extractor.max_steps=25",
+        "labels.seed=false",
+        "extractor.batch_size=4",
+        "recovery.save_seconds=0.01",
+    ]
     watch = once("Training the extractor", 2, lambda: descendants(os.getpid(), "ray::RayTrainWorker")[0].kill())
     job(entities, folder, *settings, overwrite=True, on_progress=watch).train(bucket / "init")
     restart = watch.seen.index(("Restarting after a worker failed, 1 of 10", 1, 1))
@@ -135,7 +143,11 @@ def test_an_encoder_comes_from_s3(s3, bucket, model):
     copy_tree(model / "encoder", bucket)
     copy(model / "tokenizer.json", bucket / "tokenizer.json")
     with s3.exported():
-        plan = make_plan(labelled_sample(), load_settings(None, [f"extractor.encoder={bucket}", "topics.source=paper"]))
+        plan = make_plan(
+            labelled_sample(),
+            load_settings(None, [f"extractor.encoder={bucket}", "topics.source=paper"]),
+            LabelSources(),
+        )
     assert plan.card.encoder == str(bucket)
     assert encoders.load_encoder(plan.start).config.num_hidden_layers == 6
 
@@ -143,7 +155,7 @@ def test_an_encoder_comes_from_s3(s3, bucket, model):
 def test_nothing_to_learn_from_is_an_error(local_job, tmp_path):
     entities = write_jsonl(tmp_path / "a.jsonl", [{"abstract": "It rained.", "concepts": ["city"]}])
     with pytest.raises(KpceError, match="has a label"):
-        local_job(entities, tmp_path / "model").train()
+        local_job(entities, tmp_path / "model", "labels.seed=false").train()
 
 
 def test_a_folder_of_other_files_is_never_replaced(local_job, tmp_path):
@@ -161,7 +173,7 @@ def test_the_encoder_follows_the_language():
     for texts in (chinese, russian):
         sample = [Labelled("", "", text, [], [(0, 3)]) for text in texts]
         with pytest.raises(KpceError, match="cannot read 10 of 10"):
-            make_plan(sample, load_settings(None, [f"extractor.encoder={encoders.ENGLISH.name}"]))
+            make_plan(sample, load_settings(None, [f"extractor.encoder={encoders.ENGLISH.name}"]), LabelSources())
 
 
 def test_copies_of_an_abstract_fall_on_one_side_of_the_split():
@@ -209,6 +221,7 @@ def test_other_encoder_families_train_and_export(tmp_path, name, shape):
     AutoModel.from_config(AutoConfig.from_pretrained(name, **shape)).save_pretrained(tmp_path / "encoder")
     AutoTokenizer.from_pretrained(name).save_pretrained(tmp_path / "encoder")
     changes = [f"extractor.encoder={tmp_path / 'encoder'}", "extractor.freeze_embeddings=false"]
+    changes += ["labels.seed=false", "extractor.max_steps=200"]
     settings = load_settings(None, [*QUICK, *changes, "extractor.epochs=20", "extractor.learning_rate=3e-3"])
     folder = train_here(tmp_path / "model", settings, labelled_sample())
     finish_model(folder, [], 0.5, {})
