@@ -1,5 +1,6 @@
 """What follows extraction: review the edges, calibrate their threshold, link them to classes and export them."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Unpack
@@ -53,6 +54,9 @@ def review(
     verdicts: Table | Sequence[Table] | None = None,
     accept: str | Sequence[str] = (),
     reject: str | Sequence[str] = (),
+    undo: str | Sequence[str] = (),
+    list_decisions: bool = False,
+    teach: bool = False,
     size: int = 200,
     sheet: PathLike | None = None,
     concept_sheet: PathLike | None = None,
@@ -65,25 +69,38 @@ def review(
 
     `verdicts` is a table with a `verdict` column, such as a filled-in sheet. `accept` and `reject` name concepts that
     are right or wrong for every entity. The four sheets are CSV files to write, which list what is still undecided.
-    Types have a sample and a precision of their own.
+    Types have a sample and a precision of their own. `undo` takes back decisions, by their ids or a concept's name, and
+    `list_decisions` lists them all in the result's `decided`. With `teach`, the edges on offer are those that would
+    teach the model most, and verdicts stay out of the precision.
     `decisions` is a folder for the verdicts. By default they are kept beside the edges or, for edges in memory, in the
     working directory.
     """
     from kpce_ray.graph.review.sheets import VERDICTS_LAYOUT
 
     tables, encoding = [readable(it, VERDICTS_LAYOUT) for it in several(verdicts)], settings_of(options).input.encoding
-    with _reviewing(edges, decisions, size, options) as work:
-        work.decide(tables, encoding, several(accept), several(reject))
+    with _reviewing(edges, decisions, size, teach, options) as work:
+        work.decide(tables, encoding, several(accept), several(reject), several(undo))
         work.write_sheets(*map(optional_place, (sheet, concept_sheet, subclass_sheet, type_sheet)))
-        return work.summary(kind_of(edges))
+        return work.summary(kind_of(edges), list_decisions)
 
 
 @contextmanager
 def review_page(
-    edges: Edges, *, size: int = 200, port: int = 0, decisions: PathLike | None = None, **options: Unpack[Options]
+    edges: Edges,
+    *,
+    size: int = 200,
+    teach: bool = False,
+    port: int = 0,
+    decisions: PathLike | None = None,
+    **options: Unpack[Options],
 ) -> Iterator[str]:
     """Serve the review page on 127.0.0.1 during a `with` block, which is given its URL. Port 0 picks a free port."""
-    with _reviewing(edges, decisions, size, options) as work, work.serving(port) as address:
+    restart = "kpce_ray.review_page(…)"
+    if is_path(edges):
+        flags = ["--teach"] * teach + ["--size", str(size)] * (size != 200)
+        flags += ["--decisions", str(place(decisions))] if decisions else []
+        restart = shlex.join(["kpce", "review", str(place(edges)), *flags])
+    with _reviewing(edges, decisions, size, teach, options) as work, work.serving(port, restart) as address:
         yield address
 
 
@@ -158,11 +175,9 @@ def export(
     return export_output(output, format, place(out), several(only), optional_place(decisions), settings, overwrite)
 
 
-@contextmanager
-def _reviewing(edges: Edges, decisions: PathLike | None, size: int, options: Options) -> Iterator["Reviewing"]:
-    from kpce_ray.graph.review.job import reviewing
+def _reviewing(edges: Edges, decisions: PathLike | None, size: int, teach: bool, options: Options) -> "Reviewing":
+    from kpce_ray.graph.review.job import Reviewing
 
     if not 1 <= size <= MAX_SAMPLE:
         raise KpceError(f"The sample's size lies between 1 and {MAX_SAMPLE:,}.")
-    with reviewing(as_output(edges, options), optional_place(decisions), size) as work:
-        yield work
+    return Reviewing(as_output(edges, options), optional_place(decisions), size, teach)

@@ -59,8 +59,11 @@ def review(
     verdicts: Annotated[list[str] | None, typer.Option(help="A sheet that is filled in. Repeatable.")] = None,
     accept: Annotated[list[str] | None, typer.Option(help="A concept that is right everywhere. Repeatable.")] = None,
     reject: Annotated[list[str] | None, typer.Option(help="A concept that is wrong everywhere. Repeatable.")] = None,
+    listing: Annotated[bool, typer.Option("--list", help="Print every decision, with its id.")] = False,
+    undo: Annotated[list[str] | None, typer.Option(help="A decision's id, or a concept. Repeatable.")] = None,
+    teach: Annotated[bool, typer.Option("--teach", help="Ask what would teach the model most, not the audit.")] = False,
     status: Annotated[bool, typer.Option("--status", help="Only print the precision so far.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the precision as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the precision, or the list, as JSON.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port. 0 picks a free one.")] = 0,
     decisions: Decided = None,
     config: Config = None,
@@ -68,8 +71,10 @@ def review(
 ) -> None:
     """Audit samples of the new edges and types, on a local page or in a spreadsheet, and measure their precision."""
     options: Options = {"config": config, "settings": overrides}
-    if not any([sheet, concept_sheet, subclass_sheet, type_sheet, verdicts, accept, reject, status, as_json]):
-        with until_stopped(), kpce_ray.review_page(output, size=size, port=port, decisions=decisions, **options) as url:
+    sheets = sheet, concept_sheet, subclass_sheet, type_sheet
+    if not any([*sheets, verdicts, accept, reject, undo, listing, status, as_json]):
+        page = kpce_ray.review_page(output, size=size, teach=teach, port=port, decisions=decisions, **options)
+        with until_stopped(), page as url:
             show([f"Review at {url} and stop with Ctrl-C."])
             threading.Event().wait()
     result = kpce_ray.review(
@@ -77,6 +82,9 @@ def review(
         verdicts=verdicts,
         accept=accept or (),
         reject=reject or (),
+        undo=undo or (),
+        list_decisions=listing,
+        teach=teach,
         size=size,
         sheet=sheet,
         concept_sheet=concept_sheet,
@@ -87,7 +95,10 @@ def review(
     )
     is_piped = any(map(is_stream, result.sheets))
     show(summary.of_review_steps(result), error=as_json or is_piped)
-    show_json(result.precision) if as_json else show(summary.of_review(result), error=is_piped)
+    if as_json:
+        show_json(result.decided.to_pylist() if listing else result.precision)
+    else:
+        show(summary.of_review(result, teach), error=is_piped)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """What `import`, `review`, `calibrate`, `link` and `export` print when they are done."""
 
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -63,10 +64,16 @@ def of_review_steps(review: "ReviewSummary") -> Iterator[str]:
         yield f"{file} has {rows:,} rows. Write yes or no under verdict, and give it back with --verdicts."
 
 
-def of_review(review: "ReviewSummary") -> list[str]:
+def of_review(review: "ReviewSummary", teach: bool) -> Iterator[str]:
+    if review.decided:
+        yield from (f"{it['id']}  {it['verdict']:5}  {it['statement']}" for it in review.decided.to_pylist())
+        yield "To take one back, give its id to --undo."
     types = f", {review.decided_types:,} types" if review.precision.types or review.decided_types else ""
     decided = f"{review.decided_edges:,} edges{types} and {review.decided_concepts:,} concepts"
-    return [*str(review.precision).splitlines(), f"{review.decisions} holds decisions on {decided}."]
+    yield from str(review.precision).splitlines()
+    yield f"{review.decisions} holds decisions on {decided}."
+    if teach:
+        yield f"To learn from them, give `kpce train` the option --decisions {shlex.quote(str(review.decisions))}"
 
 
 def of_levels(result: "Calibration", kind: str = "edges") -> tuple[str, list[str], list[list[str]]]:

@@ -15,11 +15,11 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import regex
 
-from kpce_ray.decisions.store import FILE, Decisions, editing
+from kpce_ray.decisions.store import FILE, Decisions, editing, output_run
 from kpce_ray.errors import KpceError, StorageError, damage_in
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import CHANGES, RENAMED, select
-from kpce_ray.storage.files import Location, locate_from, parent, read_json, subfolders, write_json
+from kpce_ray.storage.files import Location, fingerprint, locate_from, parent, read_json, subfolders, write_json
 from kpce_ray.tables.identity import ROW_ID, TEXT_ID_OF_DIGEST, is_row_id
 from kpce_ray.tables.scratch import Scratch, scratch
 
@@ -39,12 +39,17 @@ class GraphDecisions:
 
     def __init__(self, output: FinishedOutput, given: Location | None = None) -> None:
         self.output, self._is_given, self._is_recorded = output, given is not None, False
+        self._matches: dict[str, bool] = {}
         with _Entities(output) as entities:
             self.folder = given or self._inherited() or self._find(entities)
             stored = Decisions.read(self.folder)
             self._pins = pins(stored, [output, *self._relatives(self.folder)] if has_row_ids(stored) else [])
             stored.rename(self._pins)
-            self._other_ids = entities.other_ids({it.entity_id for it in stored.on_entities})
+            # Decisions that were all made on this output are under its own ids, so its entities need not be read.
+            is_own = self._runs(stored) == {output.run} and output.manifest.format_version >= 3
+            is_own &= not output.manifest.counts.get("renamed")
+            self._other_ids = entities.other_ids(set() if is_own else {it.entity_id for it in stored.on_entities})
+        self._is_recorded = is_own and bool(_stored_samples(self.folder))
 
     @property
     def exists(self) -> bool:
@@ -62,6 +67,11 @@ class GraphDecisions:
             if samples:
                 write_json(self.folder / GRAPH_FILE, {"format_version": 1, "samples": samples})
         self._is_recorded = True
+
+    def prepare(self) -> None:
+        """Do now the slow part of the first edit, which is to sample the output's entities."""
+        if not self._is_recorded:
+            _ = self._own_sample
 
     def secure(self) -> None:
         """Store the graph's sample and lasting ids for verdicts on rows, while this output is there to supply them."""
@@ -113,8 +123,25 @@ class GraphDecisions:
         return own[0] if own else next(folder for folder in free if folder not in taken)
 
     def _is_ours(self, folder: Location, entities: "_Entities") -> bool:
+        with suppress(KpceError):  # A fault in another graph's decisions must not stop this one's.
+            if self.output.run in self._runs(Decisions.read(folder)):
+                return True
         samples = self._samples_of(folder, Decisions.read(folder) if _stored_samples(folder) is None else Decisions())
-        return not samples or any(map(entities.are_those_of, samples))
+        return not samples or any(self._is_of_this_graph(sample, entities) for sample in samples)
+
+    def _is_of_this_graph(self, sample: Sample, entities: "_Entities") -> bool:
+        if (name := fingerprint(sample)) not in self._matches:
+            self._matches[name] = entities.are_those_of(sample)
+        return self._matches[name]
+
+    @staticmethod
+    def _runs(decisions: Decisions) -> set[str]:
+        return {output_run(it.run) for it in decisions.on_entities}
+
+    @cached_property
+    def _own_sample(self) -> Sample:
+        with _Entities(self.output) as entities:
+            return entities.sample()
 
     def _samples_of(self, folder: Location, decisions: Decisions) -> list[Sample]:
         """The samples of the graphs that a folder of decisions is about. For format 1, nearby outputs supply them."""
@@ -132,10 +159,10 @@ class GraphDecisions:
         """The folder's samples, with this output's sample in place of any earlier ones of the same graph."""
         samples = self._samples_of(self.folder, decisions)
         with _Entities(self.output) as entities:
-            others = [sample for sample in samples if not entities.are_those_of(sample)]
+            others = [sample for sample in samples if not self._is_of_this_graph(sample, entities)]
             if samples and others == samples and not self._is_given and "decisions" not in self.output.manifest.origin:
                 raise KpceError(f"{self.folder} has just been taken for another graph. Start the review again.")
-            return [*others, entities.sample()]
+            return [*others, self._own_sample]
 
     def _relatives(self, folder: Location) -> list[FinishedOutput]:
         return outputs_near([parent(folder), parent(self.output.folder)], self._recorded("output"))
@@ -216,13 +243,13 @@ def pins(decisions: Decisions, outputs: list[FinishedOutput]) -> dict[tuple[str,
     wanted = {(it.run, it.entity_id) for it in decisions.on_entities if is_row_id(it.entity_id)}
     found, columns = dict[tuple[str, str], str](), ["entity_id", "source", "line", "digest"]
     for output in outputs:
-        if ids := [[entity] for run, entity in wanted - found.keys() if run == output.run]:
+        if own := [(run, entity) for run, entity in wanted - found.keys() if output_run(run) == output.run]:
             with scratch() as db:
                 db.load("entities", select("entities", columns), output.table("entities", columns))
-                db.load_rows("wanted", pa.schema({"id": pa.string()}), ids)
+                db.load_rows("wanted", pa.schema({"run": pa.string(), "id": pa.string()}), own)
                 rows = "SELECT digest, unnest([entity_id, source || ':' || line]) AS id FROM entities"
-                query = f"SELECT id, {TEXT_ID_OF_DIGEST} FROM ({rows}) SEMI JOIN wanted USING (id) WHERE digest NOTNULL"
-                found |= {(output.run, row): text for row, text in db.run(query)}
+                query = f"SELECT run, id, {TEXT_ID_OF_DIGEST} FROM ({rows}) JOIN wanted USING (id) WHERE digest NOTNULL"
+                found |= {(run, row): text for run, row, text in db.run(query)}
     return found
 
 

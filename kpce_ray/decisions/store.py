@@ -22,6 +22,8 @@ FILE = "decisions.json"
 # SQL for the ids of edges and concepts, from `entity_id` and `key`. The letter stops spreadsheets reading a number.
 EDGE_ID = "'e' || left(sha256(key || chr(10) || entity_id), 24)"
 CONCEPT_ID = "'c' || left(sha256(key), 24)"
+FOR_TEACHING = " for teaching"
+"""Ends the `run` of a verdict that no audit may count."""
 
 _WAIT_SECONDS = 120
 _MEND = "Undo the edit, or restore the file from a copy. Nothing has been written over it."
@@ -52,6 +54,15 @@ class TypeDecision(NamedTuple):
     concept: StrictStr
     right: StrictBool
     run: StrictStr
+
+
+def is_for_teaching(decision: EdgeDecision | TypeDecision | None) -> bool:
+    return decision is not None and decision.run.endswith(FOR_TEACHING)
+
+
+def output_run(run: str) -> str:
+    """The part of a decision's `run` that names the output."""
+    return run.partition(" ")[0]
 
 
 class ConceptDecision(NamedTuple):

@@ -111,7 +111,7 @@ def test_the_scratch_copy_goes_with_its_result():
 
 def test_the_review_page_is_served_for_a_block_and_nothing_is_printed(tmp_path, capfd):
     with kpce_ray.review_page(EDGES, decisions=tmp_path) as url:
-        assert len(httpx.get(f"{url}items", trust_env=False).json()["edges"]) == 4
+        assert len(httpx.get(f"{url}items", trust_env=False).json()["items"]) == 4
     with pytest.raises(httpx.ConnectError):
         httpx.get(url, trust_env=False)
     assert tuple(capfd.readouterr()) == ("", "")

@@ -1,21 +1,21 @@
-"""Audits, sheets, the page, and what becomes of decisions."""
+"""Audits, sheets, teaching, and what becomes of decisions."""
 
 import json
 import random
-import shutil
-import signal
-import subprocess
 
-import httpx2 as httpx
 import pytest
-from graph_helpers import AWKWARD, entity, link, read_csv, run, write_csv, write_output
-from helpers import COMMAND, need
-from playwright.sync_api import expect, sync_playwright
+from graph_helpers import AWKWARD, decide, entity, exported_pairs, link, read_csv, run, typed, write_csv, write_output
 
+import kpce_ray
 from kpce_ray import KpceError
+from kpce_ray.api.edges import as_output
+from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import LabelSettings
-from kpce_ray.decisions.store import Decisions
+from kpce_ray.decisions.store import EDGE_ID, Decisions
+from kpce_ray.graph.review import sampling
 from kpce_ray.graph.review.audit import audit
+from kpce_ray.graph.review.catalogue import catalogue
+from kpce_ray.graph.review.source import Source
 from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.labelling.reviewed import ReviewedLabeller
 from kpce_ray.outputs.finished import FinishedOutput
@@ -65,8 +65,8 @@ def test_a_sheet_with_a_fault_changes_nothing(tmp_path, change, message):
 
 def test_the_sample_is_stratified_and_its_interval_covers_the_precision(tmp_path):
     covered, generator = 0, random.Random(0)
-    with audit(FinishedOutput.open(write_output(tmp_path / "out", towns(2000))), Decisions()) as drawn:
-        drawn.draw(100, Decisions())
+    output = FinishedOutput.open(write_output(tmp_path / "out", towns(2000)))
+    with audit(Source.of(output), 100, Decisions()) as drawn:
         sample = drawn.sample(100)
         assert sorted(int(edge["entity_id"]) // 400 for edge in sample) == sorted([*range(5)] * 20)
         assert not any(edge["known"] for edge in sample)
@@ -74,7 +74,7 @@ def test_the_sample_is_stratified_and_its_interval_covers_the_precision(tmp_path
             decisions = Decisions()
             # Most verdicts are on high scores, which a plain mean would flatter.
             for edge in [*sample, *drawn.bands[4]]:
-                decisions.set_edge(edge["entity_id"], edge["concept"], generator.random() < edge["score"], drawn.run)
+                decisions.set_edge(edge["entity_id"], edge["concept"], generator.random() < edge["score"], output.run)
             found = drawn.precision(decisions)
             covered += found.low <= 0.75 <= found.high
             assert found.high - found.low < 0.22
@@ -126,41 +126,69 @@ def test_decisions_correct_the_labels():
     assert (before - spans(decisions), spans(decisions) - before) == ({"port town"}, {"Orsa"})
 
 
-@pytest.mark.browser
-def test_the_page_takes_a_verdict_for_each_key(tmp_path):
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
-    name = 'Lume 😀 <img src=x onerror="document.title=1">'
-    out = write_output(tmp_path / "out", [entity(str(n), "port town", name=name) for n in range(3)])
-    link(out, "id,label,description\nt,town,a <b>settlement\nh,harbour,\n")
-    with subprocess.Popen([*COMMAND, "review", out], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().split()[2]
-            with sync_playwright() as playwright:
-                page = playwright.chromium.launch(executable_path=chromium).new_page()
-                page.goto(url)
-                expect(page.locator("mark")).to_have_text("port town", timeout=30_000)
-                assert page.locator("#evidence").text_content().strip() == f"{name} is a port town."
-                assert page.locator("img").count() == 0
-                expect(page.locator("#class")).to_contain_text("a kind of town [t]: a <b>settlement")
-                page.keyboard.type("lnowhere\n")
-                expect(page.get_by_role("alert")).to_contain_text("id or label 'nowhere'")
-                page.locator("#correction").fill("Harbour")
-                page.keyboard.press("Enter")
-                expect(page.locator("#class")).to_contain_text("written as harbour [h]", timeout=30_000)
-                for key in ("y", "y", "ArrowLeft", "n"):
-                    page.keyboard.press(key)
-                expect(page.get_by_role("status")).to_contain_text("Precision 0.500", timeout=30_000)
-                page.reload()
-                expect(page.locator("#place")).to_have_text("3 of 3, 2 decided", timeout=30_000)
-                page.keyboard.press("c")
-                expect(page.get_by_role("heading")).to_contain_text("all its 3 new edges")
-                with page.expect_response("**/items/*/no"):
-                    page.keyboard.press("n")
-            for header in ("Host", "Origin"):
-                assert httpx.get(url, headers={header: "other.example"}, trust_env=False).status_code == 403
-            assert httpx.get(httpx.URL(url).join("/items"), trust_env=False).status_code == 404
-        finally:
-            server.send_signal(signal.SIGINT)
-        assert "decisions on 2 edges and 1 concepts" in server.stdout.read()
-    assert server.returncode == 0
-    assert sorted(it.class_id for it in Decisions.read(tmp_path / "kpce-decisions").edge_links.values()) == ["h", "t"]
+@pytest.mark.parametrize(("count", "scores"), [(3, 1), (1503, 1), (1503, 7), (1503, 5000)])
+def test_the_sample_is_the_one_that_sorting_every_edge_gives(tmp_path, monkeypatch, count, scores):
+    """Stored verdicts count only while the sample stays as earlier releases drew it."""
+    monkeypatch.setattr(sampling, "_BATCH_ROWS", 400)
+    monkeypatch.setattr("kpce_ray.graph.edge_table._SHARD_EDGES", 300)
+    rows = [{"entity_id": n, "concept": f"Towns {n % 9}", "score": 0.1 + n % scores / 7001} for n in range(count)]
+    output = as_output(write_csv(tmp_path / "edges.csv", rows), {})
+    with catalogue(source := Source.of(output)) as whole, audit(source, 200, Decisions()) as drawn:
+        expected = whole.db.run(f"""
+            SELECT band, entity_id
+            FROM (SELECT *, ntile(5) OVER (ORDER BY score, md5(key || entity_id)) band FROM stored)
+            QUALIFY row_number() OVER (PARTITION BY band ORDER BY {EDGE_ID}) <= 40 ORDER BY band, {EDGE_ID}
+        """)
+        assert [(band, it["entity_id"]) for band, edges in enumerate(drawn.bands, 1) for it in edges] == expected
+
+
+def test_a_verdict_on_a_concept_says_how_many_edges_exports_lose(tmp_path):
+    cities = [entity(str(n), "city", held=["city"] * (n > 0)) for n in range(8)]
+    out = write_output(tmp_path / "out", [*cities, entity("8", "metropolis"), entity("9", "poet")])
+    decide(link(out, "id,label,aliases\nc,city,metropolis\n"), ("7", "city", "yes"))
+    before, printed = exported_pairs(out), run("review", out, "--reject", "Cities")
+    assert "7 edges here: 1 new, and 6 already in the graph. Exports also lose 1 edge to the same class" in printed
+    assert len(before - exported_pairs(out)) == 7 + 1
+
+
+def test_every_kind_of_decision_is_listed_and_can_be_undone(named_store):
+    classes = ClassIndex([ModelClass("p", "place")])
+    pair = typed(entity("a", "port town", "port town", "town", name="Lume\x1b[2J"), classes, "p")
+    out = link(write_output(named_store / "out", [pair], classes=classes), "id,label\nt,town\nh,port town\np,place\n")
+    sheets = {kind: named_store / f"{kind}.csv" for kind in ("sheet", "concept-sheet", "subclass-sheet", "type-sheet")}
+    run("review", out, *(f"--{kind}={file}" for kind, file in sheets.items()))
+    filled = [write_csv(file, [row | {"verdict": "yes"} for row in read_csv(file)]) for file in sheets.values()]
+    run("review", out, *(f"--verdicts={file}" for file in filled))
+    assert "  yes    Lume\\x1b[2J [a] is a “town”, with the class [t]" in run("review", out, "--list")
+    listed = json.loads(run("review", out, "--list", "--json"))
+    assert [it["kind"] for it in listed] == [*["concept"] * 3, "subclass", "type", "edge", "edge"]
+    assert {it["id"] for it in listed} == {[*row.values()][-1] for file in filled for row in read_csv(file)}
+
+    with pytest.raises(KpceError, match="'poet' is not a decision's id"):
+        run("review", out, "--undo", "town", "--undo", "poet")
+    assert "Undid yes: “town” for every entity" in run("review", out, "--undo", "Towns")
+    run("review", out, *(f"--undo={it['id']}" for it in listed if (it["kind"], it["concept"]) != ("concept", "town")))
+    assert Decisions.read(named_store / "kpce-decisions") == Decisions()
+
+
+def test_teaching_asks_about_doubtful_candidates_and_stays_out_of_the_precision(tmp_path):
+    classes, scores = ClassIndex([ModelClass("p", "place")]), [0.1, 0.45, 0.52, 0.6, 0.99]
+    pairs = [typed(entity(str(n), f"kind{n}", score=it), classes, p=it) for n, it in enumerate(scores)]
+    pairs += [entity(f"same{n}", "town", score=0.5 + n / 1e4) for n in range(5)]
+    out, sheet = write_output(tmp_path / "out", pairs, classes=classes), tmp_path / "teach.csv"
+    run("review", out, "--teach", "--size", 6, "--sheet", sheet, "--type-sheet", tmp_path / "types.csv")
+    assert [row["concept"] for row in read_csv(sheet)] == ["town", "town", "town", "kind2", "kind1", "kind3"]
+    assert [row["entity_id"] for row in read_csv(tmp_path / "types.csv")] == ["2", "1", "3", "0", "4"]
+    for file in (sheet, tmp_path / "types.csv"):
+        found = kpce_ray.review(out, verdicts=write_csv(file, [row | {"verdict": "no"} for row in read_csv(file)]))
+    assert (found.decided_edges, found.decided_types) == (6, 5)
+    assert (found.precision.reviewed, found.precision.types.reviewed, len(found.undecided)) == (0, 0, 8)
+    assert ("Name 2", "kind2") not in exported_pairs(out)
+    with pytest.raises(KpceError, match="no verdict on this output's sample"):
+        kpce_ray.calibrate(out)
+    assert Decisions.read(tmp_path / "kpce-decisions").verdict(["1"], "kind1") is False
+
+    table = {"entity_id": ["0", "4"], "concept": ["kind0", "kind4"], "verdict": ["yes", "yes"]}
+    found = kpce_ray.review(out, verdicts=table, teach=True)
+    assert (found.precision.reviewed, found.undecided["entity_id"].to_pylist()) == (0, ["same3", "same4"])
+    assert "from 1 of 8 new edges" in decide(out, ("2", "kind2", "no"))

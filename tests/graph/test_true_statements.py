@@ -162,7 +162,7 @@ def test_nothing_comes_to_be_a_concept_that_is_rejected_everywhere(films):
     assert members(films, "Q10") == set()
     assert ("Low Tide", "American film") in exported_pairs(films)
     decide(films, ("Q2", "film", "yes"))
-    assert "2 edges here. 1 more were accepted one by one" in run("review", films, "--reject", "film")
+    assert "2 edges here. 1 more was accepted one by one" in run("review", films, "--reject", "film")
     assert members(films, "Q10") == {"Low Tide"}
 
 

@@ -14,6 +14,11 @@ def shown_class(class_id: str | None, label: str | None) -> str:
     return f"{label or ''} [{class_id}]".strip() if class_id else ""
 
 
+def shown_id(text: str) -> str | None:
+    """The id in a class that is written as "label [id]"."""
+    return shown[1] if (shown := re.search(r"\[([^][]+)\]$", text)) else None
+
+
 def find_class(db: Scratch, text: str, present: str | None) -> str:
     """The id of the class that a reviewer's text names by id or label, or "" if the text says that no class fits."""
     text = text.strip()
@@ -21,7 +26,7 @@ def find_class(db: Scratch, text: str, present: str | None) -> str:
         return present
     if text.lower() in _NO_CLASS:
         return ""
-    name = short_id(shown[1] if (shown := re.search(r"\[([^][]+)\]$", text)) else text)
+    name = short_id(shown_id(text) or text)
     for condition in ("id = ?", "label = ?", "lower(?) IN (lower(id), lower(label))"):
         found = [
             class_id for (class_id,) in db.run(f"SELECT id FROM classes WHERE {condition} ORDER BY 1 LIMIT 5", name)

@@ -1,18 +1,23 @@
 """`kpce review`: take verdicts, write sheets, serve the page, and say where the review stands."""
 
-import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from threading import Thread
-from typing import Any
+from functools import cached_property
 
 import pyarrow as pa
 
+from kpce_ray.decisions import listing
 from kpce_ray.decisions.discovery import GraphDecisions
+from kpce_ray.decisions.store import Decisions
 from kpce_ray.errors import KpceError
+from kpce_ray.graph.edges import apply_decisions
 from kpce_ray.graph.review import sheets
 from kpce_ray.graph.review.audit import Audit, Precision, audit
+from kpce_ray.graph.review.catalogue import Catalogue, catalogue
+from kpce_ray.graph.review.offer import Offer
+from kpce_ray.graph.review.source import Source
+from kpce_ray.graph.review.teaching import lessons
 from kpce_ray.languages.text import concept_key
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import Frame
@@ -20,7 +25,11 @@ from kpce_ray.storage.files import Location, is_stream, write_bytes
 from kpce_ray.tables.frames import like
 from kpce_ray.tables.sources import Readable
 
-_OFFERED = "edge_id", "entity_id", "entity_name", "concept", "sentence"
+_OFFERED = pa.schema(dict.fromkeys(["edge_id", "entity_id", "entity_name", "concept", "sentence"], pa.string()))
+_DECIDED = pa.schema(
+    dict.fromkeys(["id", "kind", "verdict", "statement", "entity_id", "concept", "class_id"], pa.string())
+    | {"teaching": pa.bool_()}
+)
 
 
 @dataclass(frozen=True)
@@ -28,8 +37,8 @@ class ReviewSummary:
     """Where a review stands. `decisions` is the verdicts' folder, and `undecided` has the sample's unreviewed edges.
 
     `decided_types` and `undecided_types` are the same for types, whose precision is `precision.types`.
-    `taken` counts the rows of verdicts that this call took, `effects` says what its verdicts on concepts did, and
-    `sheets` has the number of rows in each sheet that it wrote.
+    `taken` counts the rows of verdicts that this call took, `effects` says what it accepted, rejected and undid, and
+    `sheets` has the number of rows in each sheet that it wrote. `decided` has every decision, if they were asked for.
     """
 
     precision: Precision
@@ -42,92 +51,123 @@ class ReviewSummary:
     sheets: dict[Location, int]
     decided_types: int
     undecided_types: Frame
+    decided: Frame
 
 
-class Reviewing:
-    """A review of one output. `size` is the number of edges, or of concepts, that it offers."""
+class Reviewing(ExitStack):
+    """A review of one output, for a `with` block. It offers `size` edges or concepts, and reads only what it needs.
 
-    def __init__(self, drawn: Audit, store: GraphDecisions, size: int) -> None:
-        self._audit, self._store, self._size = drawn, store, size
+    With `teach`, it offers the edges that would teach the model most, in place of the audit's.
+    """
+
+    def __init__(self, output: FinishedOutput, given: Location | None, size: int, teach: bool) -> None:
+        super().__init__()
+        self._source, self._store = Source.of(output), GraphDecisions(output, given)
+        self._size, self._teach = size, teach
         self._taken, self._effects, self._sheets = 0, list[str](), dict[Location, int]()
 
-    def decide(self, verdicts: Sequence[Readable], encoding: str, accept: Sequence[str], reject: Sequence[str]) -> None:
-        """Store some tables' verdicts, and verdicts on whole concepts. Either all are stored or none is."""
+    def decide(
+        self,
+        verdicts: Sequence[Readable],
+        encoding: str,
+        accept: Sequence[str],
+        reject: Sequence[str],
+        undo: Sequence[str],
+    ) -> None:
+        """Take back some decisions, and store tables of verdicts and verdicts on concepts. All is done, or nothing."""
         if {*map(concept_key, accept)} & {*map(concept_key, reject)}:
             raise KpceError("A concept cannot be both accepted and rejected.")
-        if verdicts or accept or reject:
-            with self._store.editing() as made:
-                self._taken = sheets.take_verdicts(verdicts, encoding, self._audit, made) if verdicts else 0
-                for concept in [*accept, *reject]:
-                    made.set_concept(concept, concept in accept)
-        self._audit.draw(self._size, self._store.read())
-        self._effects = [self._audit.effect_of(concept, concept in accept) for concept in [*accept, *reject]]
+        if not (verdicts or accept or reject or undo):
+            return
+        rows, whole = sheets.read_verdicts(verdicts, encoding) if verdicts else {}, self._whole() if verdicts else None
+        with self._store.editing() as made:
+            for decided in listing.named(made.under_present_ids(), undo) if undo else ():
+                listing.undo(made, decided)
+                self._effects.append(f"Undid {decided.answer}: {decided.statement(None)}.")
+            if whole:
+                self._taken = sheets.take_verdicts(rows, self._source.output, whole, made, self._teach)
+                if not self._taken:
+                    files = ", ".join(map(str, verdicts))
+                    raise KpceError(f"No row of {files} has a verdict. Write yes or no in that column.")
+            for concept in [*accept, *reject]:
+                made.set_concept(concept, concept in accept)
+        if accept or reject:
+            self._effects += self._whole().effects_of({it: it in accept for it in [*accept, *reject]})
 
     def write_sheets(
         self, edges: Location | None, concepts: Location | None, subclasses: Location | None, types: Location | None
     ) -> None:
-        drawn, size = self._audit, self._size
+        size, is_linked = self._size, self._source.links is not None
         if types:
-            self._write(types, sheets.type_sheet(rows := self._undecided_types()), len(rows))
+            self._write(types, sheets.type_sheet(rows := self._offer.undecided(size, of_types=True)), len(rows))
         if edges:
-            self._write(edges, sheets.edge_sheet(rows := drawn.undecided_edges(size), drawn.is_linked), len(rows))
+            self._write(edges, sheets.edge_sheet(rows := self._offer.undecided(size), self._offer.is_linked), len(rows))
         if concepts:
             self._write(
-                concepts, sheets.concept_sheet(rows := drawn.undecided_concepts(size), drawn.is_linked), len(rows)
+                concepts, sheets.concept_sheet(rows := self._whole().undecided_concepts(size), is_linked), len(rows)
             )
         if subclasses:
-            self._write(subclasses, sheets.subclass_sheet(rows := drawn.proposals("accepted ISNULL", size)), len(rows))
+            rows = self._whole().proposals("accepted ISNULL", size)
+            self._write(subclasses, sheets.subclass_sheet(rows), len(rows))
 
     @contextmanager
-    def serving(self, port: int) -> Iterator[str]:
-        """Serve the review page on 127.0.0.1 during a block, and yield its address."""
-        import uvicorn
+    def serving(self, port: int, restart: str) -> Iterator[str]:
+        """Serve the page on 127.0.0.1 during a block, and yield its address. `restart` says how to serve it again."""
+        from kpce_ray.graph.review.desk import Desk
+        from kpce_ray.graph.review.page import serving
 
-        from kpce_ray.graph.review.page import review_app
+        desk = Desk(self._source, self._store, self._audit, self._offer, self._size)
+        with desk, serving(desk, port, restart) as address:
+            yield address
 
-        self._audit.draw(self._size, self._store.read())
-        application, path = review_app(self._audit, self._size, self._store)
-        server = uvicorn.Server(
-            uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=5)
-        )
-        with socket.create_server(("127.0.0.1", port)) as listener:
-            (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
-            try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
-            finally:
-                server.should_exit = True
-                thread.join()
-
-    def summary(self, kind: Frame = None) -> ReviewSummary:
-        """Summarise the review. Its `undecided` table is of the same kind as `kind`, or else an Arrow table."""
-        made, schema = self._store.read(), pa.schema(dict.fromkeys(_OFFERED, pa.string()))
-        undecided = like(pa.Table.from_pylist(self._audit.undecided_edges(self._size), schema), kind)
-        types = pa.Table.from_pylist(self._undecided_types(), schema.append(pa.field("type_id", pa.string())))
-        counts = len(made.edges), len(made.concepts)
+    def summary(self, kind: Frame, with_decisions: bool) -> ReviewSummary:
+        """Summarise the review. Its tables are of the same kind as `kind`, or else Arrow tables."""
+        made, undecided = self._store.read(), self._offer.undecided
+        types = pa.Table.from_pylist(undecided(self._size, True), _OFFERED.append(pa.field("type_id", pa.string())))
         return ReviewSummary(
-            self._audit.precision(made),
-            self._store.folder,
-            *counts,
-            undecided,
-            self._taken,
-            self._effects,
-            self._sheets,
-            len(made.types),
-            like(types, kind),
+            precision=self._audit.precision(made),
+            decisions=self._store.folder,
+            decided_edges=len(made.edges),
+            decided_concepts=len(made.concepts),
+            undecided=like(pa.Table.from_pylist(undecided(self._size), _OFFERED), kind),
+            taken=self._taken,
+            effects=self._effects,
+            sheets=self._sheets,
+            decided_types=len(made.types),
+            undecided_types=like(types, kind),
+            decided=like(self._listed(made), kind) if with_decisions else None,
         )
 
-    def _undecided_types(self) -> list[dict[str, Any]]:
-        return self._audit.types.undecided_edges(self._size) if self._audit.types else []
+    @cached_property
+    def _audit(self) -> Audit:
+        return self.enter_context(audit(self._source, self._size, self._store.read()))
+
+    @cached_property
+    def _offer(self) -> Offer:
+        if not self._teach:
+            return self._audit
+        chosen = self.enter_context(lessons(self._source.output))
+        chosen.draw(self._size, self._store.read(), self._source.output.threshold)
+        return chosen
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return self.enter_context(catalogue(self._source))
+
+    def _whole(self) -> Catalogue:
+        apply_decisions(self._catalogue.db, self._store.read())
+        return self._catalogue
+
+    def _listed(self, made: Decisions) -> pa.Table:
+        names = listing.entity_names(self._source.output, {it.entity_id for it in made.on_entities})
+        rows = [
+            it._asdict() | {"verdict": it.answer, "statement": it.statement(names.get(it.entity_id or ""))}
+            for it in listing.listed(made).values()
+        ]
+        return pa.Table.from_pylist(rows, _DECIDED)
 
     def _write(self, file: Location, content: bytes, rows: int) -> None:
         if file.is_file() and not is_stream(file) and file.read_bytes() != content:
             raise KpceError(f"{file} may hold verdicts, so it is never written over. Choose another name.")
         write_bytes(file, content)
         self._sheets[file] = rows
-
-
-@contextmanager
-def reviewing(output: FinishedOutput, given: Location | None, size: int) -> Iterator[Reviewing]:
-    store = GraphDecisions(output, given)
-    with audit(output, store.read()) as drawn:
-        yield Reviewing(drawn, store, size)

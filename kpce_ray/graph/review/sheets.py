@@ -9,18 +9,23 @@ import pyarrow as pa
 from kpce_ray.decisions.reviews import EDGE_COLUMNS, MAX_REVIEWS, key_of
 from kpce_ray.decisions.store import Decisions, id_of
 from kpce_ray.errors import KpceError
-from kpce_ray.graph.review.audit import Audit
+from kpce_ray.graph.edges import apply_decisions
+from kpce_ray.graph.review.catalogue import Catalogue
 from kpce_ray.graph.review.class_names import find_class, shown_class
+from kpce_ray.graph.review.recording import record_class, record_verdict
+from kpce_ray.graph.review.teaching import LESSON, lessons
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import evidence
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.fields import Layout, as_text, as_verdict
+from kpce_ray.tables.scratch import Scratch
 from kpce_ray.tables.sources import Readable
 from kpce_ray.tables.spreadsheets import from_cell, to_csv
 
 _CLASS = "class", "class_description"
 
 
-class _Row(NamedTuple):
+class SheetRow(NamedTuple):
     """A row of a filled-in sheet. `linked` is its cell under `class`, or None if the sheet has no such column."""
 
     place: str
@@ -79,13 +84,13 @@ def _marked(edge: dict[str, Any]) -> str:
     return "{}[[{}]]{}".format(*parts) if any(parts := evidence(edge)) else ""
 
 
-def _row(values: Mapping[str, Any], source: str, line: int) -> _Row:
+def _row(values: Mapping[str, Any], source: str, line: int) -> SheetRow:
     given, right = (as_text("id", values.get("id")) or "").strip().lower(), as_verdict("verdict", values)
     linked = from_cell((as_text("class", values["class"]) or "").strip()) if "class" in values else None
     if not given and (right is not None or linked):
         given = id_of(key_of(values))
         linked = linked or None  # This table is not one of our sheets, so a blank does not remove a class.
-    return _Row(f"{source} line {line}", given, right, linked)
+    return SheetRow(f"{source} line {line}", given, right, linked)
 
 
 _COLUMNS = {
@@ -97,46 +102,58 @@ _COLUMNS = {
 VERDICTS_LAYOUT = Layout(_COLUMNS, ("verdict",), _row, ragged=True)
 
 
-def take_verdicts(files: Sequence[Readable], encoding: str, audit: Audit, decisions: Decisions) -> int:
+def take_verdicts(
+    rows: dict[str, SheetRow], output: FinishedOutput, whole: Catalogue, decisions: Decisions, teaching: bool
+) -> int:
     """Add the verdicts and corrected classes of some sheets to the decisions, and count their rows.
 
-    A row that has a verdict and matches nothing is an error.
+    A row that has a verdict and matches nothing is an error. With `teaching`, no verdict joins the audit.
     """
-    rows, count = _read(files, encoding), 0
-    audit.db.load_rows("given", pa.schema({"id": pa.string()}), ([key] for key in rows))
-    for edge in audit.db.rows("FROM edges SEMI JOIN given ON id = edge_id"):
-        row = rows.pop(edge["edge_id"])
-        class_id, is_changed = _linked(audit, row, edge["class_id"])
-        count += row.right is not None or is_changed
-        if row.right is not None:
-            audit.decide(decisions, edge, row.right)
-        if is_changed or (class_id and row.right):
-            with _naming(row):
-                audit.link(decisions, edge, class_id)
-    for concept in audit.concepts("concept_id IN (FROM given)"):
+    count = _take_edges(rows, output, whole.db, decisions, "e", teaching)
+    for concept in whole.concepts("concept_id IN (FROM given)"):
         row = rows.pop(concept["concept_id"])
-        class_id, is_changed = _linked(audit, row, concept["class_id"])
+        class_id, is_changed = _linked(whole.db, row, concept["class_id"])
         count += row.right is not None or is_changed
         if row.right is not None:
             decisions.set_concept(concept["label"], row.right)
         if is_changed or (class_id and row.right):
             decisions.set_concept_link(concept["label"], class_id or "", chosen=is_changed)
-    for proposal in audit.proposals("subclass_id IN (FROM given)") if any(key[0] == "s" for key in rows) else ():
+    for proposal in whole.proposals("subclass_id IN (FROM given)") if any(key[0] == "s" for key in rows) else ():
         if (right := rows.pop(proposal["subclass_id"]).right) is not None:
             decisions.set_subclass(proposal["node"], proposal["parent"], right)
             count += 1
+    for letter in {key[0] for key in rows} & {LESSON, *"e" * teaching}:
+        with lessons(output) as candidates:
+            apply_decisions(candidates.db, Decisions())
+            count += _take_edges(rows, output, candidates.db, decisions, letter, True)
     if strays := [row.place for row in rows.values() if row.right is not None]:
         raise KpceError(
             f"{len(strays):,} of {count + len(strays):,} verdicts match nothing in this output, so none was taken: "
             f"{', '.join(strays[:10])}."
         )
-    if not count:
-        raise KpceError(f"No row of {', '.join(map(str, files))} has a verdict. Write yes or no in that column.")
     return count
 
 
-def _read(files: Sequence[Readable], encoding: str) -> dict[str, _Row]:
-    rows: dict[str, _Row] = {}
+def _take_edges(
+    rows: dict[str, SheetRow], output: FinishedOutput, db: Scratch, decisions: Decisions, letter: str, teaching: bool
+) -> int:
+    """Take out the rows that are about the database's edges, and whose ids start with `letter`, and count them."""
+    db.load_rows("given", pa.schema({"id": pa.string()}), ([key] for key in rows))
+    count = 0
+    for edge in db.rows("FROM edges SEMI JOIN given ON id = ? || edge_id[2:]", letter):
+        row = rows.pop(letter + edge["edge_id"][1:])
+        class_id, is_changed = _linked(db, row, edge["class_id"])
+        count += row.right is not None or is_changed
+        if row.right is not None:
+            record_verdict(decisions, output, edge, row.right, teaching)
+        if is_changed or (class_id and row.right):
+            with _naming(row):
+                record_class(decisions, output, edge, class_id)
+    return count
+
+
+def read_verdicts(files: Sequence[Readable], encoding: str) -> dict[str, SheetRow]:
+    rows: dict[str, SheetRow] = {}
     for row in read_whole("verdicts", files, VERDICTS_LAYOUT, encoding):
         if row.id and (row.right is not None or row.linked is not None):
             earlier = rows.get(row.id)
@@ -153,7 +170,7 @@ def _read(files: Sequence[Readable], encoding: str) -> dict[str, _Row]:
     return rows
 
 
-def _linked(audit: Audit, row: _Row, present: str | None) -> tuple[str | None, bool]:
+def _linked(db: Scratch, row: SheetRow, present: str | None) -> tuple[str | None, bool]:
     """The class that a row names, and whether that is a correction.
 
     A blank or "label [id]" cell counts only if the row is accepted, since the output may have been linked again.
@@ -161,12 +178,12 @@ def _linked(audit: Audit, row: _Row, present: str | None) -> tuple[str | None, b
     if row.linked is None or (row.right is not True and (not row.linked or row.linked.endswith("]"))):
         return None, False
     with _naming(row):
-        class_id = find_class(audit.db, row.linked, present)
+        class_id = find_class(db, row.linked, present)
     return class_id, class_id != (present or "")
 
 
 @contextmanager
-def _naming(row: _Row) -> Iterator[None]:
+def _naming(row: SheetRow) -> Iterator[None]:
     try:
         yield
     except KpceError as error:
