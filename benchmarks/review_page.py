@@ -31,11 +31,12 @@ KEYS = 50
 # The milliseconds from a key until the next frame, and until the server has confirmed the verdict.
 PRESS = """async () => {
     const frame = () => new Promise(requestAnimationFrame), started = performance.now();
-    document.dispatchEvent(new KeyboardEvent("keydown", { key: "n", code: "KeyN" }));
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "n", bubbles: true }));
     await frame();
     const shown = performance.now();
     const last = document.getElementById("last");
     while (last.textContent.startsWith("Saving")) await new Promise((go) => setTimeout(go, 5));
+    if (!/^(Saved|Rejected)/.test(last.textContent)) throw new Error("The verdict was not saved.");
     return [shown - started, performance.now() - started];
 }"""
 

@@ -140,6 +140,7 @@ def test_only_meant_keys_and_clicks_give_verdicts_and_the_buttons_stay_still(tmp
         assert (stored(tmp_path), asked(page)) == ({first: True}, third)
 
 
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
 def test_two_reviewers_see_each_others_verdicts_and_overwrite_none_unseen(named_store, visit):
     out = link(towns(named_store), CLASSES)
     with ExitStack() as servers:
