@@ -19,6 +19,8 @@ import kpce_ray
 STRICT = runpy.run_path(str(SHARED / "bin" / "score-strict"))
 # Topics and types are not what is measured, and hardly any entity is held out from so few.
 SETTINGS = ["execution.executor=process", "types.enabled=false", "train.validation_share=0.01"]
+# The verdicts correct the teacher's labels, as in a large graph. In so few steps, the seed corpus would drown them.
+SETTINGS += ["teacher.enabled=true", "labels.seed=false", "labels.patterns=false"]
 SETTINGS += ["extractor.min_steps=60", "extractor.max_steps=60", "extractor.learning_rate=5e-5"]
 Entities = list[dict[str, Any]]
 

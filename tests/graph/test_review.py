@@ -147,7 +147,8 @@ def test_a_verdict_on_a_concept_says_how_many_edges_exports_lose(tmp_path):
     out = write_output(tmp_path / "out", [*cities, entity("8", "metropolis"), entity("9", "poet")])
     decide(link(out, "id,label,aliases\nc,city,metropolis\n"), ("7", "city", "yes"))
     before, printed = exported_pairs(out), run("review", out, "--reject", "Cities")
-    assert "7 edges here: 1 new, and 6 already in the graph. Exports also lose 1 edge to the same class" in printed
+    assert "7 edges here: 1 new, and 6 already in the graph. 1 more was accepted" in printed
+    assert "Exports also lose 1 edge to the same class" in printed
     assert len(before - exported_pairs(out)) == 7 + 1
 
 

@@ -39,11 +39,11 @@ class Reach:
         text = f"{counted(new + known, 'edge')} here" + f": {new:,} new, and {known:,} already in the graph" * bool(
             known
         )
-        if self.synonyms and not right:
-            text += f". Exports also lose {counted(self.synonyms, 'edge')} to the same class under another name"
         if kept := self.edges[not right, False] + self.edges[not right, True]:
             verb, other = "was" if kept == 1 else "were", "rejected" if right else "accepted"
             text += f". {kept:,} more {verb} {other} one by one, and will stay so"
+        if self.synonyms and not right:
+            text += f". Exports also lose {counted(self.synonyms, 'edge')} to the same class under another name"
         return f"{text}."
 
 

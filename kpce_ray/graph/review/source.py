@@ -36,7 +36,7 @@ class Source:
         files = dict.fromkeys(sorted(names), 0)
         if self.links:
             return replace(self, links=replace(self.links, manifest=replace(self.links.manifest, files=files)))
-        return replace(self, output=replace(self.output, manifest=replace(self.output.manifest, files=files)))
+        return replace(self, output=FinishedOutput(self.output.folder, replace(self.output.manifest, files=files)))
 
     def edges(self) -> Iterator[pa.Table]:
         """All the edges and types, with those that a refresh only kept."""
