@@ -1,6 +1,8 @@
 """What a command prints when it is done."""
 
+from collections.abc import Iterator
 from datetime import timedelta
+from textwrap import wrap
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,9 +11,12 @@ if TYPE_CHECKING:
     from kpce_ray.concept_head.expectation import Expectation
     from kpce_ray.extraction.card import Card, TopicReport
     from kpce_ray.labelling.stored import LabelsManifest
+    from kpce_ray.outputs.report.judgment import Judgment
     from kpce_ray.storage.manifests import Stored
 
 _SAMPLED_ENTITIES = 5
+_STEPS_SHOWN = 2
+_WIDTH = 120
 _INDENT = " " * 13
 _TYPE_CHANGES = {"types_added": "added", "types_removed": "removed", "types_kept": "kept for entities with no text"}
 _SOURCES = {"pattern_phrases": "from patterns", "seed": "seed rows"}
@@ -128,30 +133,54 @@ def of_estimate(found: "Estimate") -> list[str]:
 
 def of_output(output: "FinishedOutput") -> list[str]:
     out, counts, samples = output.folder, output.manifest.counts, output.some_new_edges(_SAMPLED_ENTITIES)
+    judgment = output.judgment()
     return [
         f"Output     {out}",
+        *_wrapped("Result", f"{judgment.lead} {judgment.share}"),
+        *_problems(judgment),
         f"  Entities   {counts['entities']:,}" + _details(counts, _STATUSES, ": "),
         *([f"  On GPUs    {counts['on_gpus']:,} of them"] if "on_gpus" in counts else []),
-        f"  Rejects    {counts['rejects']:,} of {counts['records']:,} records",
+        *_coverage(judgment),
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",
+        *(_wrapped("", judgment.precision("edges")) if counts["new_edges"] else ()),
         *(f"    {name[:60]} is a: {', '.join(concepts[:6])}" for name, concepts in samples.items()),
-        *_types(output),
+        *(_types(judgment) if judgment.has_types else ()),
         *(_changes(output) if "added" in counts else ()),
         f"  Report     {output.report}",
+        *(f"{_INDENT if n else '  Next       '}{it.command}" for n, it in enumerate(judgment.steps[:_STEPS_SHOWN])),
     ]
 
 
-def _types(output: "FinishedOutput") -> list[str]:
-    counts, expected = output.manifest.counts, output.manifest.types
-    if output.type_threshold is None:
-        return []
+def _problems(judgment: "Judgment") -> Iterator[str]:
+    for it in judgment.problems:
+        yield from _wrapped("Problem" if it.is_serious else "Note", f"{it.what} {it.remedy}")
+        if it.command:
+            yield f"{_INDENT}{it.command}"
+
+
+def _coverage(judgment: "Judgment") -> Iterator[str]:
+    from kpce_ray.outputs.report.judgment import percent
+
+    if judgment.has_coverage:
+        coverage, entities = judgment.findings.tally.coverage, judgment.manifest.counts["entities"]
+        before, after = (percent(coverage[when], entities) for when in ("before", "after"))
+        yield f"  Coverage   {before} of the entities had a concept or a class before, and {after} have one after"
+
+
+def _types(judgment: "Judgment") -> list[str]:
+    counts = judgment.manifest.counts
     return [
         f"  Types      {counts['types']:,} for {counts['typed']:,} entities, "
         f"of which {counts['new_types']:,} are new to the graph" + _details(counts, _TYPE_CHANGES, "; "),
-        _expecting(expected)
-        if expected and expected.coverage
-        else f"{_INDENT}the model cannot assure the precision asked for (types.precision); see type_candidates",
+        *(_wrapped("", judgment.precision("types")) if counts["types"] else ()),
     ]
+
+
+def _wrapped(label: str, text: str) -> list[str]:
+    first = f"  {label}".ljust(len(_INDENT))
+    return wrap(
+        text, _WIDTH, initial_indent=first, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _changes(output: "FinishedOutput") -> list[str]:

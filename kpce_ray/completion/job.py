@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
+from kpce_ray.completion.provenance import provenance_of
 from kpce_ray.completion.refresh import Refresh
 from kpce_ray.completion.shard import ShardCompleter
 from kpce_ray.concept_head.expectation import expected_at
@@ -16,6 +17,7 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.report.findings import Provenance
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.locks import Confirm
@@ -122,9 +124,12 @@ class Completion:
         fingerprints = {"input": self.survey.fingerprint, "model": self.model.fingerprint}
         fingerprints |= self.survey.class_ids_fingerprint if self.model.type_threshold else {}
         fingerprints["settings"] = fingerprint(self._decisive(runtime))
-        return OutputFolder(
-            self.out, fingerprints | ({"previous": self.refresh.previous.fingerprint} if self.refresh else {})
-        )
+        fingerprints |= {"previous": self.refresh.previous.fingerprint} if self.refresh else {}
+        return OutputFolder(self.out, fingerprints, self._provenance)
+
+    @cached_property
+    def _provenance(self) -> Provenance:
+        return provenance_of(self.survey, self.model, self.refresh.previous.folder if self.refresh else None)
 
     def _earlier_runtime(self, overwrite: bool) -> str | None:
         """The runtime, such as "cpu", on which this job began in `out`, or None. Under `auto` it may end on another."""

@@ -1,7 +1,9 @@
 """Reads an output that has its manifest."""
 
+import logging
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -12,14 +14,19 @@ from kpce_ray.errors import DamagedError, KpceError, damage_in
 from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing, is_half_published
 from kpce_ray.outputs.manifest import OutputManifest
-from kpce_ray.outputs.report import REPORT
+from kpce_ray.outputs.report.findings import Findings, Gatherer, Provenance
+from kpce_ray.outputs.report.judgment import Judgment
+from kpce_ray.outputs.report.page import REPORT, nameable, report_page, stored_findings
 from kpce_ray.outputs.tables import ABSENT, KEPT, OF_TYPES, files_of, read_tables, select
-from kpce_ray.storage.files import Location, fingerprint, locate, read_json, write_json
+from kpce_ray.storage.files import Location, fingerprint, locate, read_json, write_bytes, write_json
 from kpce_ray.storage.locks import exclusive
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.tables.parquet import conformed, read_parquet
 
 CALIBRATION = "calibration.json"
+_REPORT_WAIT_SECONDS = 2
+
+logger = logging.getLogger(__name__)
 
 
 class FinishedOutput(Stored[OutputManifest]):
@@ -63,6 +70,26 @@ class FinishedOutput(Stored[OutputManifest]):
     @property
     def report(self) -> Location:
         return self.folder / REPORT
+
+    @property
+    def findings(self) -> Findings | None:
+        """What the report holds. It is None if the report is missing, or is from release 0.6.0 or earlier."""
+        return stored_findings(self.folder, self.manifest)
+
+    def judgment(self) -> Judgment:
+        places = dict.fromkeys(self.manifest.files, self.folder)
+        findings = self.findings or Gatherer(self.manifest, places).findings(Provenance())
+        return Judgment(nameable(self.folder), self.manifest, findings)
+
+    def update_report(self, **changes: Any) -> None:
+        """Change some fields of the report's `Findings`. The caller's work stands even if the report cannot change."""
+        try:
+            if (found := self.findings) and replace(found, **changes) != found:
+                with exclusive(self.folder, wait_seconds=_REPORT_WAIT_SECONDS):
+                    if found := self.findings:  # Another command may have changed it, or replaced the output.
+                        write_bytes(self.report, report_page(self.folder, self.manifest, replace(found, **changes)))
+        except (KpceError, OSError) as error:
+            logger.warning("%s was not brought up to date: %s", self.report, error)
 
     def some_new_edges(self, entities: int) -> dict[str, list[str]]:
         """The new concepts of a few entities, by name, for a summary."""

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
 from kpce_ray.errors import REBUILD, DamagedError, KpceError
 from kpce_ray.outputs.manifest import OutputManifest
-from kpce_ray.outputs.report import MARK, REPORT, report_page
+from kpce_ray.outputs.report.findings import Gatherer, Provenance
+from kpce_ray.outputs.report.page import MARK, REPORT, report_page
+from kpce_ray.outputs.report.tally import ShardTally
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS
 from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import (
@@ -41,8 +44,11 @@ _STAGED_MANIFEST = re.compile(r"[0-9a-f]{12}-manifest\.json")
 _WORK_FOLDERS = "done", "drafts", "carried", *SCHEMAS, *CHANGES, "changes", ""
 
 
+@dataclass(frozen=True)
 class OutputFolder(StoredResult[OutputManifest]):
     """An output's folder. File names depend only on the job and the shard, so repeated work is stored once."""
+
+    provenance: Provenance = field(default_factory=Provenance)
 
     manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 4
 
@@ -94,7 +100,8 @@ class OutputFolder(StoredResult[OutputManifest]):
         if self.begun_job() in (None, self.fingerprints):
             _remove_work(self.folder)
         if not (self.folder / REPORT).is_file():
-            write_bytes(self.folder / REPORT, report_page(manifest, self.places()))
+            findings = Gatherer(manifest, self.places()).findings(self.provenance)
+            write_bytes(self.folder / REPORT, report_page(self.folder, manifest, findings))
         return True
 
     def obstacle(self, finished: dict[str, str] | None) -> tuple[str, dict[str, str]] | None:
@@ -116,10 +123,14 @@ class OutputFolder(StoredResult[OutputManifest]):
             own = (file for file in _table_files(self.staged) if f"/part-{self.job}-" in file and "/." not in file)
             remove_all(self.staged, _faults(self.staged, dict.fromkeys(own), thorough=False))
 
+    def stage_report(self, manifest: OutputManifest, tally: ShardTally | None) -> None:
+        """Write the report to the work folder. With no `tally`, the shards' files are counted again."""
+        date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        findings = Gatherer(manifest, self.places()).findings(self.provenance, tally, date)
+        write_bytes(self.work / f"{self.job}-{REPORT}", report_page(self.folder, manifest, findings))
+
     def publish(self, manifest: OutputManifest | None, confirm: Confirm) -> None:
         assert manifest
-        manifest = replace(manifest, format_version=self.version, fingerprints=self.fingerprints)
-        write_bytes(self.work / f"{self.job}-{REPORT}", report_page(manifest, self.places()))
         confirm()
         write_json(self.work / f"{self.job}-{MANIFEST}", asdict(manifest))
         finish_publishing(self.folder)

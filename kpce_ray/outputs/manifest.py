@@ -32,3 +32,8 @@ class OutputManifest(Manifest):
     files: dict[str, int]
     origin: dict[str, list[str]] = field(default_factory=dict)
     types: Expectation | None = None
+
+
+def shard_of(file: str) -> str:
+    """The name of the shard that wrote one of a manifest's `files`."""
+    return file.split("-", 2)[2].removesuffix(".parquet")

@@ -12,6 +12,8 @@ from kpce_ray.errors import KpceError
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.manifest import shard_of as shard_of
+from kpce_ray.outputs.report.tally import ShardTally
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS, Tables, read_tables
 from kpce_ray.records import Concept, Result, Status, Type
 from kpce_ray.storage.files import Location, in_parallel, list_files, read_json, write_bytes, write_json
@@ -25,11 +27,20 @@ _LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fro
 
 @dataclass(frozen=True)
 class Receipt:
-    """What was written for a shard: the rows in each file, and counts for the manifest."""
+    """What was written for a shard: the rows in each file, counts for the manifest, and a tally for the report.
+
+    A receipt that an earlier release wrote has no tally.
+    """
 
     files: dict[str, int]
     counts: dict[str, int]
+    tally: ShardTally | None = None
     format_version: int = OutputFolder.version
+
+    @classmethod
+    def read(cls, file: Location) -> "Receipt":
+        stored = {"format_version": 1} | read_json(file)
+        return cls(**stored | {"tally": ShardTally(**stored["tally"]) if "tally" in stored else None})
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class OutputWriter:
         """The receipts of those shards that are done in the present format, and whose files are there."""
         written, present = set(list_files(self.target.work / "done")), self.target.places().keys()
         done = [shard for shard in shards if self._note("done", shard).name in written]
-        found = in_parallel(lambda it: Receipt(**{"format_version": 1} | read_json(self._note("done", it))), done)
+        found = in_parallel(lambda it: Receipt.read(self._note("done", it)), done)
         return {
             shard: receipt
             for shard, receipt in zip(done, found, strict=True)
@@ -68,11 +79,12 @@ class OutputWriter:
             counts["new_types"] = types["known"].to_pylist().count(False)
             counts["typed"] = len(types["entity_id"].unique())
         files = {self._write(name, shard, table): len(table) for name, table in tables.items() if len(table)}
-        write_json(self._note("done", shard), asdict(receipt := Receipt(files, dict(counts))))
+        receipt = Receipt(files, dict(counts), ShardTally.of(tables))
+        write_json(self._note("done", shard), asdict(receipt))
         return receipt
 
     def save_changes(self, changes: Mapping[str, Iterable[pa.Table]]) -> Receipt:
-        receipt = Receipt({}, {})
+        receipt = Receipt({}, {}, ShardTally())
         for name, tables in changes.items():
             parts = enumerate(at_least_one(tables, CHANGES[name]))
             own = {self._write(name, f"0-{n:06}", table.cast(CHANGES[name])): len(table) for n, table in parts}
@@ -105,8 +117,8 @@ class OutputWriter:
         origin: dict[str, list[str]],
         types: Expectation | None = None,
     ) -> OutputManifest:
-        """Check against the files themselves that every record is accounted for, and describe the output."""
-        files: dict[str, int] = {}
+        """Check against the files themselves that every record is there, describe the output, and stage its report."""
+        files, tallies = dict[str, int](), []
         counts, stored = (
             Counter(dict.fromkeys([*SCHEMAS, "new_edges", "new_types", "typed", *get_args(Status)], 0)),
             Counter[str](),
@@ -114,6 +126,7 @@ class OutputWriter:
         for receipt in receipts:
             files |= receipt.files
             counts.update(receipt.counts)
+            tallies.append(receipt.tally)
         places = self.target.places()
         found = [file for file in files if file in places]
         for file, rows in zip(found, in_parallel(lambda file: count_rows(places[file] / file), found), strict=True):
@@ -128,9 +141,17 @@ class OutputWriter:
             if not rows:  # An empty table still has a schema.
                 files[self._write(table, "empty", SCHEMAS[table].empty_table())] = 0
         totals = {"records": entities + rejects, **counts}
-        return OutputManifest(
-            settings=settings, counts=totals, files=dict(sorted(files.items())), origin=origin, types=types
+        manifest = OutputManifest(
+            format_version=self.target.version,
+            fingerprints=self.target.fingerprints,
+            settings=settings,
+            counts=totals,
+            files=dict(sorted(files.items())),
+            origin=origin,
+            types=types,
         )
+        self.target.stage_report(manifest, ShardTally.sum(filter(None, tallies)) if all(tallies) else None)
+        return manifest
 
     def _write(self, table: str, part: str, rows: pa.Table) -> str:
         write_bytes(self.target.staged / self._name(table, part), parquet_bytes(rows))
@@ -141,7 +162,3 @@ class OutputWriter:
 
     def _note(self, kind: str, shard: str, extension: str = "json") -> Location:
         return self.target.work / kind / f"{self.target.job}-{shard}.{extension}"
-
-
-def shard_of(file: str) -> str:
-    return file.split("-", 2)[2].removesuffix(".parquet")

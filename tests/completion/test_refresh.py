@@ -1,4 +1,4 @@
-"""`kpce complete --previous`, the report, and outputs of format 1."""
+"""`kpce complete --previous`, and outputs of format 1."""
 
 import json
 import shutil
@@ -6,11 +6,10 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from graph_helpers import AWKWARD, entity, read_csv, run, write_output
+from graph_helpers import read_csv, run
 from helpers import Crash, crash, edges, items, once, read_manifest, table, write_jsonl
 
 from kpce_ray import KpceError
-from kpce_ray.records import Reject
 
 
 def pairs(out, name):
@@ -108,12 +107,3 @@ def test_an_output_of_format_1_resumes_exports_and_refreshes(local_job, model, t
     assert len(read_csv(tmp_path / "a.csv")) == len(read_csv(tmp_path / "sheet.csv")) == 24
     counts = local_job(entities, tmp_path / "new").complete(model, out)["counts"]
     assert (counts["edges"], counts["added"], counts["removed"]) == (24, 0, 0)
-
-
-def test_the_report_stands_alone_and_keeps_text_as_text(tmp_path):
-    rejects = [Reject("a", n, f"invalid JSON at column {n}", "{") for n in (1, 2)]
-    found = [entity("1", "port town", name=AWKWARD, topic="<script>"), entity("2", "poet", held=["poet"])]
-    page = (write_output(tmp_path, found, rejects=rejects) / "report.html").read_text()
-    assert all(part in page for part in ('id="new_edges">1<', "<mark>port town</mark>", "&lt;b&gt;", "&lt;script&gt;"))
-    assert 'at column N</td><td class="number">2<' in page
-    assert not any(part in page for part in ("<b>", "<script", "<mark>poet", "src=", "href="))

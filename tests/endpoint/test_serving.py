@@ -198,7 +198,7 @@ def test_the_page_highlights_nested_concepts_and_shows_text_as_text(server):
         page.get_by_label("Name").fill("Olga Tokarczuk")
         page.get_by_label("Abstract").fill(text)
         page.get_by_role("button").click()
-        expect(page.get_by_role("status")).to_contain_text("token is missing", timeout=30_000)
+        expect(page.get_by_role("status")).to_contain_text("needs its token", timeout=30_000)
         page.get_by_label("Token").fill(TOKEN)
         page.get_by_role("button").click()
         expect(page.locator("#text > mark")).to_have_text("Polish novelist", timeout=30_000)
@@ -284,4 +284,5 @@ def test_types_are_answered_and_shown_with_their_evidence(typed_model):
         page.get_by_label("Abstract").fill(row["abstract"])
         page.get_by_role("button").click()
         evidence = row["abstract"][found["start"] : found["end"]]
-        expect(page.locator("#types td")).to_have_text([found["class_label"], f"{found['score']:.2f}", evidence])
+        shown = [found["class_label"], f"score {found['score']:.2f}", evidence]
+        expect(page.locator("#types li > *")).to_have_text(shown)

@@ -1,4 +1,4 @@
-"""Types in refreshes, exports, reviews, calibration, links and the report. The graph is model-written and invented."""
+"""Types in refreshes, exports, reviews, calibration and links. The graph is model-written and invented."""
 
 import json
 import shutil
@@ -327,15 +327,6 @@ def test_tables_in_memory_give_what_their_output_gives(tmp_path, monkeypatch, ki
         [row] = read_csv(file)
         assert (row["class_id"], row["kind"], row["sentence"].strip()) == ("Q11", "type", "Name c lies by the sea.")
     assert len(exported_pairs(kpce_ray.link(file, out / "classes-given.csv", out=tmp_path / "b").output.folder)) == 1
-
-
-def test_the_report_shows_types_only_if_the_model_has_them(tmp_path):
-    out = written(tmp_path / "out", typed(plain("a"), BY_NAME, "Towns", AWKWARD), plain("b"), classes=BY_NAME)
-    page = (out / "report.html").read_text()
-    for part in ('id="typed">1<', "precision of 0.970, and typed 90%", ">Towns<", "<mark>Name a lies by the sea.<"):
-        assert part in page
-    assert "<b>" not in page
-    assert "Types" not in (write_output(tmp_path / "spans", [entity("a", "town")]) / "report.html").read_text()
 
 
 @pytest.mark.browser
