@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from kpce_ray.storage.manifests import Stored
 
 _SAMPLED_ENTITIES = 5
-_STEPS_SHOWN = 2
 _WIDTH = 120
 _INDENT = " " * 13
 _TYPE_CHANGES = {"types_added": "added", "types_removed": "removed", "types_kept": "kept for entities with no text"}
@@ -147,7 +146,7 @@ def of_output(output: "FinishedOutput") -> list[str]:
         *(_types(judgment) if judgment.has_types else ()),
         *(_changes(output) if "added" in counts else ()),
         f"  Report     {output.report}",
-        *(f"{_INDENT if n else '  Next       '}{it.command}" for n, it in enumerate(judgment.steps[:_STEPS_SHOWN])),
+        *_steps(judgment),
     ]
 
 
@@ -156,6 +155,12 @@ def _problems(judgment: "Judgment") -> Iterator[str]:
         yield from _wrapped("Problem" if it.is_serious else "Note", f"{it.what} {it.remedy}")
         if it.command:
             yield f"{_INDENT}{it.command}"
+
+
+def _steps(judgment: "Judgment") -> Iterator[str]:
+    for label, step in zip(["Next", "Then"], judgment.steps, strict=False):
+        yield from _wrapped(label, step.purpose)
+        yield f"{_INDENT}{step.command}"
 
 
 def _coverage(judgment: "Judgment") -> Iterator[str]:

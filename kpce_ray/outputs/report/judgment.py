@@ -189,7 +189,7 @@ class Judgment:
         if not counts["edges"] and not counts.get("types") and not is_refresh:
             return []
         if not found.links:
-            where = "." if made.is_import else ". For classes.csv, put your table of classes, or your ontology."
+            where = "." if made.is_import else ". Replace classes.csv with your table of classes or your ontology."
             classes = self._input if made.is_import else "classes.csv"
             steps.append(
                 Step(
