@@ -1,6 +1,6 @@
 """The values that pass between stages.
 
-Offsets count code points of the abstract as given, end exclusive: `concept == abstract[start:end]`.
+Offsets count code points of the abstract as given, end exclusive. Without markup, `concept == abstract[start:end]`.
 Where that span has markup, the concept is what a reader sees of it.
 """
 

@@ -23,6 +23,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.graph.derived import derive_output
 from kpce_ray.graph.export.job import ExportSummary, export_output
 from kpce_ray.graph.linking.job import link_output
+from kpce_ray.graph.reporting import report_links
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import ExportFilter, ExportFormat
 from kpce_ray.storage.files import is_within
@@ -45,7 +46,9 @@ def link(edges: Edges, classes: Table, *, out: PathLike | None = None, **options
     if out and is_output(edges):
         raise KpceError("An output's links are written into its own folder, so leave out --out.")
     output, table = as_output(edges, options, optional_place(out)), readable(classes, class_layout(settings))
-    return Linked(output, link_output(output, read_classes(table, settings), progress_of(options)), kind_of(edges))
+    links = link_output(output, read_classes(table, settings), progress_of(options))
+    report_links(output)
+    return Linked(output, links, kind_of(edges))
 
 
 def review(

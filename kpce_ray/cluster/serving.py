@@ -33,10 +33,15 @@ _RETRIES = 2  # Few, so that a request which kills its replica does not go on to
 @serve.ingress()
 class _Ingress:
     def __init__(
-        self, classifier: DeploymentHandle, extractor: DeploymentHandle, settings: ServeSettings, digest: str | None
+        self,
+        classifier: DeploymentHandle,
+        extractor: DeploymentHandle,
+        settings: ServeSettings,
+        digest: str | None,
+        thresholds: tuple[float, float | None],
     ) -> None:
         listen_on_the_nodes_address()
-        self._app = create_app(Handles(classifier, extractor, _RETRIES).extract, settings, digest)
+        self._app = create_app(Handles(classifier, extractor, _RETRIES).extract, settings, digest, *thresholds)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._app
@@ -71,7 +76,7 @@ def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | No
         graceful_shutdown_wait_loop_s=0.2,
         logging_config={"enable_access_log": False},
     )
-    return ingress.bind(*stages, settings.serve, digest)
+    return ingress.bind(*stages, settings.serve, digest, (model.threshold, model.type_threshold))
 
 
 @contextmanager

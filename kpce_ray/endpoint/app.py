@@ -34,7 +34,13 @@ _REFUSALS = {
 }
 
 
-def create_app(extract: Extract, settings: ServeSettings, digest: str | None) -> FastAPI:
+def create_app(
+    extract: Extract,
+    settings: ServeSettings,
+    digest: str | None,
+    threshold: float | None = None,
+    type_threshold: float | None = None,
+) -> FastAPI:
     """Build the app. `digest` is the SHA-256 of the bearer token. If it is None, only loopback callers are served."""
     app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
     models, capacity = ModelClient(extract), Capacity(settings.max_requests)
@@ -63,7 +69,8 @@ def create_app(extract: Extract, settings: ServeSettings, digest: str | None) ->
             with capacity.take(len(batches)):
                 results = await models.extract(batches)
             metrics.count(results)
-            return Answer(results=list(map(EntityOut.of, entities, results)))
+            found = list(map(EntityOut.of, entities, results))
+            return Answer(results=found, threshold=threshold, type_threshold=type_threshold)
 
     @app.get("/healthz", responses={503: {"description": "The models do not answer"}})
     async def health() -> dict[str, str]:

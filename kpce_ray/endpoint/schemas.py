@@ -36,7 +36,7 @@ class TypeOut(BaseModel):
 class EntityOut(BaseModel):
     id: str
     topic: str | None
-    concepts: list[Concept] = Field(description="Best first. `concept == abstract[start:end]`, in code points.")
+    concepts: list[Concept] = Field(description="Best first. Each stands at `abstract[start:end]`, in code points.")
     types: list[TypeOut] = Field(description="The graph's classes, best first. `abstract[start:end]` supports each.")
     status: Status
     truncated: bool
@@ -57,6 +57,8 @@ class EntityOut(BaseModel):
 
 class Answer(BaseModel):
     results: list[EntityOut]
+    threshold: float | None = Field(description="The score that a concept must reach.")
+    type_threshold: float | None = Field(description="The same for a type. It is null if the model predicts none.")
 
 
 def request_schema(max_entities: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
@@ -11,13 +12,15 @@ from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.linking.job import link_output
 from kpce_ray.graph.linking.links import Links
+from kpce_ray.graph.reporting import report_links
 from kpce_ray.outputs.all_edges import ALL_EDGES, edges_keyed, with_edge_keys
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.manifest import OutputManifest, RunSettings, shard_of
+from kpce_ray.outputs.report.findings import Provenance
 from kpce_ray.outputs.tables import ADDED, KEPT, REMOVED, SCHEMAS, Tables, at_threshold
-from kpce_ray.outputs.writer import OutputWriter, Receipt, shard_of
+from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.records import OnProgress
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.storage.locks import Confirm
@@ -53,7 +56,10 @@ def derive_output(
     expected = source.manifest.types if type_threshold in (None, source.type_threshold) else None
     # The key differs from a true refresh's, since `kpce complete --previous` also keeps edges below its threshold.
     renamed = {"kept" if key == "previous" else key: value for key, value in source.manifest.fingerprints.items()}
-    target, decisions = OutputFolder(out, renamed | {"settings": fingerprint(settings)}), GraphDecisions(source, given)
+    made = found.provenance if (found := source.findings) else Provenance()
+    made = made if threshold == source.threshold else replace(made, agreement=None)
+    target = OutputFolder(out, renamed | {"settings": fingerprint(settings)}, made)
+    decisions = GraphDecisions(source, given)
 
     def build(confirm: Confirm) -> OutputManifest:
         decisions.secure()
@@ -65,6 +71,7 @@ def derive_output(
     derived, links = FinishedOutput(out, target.ensure(build, overwrite)), Links.find(source)
     if links and not ((own := Links.find(derived)) and own.is_current):
         link_output(derived, links.classes(), on_progress, links.manifest.has_all_classes)
+        report_links(derived)
     return derived
 
 

@@ -39,7 +39,7 @@ def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> 
             WHERE "match" = 'head' AND type_id ISNULL AND (seen OR {named})
         ) WHERE node <> parent GROUP BY node, parent
     """)
-    _load_ancestors(db, "SELECT unnest([node, parent]) AS id FROM suggested WHERE is_class AND parent_is_class")
+    load_ancestors(db, "SELECT unnest([node, parent]) AS id FROM suggested WHERE is_class AND parent_is_class")
     db.run("""
         CREATE OR REPLACE VIEW proposals AS
         SELECT *, 's' || left(sha256(node || chr(10) || parent), 24) AS subclass_id
@@ -98,7 +98,7 @@ def drop_circular(db: Scratch) -> int:
     A type may also be a class below the entity, since their texts are alike.
     """
     below = "SELECT node AS id FROM chosen WHERE type_id NOTNULL AND entity_id IN (SELECT id FROM classes)"
-    _load_ancestors(db, below)
+    load_ancestors(db, below)
     return db.run("""
         DELETE FROM chosen WHERE is_class AND (
             (class_id = entity_id AND relation = 'subclass')
@@ -161,7 +161,7 @@ def _find_conflicts(db: Scratch) -> None:
     """)
 
 
-def _load_ancestors(db: Scratch, classes: str) -> None:
+def load_ancestors(db: Scratch, classes: str) -> None:
     db.run(f"""
         CREATE OR REPLACE TABLE ancestors AS WITH RECURSIVE climb(id, ancestor) AS (
             SELECT id, id FROM ({classes})

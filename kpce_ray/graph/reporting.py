@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.graph.hierarchy import _load_ancestors
+from kpce_ray.graph.hierarchy import load_ancestors
 from kpce_ray.graph.linking.links import Links
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.report.findings import LISTED, Audited, LinkFindings, Subclass
@@ -73,7 +73,7 @@ def _proposals(db: Scratch, links: Links, pairs: pa.Table) -> list[Subclass]:
         CREATE TABLE lifted AS SELECT pairs.*, a.id AS node, b.id AS above
         FROM pairs JOIN sole a USING (key) LEFT JOIN sole b ON b.key = parent_key
     """)
-    _load_ancestors(db, "SELECT unnest([node, above]) AS id FROM lifted WHERE above NOTNULL")
+    load_ancestors(db, "SELECT unnest([node, above]) AS id FROM lifted WHERE above NOTNULL")
     query = """
         SELECT concept, parent, entities FROM lifted
         ANTI JOIN ancestors up ON up.id = node AND up.ancestor = above

@@ -12,7 +12,6 @@ from kpce_ray.errors import KpceError
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
-from kpce_ray.outputs.manifest import shard_of as shard_of
 from kpce_ray.outputs.report.tally import ShardTally
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS, Tables, read_tables
 from kpce_ray.records import Concept, Result, Status, Type

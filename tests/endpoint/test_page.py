@@ -26,7 +26,7 @@ def serving():
     async def extract(entities):
         return [RESULT if it.abstract == TEXT else Result("no_concepts", "other") for it in entities]
 
-    app = create_app(extract, ServeSettings(), hashlib.sha256(TOKEN.encode()).hexdigest())
+    app = create_app(extract, ServeSettings(), hashlib.sha256(TOKEN.encode()).hexdigest(), 0.5, 0.935)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
@@ -81,6 +81,7 @@ def test_a_long_abstracts_answer_comes_first_and_the_end_of_reading_is_marked(pa
         ask(page, token=TOKEN)
         expect(page.locator("#concepts b")).to_have_text(["R&B singer", "singer"])
     expect(page.locator("#types li > *")).to_have_text(["<i>musician", "score 0.99", "singer"])
+    expect(page.locator("#thresholds")).to_have_text(", which is 0.5 for concepts and 0.935 for types")
     for part in ("#concepts", "#types"):
         expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollHeight") < 2 * PHONE["height"]

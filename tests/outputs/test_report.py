@@ -13,7 +13,7 @@ import kpce_ray
 from kpce_ray import FinishedOutput, Result
 from kpce_ray.cli import summary
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
-from kpce_ray.graph.reporting import report_audit, report_links
+from kpce_ray.graph.reporting import report_audit
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.report.tree import MAX_CONCEPTS
 from kpce_ray.outputs.tables import shard_tables
@@ -98,8 +98,8 @@ def test_new_concepts_stand_under_the_graphs_classes_by_name_and_then_by_their_l
         "author 1": {"Welsh author 1": {}},
         "sea lion 1": {},
     }
-    report_links(FinishedOutput.open(link(out, TABLE)))
-    found = judged(out).findings
+    found = judged(link(out, TABLE)).findings
+    assert kpce_ray.rethreshold(out, 0.6, named_store / "derived").findings.tree == found.tree
     assert outline(found.tree.roots) == {
         "PORT TOWN 2": {"busy port town 1": {}},
         "TOWN 2": {},
@@ -216,7 +216,7 @@ def test_on_a_phone_no_word_breaks_and_text_stays_text(tmp_path):
     ]
     old = write_output(tmp_path / "old", [entity("z", "town")])
     out = write_output(tmp_path / "new", [*pairs, *TOWNS], previous=old, classes=CLASSES)
-    report_links(FinishedOutput.open(link(out, TABLE)))
+    link(out, TABLE)
     with phone() as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))

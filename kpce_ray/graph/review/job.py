@@ -12,6 +12,7 @@ from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.decisions.store import Decisions
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import apply_decisions
+from kpce_ray.graph.reporting import report_audit
 from kpce_ray.graph.review import sheets
 from kpce_ray.graph.review.audit import Audit, Precision, audit
 from kpce_ray.graph.review.catalogue import Catalogue, catalogue
@@ -125,8 +126,9 @@ class Reviewing(ExitStack):
         """Summarise the review. Its tables are of the same kind as `kind`, or else Arrow tables."""
         made, undecided = self._store.read(), self._offer.undecided
         types = pa.Table.from_pylist(undecided(self._size, True), _OFFERED.append(pa.field("type_id", pa.string())))
+        report_audit(self._source.output, precision := self._audit.precision(made))
         return ReviewSummary(
-            precision=self._audit.precision(made),
+            precision=precision,
             decisions=self._store.folder,
             decided_edges=len(made.edges),
             decided_concepts=len(made.concepts),
