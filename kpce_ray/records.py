@@ -19,6 +19,11 @@ TaskName: TypeAlias = Literal["typing", "probing", "relation", "triples", "links
 OnProgress: TypeAlias = Callable[[str, int, int | None], None]
 """Called with a stage's name, the work done so far, and its total where that is known."""
 
+
+class Bytes(int):
+    """A progress stage's total that counts bytes, and not records."""
+
+
 WAITING = "Waiting for"
 """The words that mark a progress stage as one that only waits."""
 

@@ -11,12 +11,13 @@ from datetime import timedelta
 from typing import Any, TextIO
 
 from rich.console import Console
+from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
 from rich.text import Text
 
 from kpce_ray.errors import is_foreseen
 from kpce_ray.languages.text import printable
-from kpce_ray.records import WAITING, OnProgress
+from kpce_ray.records import WAITING, Bytes, OnProgress
 from kpce_ray.stopping import requested
 
 _LOG_SECONDS = 20
@@ -26,10 +27,13 @@ _HELD_BYTES = 20_000
 def _figures(task: Task) -> str:
     """A stage's figures as text: the work done, the rate, and the time taken or left."""
     parts = []
-    if task.total != 1:
+    speed = task.finished_speed or task.speed
+    if isinstance(task.total, Bytes):
+        parts.append(f"{decimal(int(task.completed))}/{decimal(task.total)}")
+        parts += [f"{decimal(int(speed))}/s"] if speed else []
+    elif task.total != 1:
         parts.append(f"{task.completed:,.0f}" + (f"/{task.total:,.0f}" if task.total else ""))
-        if speed := task.finished_speed or task.speed:
-            parts.append(f"{speed:,.1f}/s")
+        parts += [f"{speed:,.1f}/s"] if speed else []
     if task.finished or task.time_remaining is None:
         parts.append(str(timedelta(seconds=int(task.finished_time or task.elapsed or 0))))
     else:

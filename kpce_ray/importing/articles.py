@@ -1,42 +1,29 @@
 """The lead sections of a wiki's articles: from MediaWiki XML, WikiExtractor and Wikimedia Enterprise."""
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
 import regex
 
+from kpce_ray.importing.kinds import NOT_ARTICLE, seems_ambiguous, why_no_entity
 from kpce_ray.languages.text import WORD, is_chinese
 from kpce_ray.tables.dumps import markup, pages
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
+from kpce_ray.tables.dumps.scripts import in_one_script
 from kpce_ray.tables.dumps.statements import Field, Statement, page_id, wiki_name
 from kpce_ray.tables.dumps.wikidata import json_objects
 from kpce_ray.tables.lines import Line
 
-DISAMBIGUATION, LIST, NOT_ARTICLE = "disambiguation page", "list", "not an article"
-
-_HEADING = regex.compile(r"(?m)^=[^\n]*=\s*(?:<!--.*)?$")
+_HEADING = re.compile(r"\n=[^\n]*=[ \t\r]*+(?:\n|\Z)")
 _HEADING_WORDS = 6
-_LIST = regex.compile(r"^(Lists?|Index|Outline|Glossary|Timeline) of |^Liste (de|von)|(列表|一览|一覽)$")
-_AMBIGUOUS_TITLE = regex.compile(r"\((disambiguation|Begriffsklärung|homonymie|消歧[义義])\)$")
-_AMBIGUOUS_LEAD = regex.compile(r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean|steht für|可以指|可能指)[:：]")
-_AMBIGUOUS_TEMPLATE = regex.compile(
-    r"(?i)__DISAMBIG__|\{\{\s*((\w+ ){0,3}disambiguation|disambig|disamb|dab|hndis|geodis|set index( article)?"
-    r"|Begriffsklärung|消歧[义義]页?)\s*[|}]"
-)
-# Chinese wikitext gives a word in each script, as in -{zh-hans:软件; zh-hant:軟體}-.
-_VARIANTS = regex.compile(r"-\{(?:\w\|)?\s*(?:zh[\w-]*:)?([^;{}]*)[^{}]*\}-")
+_NAME_PAGE = re.compile(r"\{\{\s*+(?:surname|given name|nickname)\s*+[|}]", re.IGNORECASE)
 # Tags that an extractor missed, and the gaps where templates were.
 _LEFTOVERS = regex.compile(
     r"</?(onlyinclude|noinclude|includeonly|nowiki|ref|br|templatestyles)\b[^<>]*>|(?<=:) ,(?= )|[,;]? (?=[,;)])"
 )
-
-
-def why_no_entity(title: str, lead: str, wikitext: str = "") -> str | None:
-    if _AMBIGUOUS_TITLE.search(title) or _AMBIGUOUS_LEAD.search(lead[:300]) or _AMBIGUOUS_TEMPLATE.search(wikitext):
-        return DISAMBIGUATION
-    return LIST if _LIST.search(title) else None if lead else "no text"
 
 
 def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
@@ -54,10 +41,14 @@ def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
             yield Statement(page_id(wiki, page.title), Field.ASIDE, "redirect", line=line.number)
         else:
             is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
-            lead = _wikitext_lead(page.text, namespaces) if is_wikitext else _extracted_lead(page.text)
-            # An export of Chinese pages can carry another wiki's header.
-            home, spoken = ("zhwiki", "zh") if own in (None, "en") and is_chinese(lead) else (wiki, own)
-            yield from _article(home, page.title, lead, page.text, spoken, line.number, 0)
+            text = markup.without_comments(page.text) if is_wikitext else ""
+            lead = _wikitext_lead(text, namespaces, own) if is_wikitext else _extracted_lead(page.text)
+            home, spoken = wiki, own
+            if own in (None, "en") and is_chinese(lead):  # An export of Chinese pages can carry another wiki's header.
+                home, spoken = "zhwiki", "zh"
+                lead = _wikitext_lead(text, namespaces, spoken) if is_wikitext else lead
+            name = in_one_script(page.title, is_wikitext and spoken == "zh")
+            yield from _article(page_id(home, page.title), name, lead, text, spoken, line.number, 0)
             yield Statement(page_id(home, page.title), Field.PAGE, f"{home}#{page.id}", spoken)
 
     return chunk.parse(convert)
@@ -79,35 +70,36 @@ def _enterprise(article: dict[str, Any], line: int) -> Iterator[Statement]:
         return (article.get(part) or {}).get("identifier")
 
     title, language = article["name"].strip(), article["in_language"]["identifier"].strip()
-    wiki, wikitext = (
-        identifier("is_part_of") or wiki_name(language),
-        (article.get("article_body") or {}).get("wikitext"),
-    )
+    subject = page_id(identifier("is_part_of") or wiki_name(language), title)
+    wikitext = markup.without_comments((article.get("article_body") or {}).get("wikitext") or "")
     if identifier("namespace"):
         yield Statement(title, Field.ASIDE, NOT_ARTICLE, line=line)
         return
-    lead = (article.get("abstract") or "").strip() or _wikitext_lead(wikitext or "", markup.Namespaces.of(""))
+    lead = (article.get("abstract") or "").strip() or _wikitext_lead(wikitext, markup.Namespaces.of(""), language)
     # A dump can hold several revisions of an article.
-    yield from _article(wiki, title, lead, wikitext or "", language, line, int(identifier("version") or 0) % 2**56)
+    yield from _article(subject, title, lead, wikitext, language, line, int(identifier("version") or 0) % 2**56)
     if item := identifier("main_entity"):
-        yield Statement(page_id(wiki, title), Field.ITEM, item.strip(), language)
+        yield Statement(subject, Field.ITEM, item.strip(), language)
 
 
 def _article(
-    wiki: str, title: str, lead: str, text: str, language: str | None, line: int, rank: int
+    subject: str, title: str, lead: str, text: str, language: str | None, line: int, rank: int
 ) -> Iterator[Statement]:
-    subject = page_id(wiki, title)
     if reason := why_no_entity(title, lead, text):
         yield Statement(subject, Field.ASIDE, reason, language, line=line)
     else:
         yield Statement(subject, Field.ABSTRACT, lead, language, rank, line)
         yield Statement(subject, Field.LABEL, title, language, -2)
+        if seems_ambiguous(text):
+            yield Statement(subject, Field.DOUBTED, "yes", language)
 
 
-def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces) -> str:
-    # Indented lines are notes on other uses.
-    lead = regex.sub(r"(?m)^:.*$", "", _HEADING.split(wikitext, maxsplit=1)[0])
-    return _tidied(_VARIANTS.sub(r"\1", markup.from_wikitext(lead, namespaces)[0]))
+def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces, language: str | None) -> str:
+    # Indented lines are notes on other uses. The list on a name's page is about the people who bear it.
+    lead = re.sub(r"\n:.*", "", _HEADING.split(f"\n{wikitext}", maxsplit=1)[0])
+    if "\n*" in lead and _NAME_PAGE.search(wikitext):
+        lead = re.sub(r"\n\*.*", "", lead)
+    return markup.from_wikitext(lead, namespaces, language == "zh")[0]
 
 
 def _extracted_lead(html: str) -> str:

@@ -12,15 +12,14 @@ from typing_extensions import TypedDict
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.importing.joining import JoinedStatements
-from kpce_ray.importing.scanning import set_aside
 from kpce_ray.labelling.distant import label
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
-from kpce_ray.tables.dumps.tally import FileEntry, Tally
+from kpce_ray.tables.dumps.tally import ASIDE, FileEntry, Tally
 from kpce_ray.tables.hierarchy import CLASSES
-from kpce_ray.tables.parquet import parquet_bytes
+from kpce_ray.tables.parquet import parquet_bytes, rejects_table
 from kpce_ray.tables.scratch import in_batches, table_of
 from kpce_ray.tables.shards import id_hash
 from kpce_ray.tables.sources import IMPORT_CARD, IMPORT_NOTES
@@ -86,11 +85,11 @@ class ImportFolder(ResultFolder[ImportManifest]):
             rows = [*map(attrgetter(*_ENTITIES.names), entities)]
             files[f"part-{number:05}.parquet"] = {"rows": len(rows)}
             write_bytes(self.staged / f"part-{number:05}.parquet", parquet_bytes(table_of(rows, _ENTITIES)))
-            set_aside(tally, self.notes, f"joined-{number:05}", aside)
+            tally.leave_out(self.notes, f"joined-{number:05}", ASIDE, rejects_table(aside))
             aside.clear()
             profile.add(entities)
             on_progress(_JOINING, profile.lengths.total(), None)
-        set_aside(tally, self.notes, "joined-last", aside)
+        tally.leave_out(self.notes, "joined-last", ASIDE, rejects_table(aside))
         classes = 0
         for number, some in enumerate(in_batches(joined.classes())):
             tally.files[f"classes/part-{number:05}.parquet"], classes = {"rows": len(some)}, classes + len(some)

@@ -7,10 +7,11 @@ from urllib.parse import unquote
 import regex
 from pyoxigraph import NamedNode, Quad
 
-from kpce_ray.importing.articles import why_no_entity
+from kpce_ray.importing.kinds import why_no_entity
 from kpce_ray.tables.dumps import titles, wikidata
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.rdf import from_triples
+from kpce_ray.tables.dumps.sieve import Sieve
 from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, page_id, wiki_name
 from kpce_ray.tables.ontologies import vocabulary
@@ -22,6 +23,10 @@ _LINKS |= {wikidata.DIRECT + name: field for name, field in RELATIONS.items()}
 _SITELINK = regex.compile(r"https?://([\w-]+)\.wikipedia\.org/wiki/(.+)")
 _PARTS = {wikidata.LABEL: Field.LABEL, "alias": Field.ALIAS, "description": Field.DESCRIPTION}
 _CHINESE = "zh-hans", "zh-cn", "zh-hant"
+
+
+def sieve_for(language: str) -> Sieve:
+    return Sieve([*vocabulary.PREDICATES, *_LINKS], [language, wikidata.ANY_LANGUAGE])
 
 
 def from_rdf(chunk: Chunk) -> list[Statement]:
@@ -90,8 +95,10 @@ def from_wikidata(chunk: Chunk, language: str) -> Iterator[Statement]:
 
 def from_sql(chunk: Chunk, language: str) -> Iterator[Statement]:
     wiki = SqlTable.of(chunk.source, chunk.head).wiki or wiki_name(language)
-    for fact in titles.page_facts(chunk, wiki).to_pylist():
-        if fact["title"]:
-            yield Statement(page_id(wiki, fact["title"]), Field.PAGE, f"{wiki}#{fact['page']}")
-        elif fact["entity"]:
-            yield Statement(f"{wiki}#{fact['page']}", Field.ITEM, fact["entity"])
+    for fact in titles.sql_facts(chunk):
+        if fact.title:
+            yield Statement(page_id(wiki, fact.title), Field.PAGE, f"{wiki}#{fact.page}")
+        elif fact.entity:
+            yield Statement(f"{wiki}#{fact.page}", Field.ITEM, fact.entity)
+        elif fact.is_ambiguous:
+            yield Statement(f"{wiki}#{fact.page}", Field.AMBIGUOUS, "yes")

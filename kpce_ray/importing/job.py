@@ -1,19 +1,21 @@
 """`kpce import` from end to end: workers parse the dumps, and the driver joins them on its disk."""
 
 from collections.abc import Iterator
-
-import pyarrow as pa
+from functools import partial
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
+from kpce_ray.execution.scan import Scan
 from kpce_ray.importing.folder import ImportFolder, ImportManifest
+from kpce_ray.importing.graphs import sieve_for
 from kpce_ray.importing.joining import JoinedStatements
+from kpce_ray.importing.mixes import Mix
 from kpce_ray.importing.scanning import find_dumps, scan, usual_language
 from kpce_ray.storage.files import Location, check_outside, fingerprint, in_parallel
 from kpce_ray.storage.locks import Confirm
-from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
+from kpce_ray.tables.dumps.chunks import InputFile
+from kpce_ray.tables.dumps.markup import ALGORITHM
 from kpce_ray.tables.dumps.statements import STATEMENTS
-from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.scratch import scratch
 from kpce_ray.tables.shards import CHANGED
 
@@ -28,32 +30,26 @@ def import_files(
     settings, dumps = executor.settings, find_dumps(paths, executor.settings.input)
     language, stamps = (language or usual_language(dumps)).lower(), in_parallel(InputFile.stamp, dumps)
     used = settings.input.as_dict("columns", "encoding", "concept_separator")
-    target = ImportFolder(out, {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)})
+    fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
+    mix = Mix(dumps, language)
+    target = ImportFolder(out, fingerprints | (ALGORITHM if mix.has_pages else {}))
+    reading = Scan("dumps", _READING, dumps, partial(scan, language=language), sieve_for(language))
+    if not target.is_here:
+        mix.check()
 
-    def build(_: Confirm) -> ImportManifest:
+    def build(confirm: Confirm) -> ImportManifest:
+        with executor.session():
+            scanned = reading.run(target, target.notes, executor, confirm)
+        if in_parallel(InputFile.stamp, dumps) != stamps:
+            raise KpceError(CHANGED)
         with scratch() as db:
-            with executor.session():
-                db.load("statements", STATEMENTS, _scanned(dumps, target, tally := Tally(), executor))
-            if in_parallel(InputFile.stamp, dumps) != stamps:
-                raise KpceError(CHANGED)
-            manifest = target.write(JoinedStatements(db), tally, settings.labels, executor.on_progress)
+            db.load("statements", STATEMENTS, scanned.tables())
+            manifest = target.write(JoinedStatements(db), scanned.tally, settings.labels, executor.on_progress)
         if not manifest.profile["rows"]:
             raise KpceError("\n  ".join(_why_empty(manifest)))
         return manifest
 
     return target.ensure(build, overwrite)
-
-
-def _scanned(dumps: list[InputFile], target: ImportFolder, tally: Tally, executor: Executor) -> Iterator[pa.Table]:
-    def work(chunk: Chunk) -> tuple[pa.Table, Tally]:
-        target.check_visible()
-        return scan(chunk, target.fingerprints["language"], target.notes)
-
-    for table, own in executor.map_parts(dumps, InputFile.chunks, work, CHUNK_CHARS):
-        tally.add(vars(own))
-        executor.on_progress(_READING, tally.records.total(), None)
-        yield table
-    executor.on_progress(_READING, tally.records.total(), tally.records.total())
 
 
 def _why_empty(found: ImportManifest) -> Iterator[str]:

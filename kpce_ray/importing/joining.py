@@ -5,7 +5,7 @@ from typing import Any
 
 import regex
 
-from kpce_ray.importing.articles import DISAMBIGUATION, LIST, NOT_ARTICLE
+from kpce_ray.importing.kinds import DISAMBIGUATION, LIST, NOT_ARTICLE
 from kpce_ray.records import Entity, Reject
 from kpce_ray.tables.dumps.statements import LINKS, Field, page_url
 from kpce_ray.tables.dumps.subjects import Subjects, Values, by_subject, first, own_label
@@ -14,6 +14,22 @@ from kpce_ray.tables.scratch import Scratch
 
 _NAMED = "('concept', 'instance_of', 'subclass_of')"
 _NO_ENTITIES = {"Q4167410": DISAMBIGUATION, "Q13406463": LIST, "Q4167836": NOT_ARTICLE, "Q11266439": NOT_ARTICLE}
+_NO_ENTITIES |= dict.fromkeys(["Q15623926", "Q22808320"], DISAMBIGUATION)  # Set indexes, and lists of namesakes.
+# A page is ambiguous if page_props says so, or if it looks so and page_props does not have it.
+_AMBIGUOUS = """
+    CREATE TABLE ambiguous AS
+        SELECT subject FROM statements
+        WHERE field = 'page' AND value IN (SELECT subject FROM statements WHERE field = 'ambiguous')
+        UNION SELECT subject FROM statements WHERE field = 'doubted' AND subject NOT IN (
+            SELECT page.subject FROM statements page JOIN statements item ON page.value = item.subject
+            WHERE page.field = 'page' AND item.field = 'item'
+        )
+"""
+_SETTING_ASIDE = f"""
+    INSERT INTO left_out SELECT min(source), min(line), '{DISAMBIGUATION}', subject
+        FROM statements SEMI JOIN ambiguous USING (subject) WHERE field = 'abstract' GROUP BY subject;
+    DELETE FROM statements WHERE field = 'abstract' AND subject IN (FROM ambiguous)
+"""
 
 
 class JoinedStatements(Subjects):
@@ -23,6 +39,9 @@ class JoinedStatements(Subjects):
         super().__init__(db)
         self.unlabelled_types, texts = 0, (Field.ABSTRACT, Field.DESCRIPTION, Field.DEFINITION)
         self.text = next((it for it in texts if db.count(f"statements WHERE field = '{it}'")), Field.DESCRIPTION)
+        if db.count("statements WHERE field IN ('ambiguous', 'doubted')"):
+            db.run(_AMBIGUOUS)
+            db.run(_SETTING_ASIDE)
         db.run("CREATE TABLE written AS SELECT DISTINCT id FROM said WHERE field IN (?, 'definition')", self.text.value)
         typed = f"SELECT DISTINCT id FROM said WHERE field IN {LINKS} OR field IN {_NAMED}"
         self.without_text = db.count(f"({typed}) ANTI JOIN written USING (id)")

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
-
-import pyarrow as pa
 
 from kpce_ray.config import InputSettings
+from kpce_ray.execution.scan import Findings
 from kpce_ray.importing import articles, graphs, tabular
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
@@ -14,12 +12,11 @@ from kpce_ray.tables.dumps import pages
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.statements import STATEMENTS, Field, Statement, main_language, row_in
-from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.tables.dumps.tally import ASIDE, Tally
 from kpce_ray.tables.ontologies.reading import from_obo, terms_language
-from kpce_ray.tables.parquet import write_rejects
 from kpce_ray.tables.scratch import table_of
 
-_PEEKED_FILES, _PEEKED_RECORDS = 20, 300
+PEEKED_FILES, PEEKED_RECORDS = 20, 300
 
 
 def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[InputFile]:
@@ -54,16 +51,16 @@ def usual_language(dumps: list[InputFile]) -> str:
     English wins a tie, and is the default.
     """
     counts, definitions = Counter({"en": 0}), list[Statement]()
-    for dump in dumps[:: len(dumps) // _PEEKED_FILES + 1]:
-        if chunk := next(dump.chunks(), None):
-            found = [*statements(replace(chunk, records=chunk.records[:_PEEKED_RECORDS]), "en")]
+    for dump in dumps[:: len(dumps) // PEEKED_FILES + 1]:
+        if chunk := next(dump.chunks(PEEKED_RECORDS), None):
+            found = [*statements(chunk, "en")]
             counts.update(main_language(it.language) for it in found if it.field == Field.ABSTRACT and it.language)
             definitions += (it for it in found if it.field == Field.DEFINITION)
     return counts.most_common(1)[0][0] if counts.total() else terms_language(definitions, Field.DEFINITION) or "en"
 
 
-def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally]:
-    """A chunk's statements. What it rejects or sets aside is written to `folder`."""
+def scan(chunk: Chunk, language: str) -> Findings:
+    """A chunk's statements, and what it rejects or sets aside."""
     rows, aside, counts = [], [], Counter({f"format: {chunk.form}": chunk.count})
     for it in statements(chunk, language):
         if not (row := row_in(language, it, chunk.source)):
@@ -72,13 +69,4 @@ def scan(chunk: Chunk, language: str, folder: Location) -> tuple[pa.Table, Tally
             aside.append(Reject(chunk.source, it.line, it.value, it.subject))
         elif it.value:
             rows.append(row)
-    tally = Tally.of(chunk, folder)
-    tally.counts.update(+counts)
-    set_aside(tally, folder, chunk.name, aside)
-    return table_of(rows, STATEMENTS), tally
-
-
-def set_aside(tally: Tally, folder: Location, part: str, records: list[Reject]) -> None:
-    if records:
-        tally.files[write_rejects(folder, "aside", part, records)] = {"rows": len(records)}
-        tally.counts.update(f"aside: {record.reason}" for record in records)
+    return Findings(table_of(rows, STATEMENTS), Tally(counts=+counts), {ASIDE: aside}).counting(chunk)

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from kpce_ray.errors import REBUILD, damage_in
 from kpce_ray.records import Reject
-from kpce_ray.storage.files import Location, write_bytes
+from kpce_ray.storage.files import Location
 
 REJECTS = pa.schema({"source": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.string()})
 
@@ -49,12 +49,6 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def count_rows(file: Location) -> int:
     with _reading(file), file.open("rb") as stream:
         return pq.read_metadata(stream).num_rows
-
-
-def write_rejects(folder: Location, table: str, part: str, rejects: Sequence[Reject]) -> str:
-    """Write records that were rejected or set aside, and return the file's path within `folder`."""
-    write_bytes(folder / (file := f"{table}/part-{part}.parquet"), parquet_bytes(rejects_table(rejects)))
-    return file
 
 
 def rejects_table(rejects: Sequence[Reject]) -> pa.Table:

@@ -74,8 +74,17 @@ def find_sources(entities: Readable, settings: InputSettings) -> list[Source]:
 def open_members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
     """Yield the name and decompressed bytes of what a file holds. Only archives have several members."""
     with source.path.open("rb") as file:
-        for name, stream in _members(source.name, file):
-            yield name, _decompressed(name, stream)
+        yield from members_of(source.name, file)
+
+
+def members_of(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    return ((member, _decompressed(member, stream)) for member, stream in _members(name, file))
+
+
+def packing_of(name: str) -> str | None:
+    """The extension of a file's compression. It is empty if there is none, and None for an archive."""
+    suffix, codec = _suffixes(name)
+    return None if suffix in _ARCHIVES else codec
 
 
 def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:

@@ -6,6 +6,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
+from kpce_ray.execution.scan import Findings
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import write_rows
 from kpce_ray.pretraining.corpus.mentions import LinkedText, linked_texts
@@ -17,7 +18,9 @@ from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.fields import reject
 
 
-def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer_json: str, settings: Settings, folder: Location) -> Tally:
+def write_chunk(
+    chunk: Chunk, known: titles.Titles, tokenizer_json: str, settings: Settings, folder: Location
+) -> Findings:
     """Link, tokenise and pack one chunk into a file of rows."""
     tokenizer, size = PlainTokenizer(Tokenizer.from_str(tokenizer_json)), settings.corpus.max_tokens
     segments, rejects, counts = [], [], Counter[str]()
@@ -27,8 +30,7 @@ def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer_json: str, setting
         rejects += linked.rejects
         counts.update(linked.counts, texts=int(bool(found)))
     rows, mentions = pack(segments, size), [mention for segment in segments for mention in segment.mentions]
-    tally = Tally.of(chunk, folder)
-    tally.set_aside(folder, f"{chunk.name}-mentions", "mentions", len(mentions) + len(rejects), rejects)
+    tally = Tally(records=Counter(mentions=len(mentions) + len(rejects)))
     tally.counts.update(
         counts,
         passed_over=chunk.count - len(chunk.rejects) - counts["texts"],
@@ -39,7 +41,7 @@ def write_chunk(chunk: Chunk, known: titles.Titles, tokenizer_json: str, setting
         identified=sum(mention.entity is not None for mention in mentions),
     )
     tally.files |= write_rows(folder, chunk.name, rows) if rows else {}
-    return tally
+    return Findings(tally=tally, left_out={"mentions": rejects}).counting(chunk)
 
 
 def to_segments(linked: LinkedText, tokenizer: PlainTokenizer, size: int) -> list[Segment]:

@@ -105,7 +105,8 @@ class Corpus(Stored[CorpusManifest]):
     @property
     def text_fingerprint(self) -> str:
         """A fingerprint of the text and its mentions, which does not depend on the tokenizer."""
-        return fingerprint([self.manifest.fingerprints[key] for key in ("input", "linking")])
+        found = self.manifest.fingerprints
+        return fingerprint([found[key] for key in ("input", "linking", "algorithm") if key in found])
 
     @property
     def counts(self) -> dict[str, int]:

@@ -17,6 +17,7 @@ from kpce_ray.tables.dumps import markup
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.pages import pages, title_key
+from kpce_ray.tables.dumps.scripts import in_one_script
 from kpce_ray.tables.dumps.titles import Titles
 from kpce_ray.tables.dumps.wikidata import is_item, json_of, short_id
 from kpce_ray.tables.fields import Layout, as_text, filled, reject
@@ -36,20 +37,22 @@ class LinkedText:
 
 
 def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iterator[LinkedText]:
-    namespaces = markup.Namespaces.of(chunk.head)
+    namespaces, is_chinese = markup.Namespaces.of(chunk.head), "<dbname>zhwiki<" in chunk.head
 
     def articles(line: Line) -> Iterator[LinkedText]:
         for page in pages(chunk, line):
             if page.target is not None:
                 continue
-            is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
-            text, links = markup.from_wikitext(page.text, namespaces) if is_wikitext else markup.from_html(page.text)
+            if chunk.form == DumpFormat.MEDIAWIKI:
+                text, links = markup.from_wikitext(page.text, namespaces, is_chinese)
+            else:
+                text, links = markup.from_html(page.text)
             subject, *entities = titles.entities([page.title, *(link.title for link in links)])
             mentions = [
                 LinkedMention(link.start, link.end, entity) for link, entity in zip(links, entities, strict=True)
             ]
-            own = {regex.sub(r" \([^()]*\)$", "", page.title): subject}  # A page never links to itself.
-            more = repeats(text, mentions, own) if settings.link_repeats else []
+            name = in_one_script(regex.sub(r" \([^()]*\)$", "", page.title), is_chinese)
+            more = repeats(text, mentions, {name: subject}) if settings.link_repeats else []  # No page links to itself.
             counts = Counter(links=len(mentions), repeats=len(more))
             yield LinkedText(text, sorted(mentions + more, key=_span), chunk.source, page.line, counts=counts)
 

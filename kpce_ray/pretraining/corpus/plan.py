@@ -15,13 +15,16 @@ from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import CorpusManifest
 from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
-from kpce_ray.tables.dumps import pages, titles
+from kpce_ray.tables.dumps import markup, pages, titles
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
+from kpce_ray.tables.dumps.forms import DumpFormat
+from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.dumps.tally import Tally
+from kpce_ray.tables.sources import packing_of
 
 TEXT, TITLES = "text", "titles"
 
-_SAMPLED_FILES = 5
+_SAMPLED_FILES, _SAMPLED_RECORDS = 5, 300
 _SAMPLED_CHARS = 50_000  # Of each file.
 _PASSAGE_CHARS = 400
 
@@ -34,6 +37,7 @@ class CorpusPlan:
     language: str
     encoder: encoders.Encoder
     tokenizer: str
+    has_wikitext: bool
     settings: Settings
 
     @classmethod
@@ -46,8 +50,7 @@ class CorpusPlan:
         wiki = corpus.wiki or next(filter(None, map(pages.wiki_of, chunks)), "")
         sample = [text for chunk in chunks for text in _opening(chunk, settings)]
         maps = find_inputs(TITLES, title_files, titles.FORMS, titles.title_layout(wiki), encoding)
-        for chunk in (chunk for file in maps[:_SAMPLED_FILES] for chunk in islice(file.chunks(), 1)):
-            titles.page_facts(chunk, wiki)
+        _check_titles(maps, chunks, wiki)
 
         chosen = encoders.Encoder(name) if name != "auto" else encoders.default_encoder(sample or ["the"])
         base = BaseEncoder.of(chosen, None)
@@ -56,7 +59,8 @@ class CorpusPlan:
         encoders.check_readable(chosen.name, tokenizer, sample, "pretrain.encoder")
         named = regex.fullmatch(r"([a-z]{2,3})wiki", wiki)
         language = "zh" if 2 * sum(map(is_chinese, sample)) > len(sample) else named[1] if named else "en"
-        return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), settings)
+        has_wikitext = any(chunk.form == DumpFormat.MEDIAWIKI for chunk in chunks)
+        return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), has_wikitext, settings)
 
     def fingerprints(self) -> dict[str, str]:
         corpus, encoding = self.settings.corpus, self.settings.input.encoding
@@ -64,7 +68,7 @@ class CorpusPlan:
             "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
             "linking": fingerprint(corpus.as_dict("link_repeats", "min_score", "wiki") | {"encoding": encoding}),
             "rows": fingerprint([asdict(self.encoder), self.tokenizer, corpus.max_tokens]),
-        }
+        } | (markup.ALGORITHM if self.has_wikitext else {})
 
     def manifest(self, tally: Tally) -> CorpusManifest:
         """Return the contents of `corpus.json`. Raise an error if no mention is linked to an entity."""
@@ -83,6 +87,25 @@ class CorpusPlan:
         return CorpusManifest(
             encoder=encoder, max_tokens=size, wiki=self.wiki, language=self.language, **tally.report()
         )
+
+
+def _check_titles(maps: list[InputFile], texts: list[Chunk], wiki: str) -> None:
+    """Refuse files for --titles that are of the wrong kind, or that can give no link of a wiki's text an id."""
+    starts = [chunk for file in maps[:_SAMPLED_FILES] for chunk in islice(file.chunks(_SAMPLED_RECORDS), 1)]
+    for chunk in starts:
+        titles.page_facts(chunk, wiki)
+    is_all_seen = 0 < len(maps) <= _SAMPLED_FILES and all(packing_of(it.source.name) is not None for it in maps)
+    if is_all_seen and all(it.form in pages.FORMS for it in texts) and not any(map(_gives_ids, starts)):
+        raise KpceError(
+            "The files of --titles give titles and redirects, but no ids. "
+            f"Add {wiki or 'enwiki'}-latest-page_props.sql.gz, Wikidata's JSON dump, or a table of ids and titles."
+        )
+
+
+def _gives_ids(chunk: Chunk) -> bool:
+    if chunk.form == DumpFormat.SQL:
+        return SqlTable.of(chunk.source, chunk.head).name == "page_props"
+    return chunk.form != DumpFormat.MEDIAWIKI
 
 
 def _opening(chunk: Chunk, settings: Settings) -> list[str]:

@@ -45,6 +45,15 @@ LABELS = Layout({"id": ("id", "entity", "concept"), "label": ("label",)}, ("labe
 QRANKS = Layout({"entity": ("Entity",), "qrank": ("QRank",)}, ("qrank", "entity"), _rank)
 
 
+def keys_for(relations: list[str], language: str) -> set[str]:
+    return {*relations, label_key(language), label_key(ANY_LANGUAGE)}
+
+
+def is_note(facts: pa.Table) -> pa.ChunkedArray:
+    """Which facts are labels and ranks, and not edges."""
+    return pc.or_(pc.equal(facts["key"], _QRANK), pc.starts_with(facts["key"], _GIVEN_LABEL))
+
+
 def scan(
     chunk: Chunk, relations: list[str], language: str, mentioned: Lookup
 ) -> tuple[pa.Table, pa.Table, dict[str, int]]:
@@ -54,7 +63,7 @@ def scan(
     """
     labels = [label_key(language), label_key(ANY_LANGUAGE)]
     facts: list[Fact] = (
-        chunk.records if chunk.form == DumpFormat.TABLE else wikidata.facts(chunk, {*relations, *labels})
+        chunk.records if chunk.form == DumpFormat.TABLE else wikidata.facts(chunk, keys_for(relations, language))
     )
     wanted = {"", *relations}
     edges, notes, others = [], [], 0

@@ -1,13 +1,13 @@
 """`kpce taxonomy`: scan a corpus and the dumps for the edges of the entities that the corpus mentions."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections import Counter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
+from kpce_ray.execution.scan import Findings, Scan
 from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.taxonomy import decisions, isa
 from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
@@ -23,10 +23,12 @@ from kpce_ray.pretraining.taxonomy.folder import (
 from kpce_ray.pretraining.taxonomy.plan import TaxonomyPlan
 from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.locks import Confirm, exclusive
-from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
+from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.tally import Tally, TallyManifest
+from kpce_ray.tables.dumps.wikidata import sieve_for
 from kpce_ray.tables.lookup import Lookup
 from kpce_ray.tables.parquet import parquet_bytes
+from kpce_ray.tables.shards import CHANGED
 
 _LEAST_MERGED_ROWS = 2**20
 _SCANNING = "Scanning for edges"
@@ -38,9 +40,9 @@ def make_taxonomy(
     """Scan the dumps unless that has been done, and choose the concepts. `given` is a file of decisions."""
     scanned, chosen, encoding = ScanFolder(out, plan.fingerprints()), TaxonomyFolder(out), plan.settings.input.encoding
 
-    def scan(_: Confirm) -> TallyManifest:
+    def scan(confirm: Confirm) -> TallyManifest:
         with executor.session():
-            return _scan(plan, scanned, executor)
+            return _scan(plan, scanned, executor, confirm)
 
     def choose(_: Confirm) -> TaxonomyManifest:
         made = _read_decisions(out, given, encoding)
@@ -64,40 +66,34 @@ def _read_decisions(out: Location, given: Location | None, encoding: str) -> lis
     return decisions.read_decisions(given, encoding) if given else made
 
 
-def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor) -> TallyManifest:
-    on_progress = executor.on_progress
+def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: Confirm) -> TallyManifest:
     mentions, relations, language = _count_mentions(plan.corpus, executor), plan.relations, plan.language
+    example, advice = mentions["entity"][0].as_py(), "For Wikidata's ids, give `kpce corpus` its --titles."
+    if not pc.any(pc.match_substring_regex(mentions["entity"], r"^[QPL]\d+$")).as_py() and plan.is_all_wikidata():
+        raise KpceError(
+            f"The edges name entities by Wikidata's ids, and the corpus by names like {example!r}. {advice}"
+        )
     mentioned = executor.share(Lookup.of(mentions["entity"]))
 
-    def work(chunk: Chunk) -> tuple[pa.Table, pa.Table, Tally]:
-        target.check_visible()
+    def read(chunk: Chunk) -> Findings:
         edges, notes, counts = isa.scan(chunk, relations, language, mentioned())
-        tally = Tally.of(chunk, target.staged)
-        tally.counts.update(counts)
-        return edges, notes, tally
+        return Findings(pa.concat_tables([edges, notes]), Tally(counts=Counter(counts))).counting(chunk)
 
-    found, tally = [isa.FACTS.empty_table()], Tally()
-    on_progress(_SCANNING, 0, None)
-    # Which labels matter is known only at the end, and Wikidata's do not fit in memory. So they wait on disk.
-    with TemporaryDirectory() as scratch:
-        spool, options = str(Path(scratch) / "notes"), pa.ipc.IpcWriteOptions(compression="zstd")
-        with pa.ipc.new_stream(spool, isa.FACTS, options=options) as writer:
-            for edges, notes, own in executor.map_parts(plan.inputs, InputFile.chunks, work, CHUNK_CHARS):
-                found.append(edges)
-                writer.write(notes)
-                tally.add(vars(own))
-                on_progress(_SCANNING, tally.records.total(), None)
-        on_progress(_SCANNING, tally.records.total(), tally.records.total())
-        tally.check(plan.settings.input.max_reject_rate, target.staged)
-        edges = isa.distinct_edges(pa.concat_tables(found))
-        if not len(edges):
-            raise KpceError(
-                f"None of {tally.counts['edges']:,} isA edges is from one of the corpus's {len(mentions):,} entities, "
-                f"such as {mentions['entity'][0].as_py()!r}, and {tally.counts['other_relations']:,} more rows have a "
-                "relation that taxonomy.relations lacks. For Wikidata's ids, give `kpce corpus` its --titles."
-            )
-        with pa.ipc.open_stream(pa.OSFile(spool)) as reader:
-            concepts = isa.describe(sorted(edges["concept"].unique().to_pylist()), reader, language)
+    scan = Scan("edges", _SCANNING, plan.inputs, read, sieve_for(isa.keys_for(relations, language)))
+    tally = (scanned := scan.run(target, target.staged, executor, confirm)).tally
+    if plan.fingerprints() != target.fingerprints:
+        raise KpceError(CHANGED)
+    tally.check(plan.settings.input.max_reject_rate, target.staged)
+    found = (table.filter(pc.invert(isa.is_note(table))) for table in scanned.tables())
+    if not len(edges := isa.distinct_edges(pa.concat_tables([isa.FACTS.empty_table(), *found]))):
+        raise KpceError(
+            f"None of {tally.counts['edges']:,} isA edges is from one of the corpus's {len(mentions):,} entities, "
+            f"such as {example!r}, and {tally.counts['other_relations']:,} more rows have a "
+            f"relation that taxonomy.relations lacks. {advice}"
+        )
+    # Which labels matter is known only now, and Wikidata's do not fit in memory. So the parts are read once more.
+    notes = (batch for table in scanned.tables() for batch in table.filter(isa.is_note(table)).to_batches())
+    concepts = isa.describe(sorted(edges["concept"].unique().to_pylist()), notes, language)
     counts = mentions["mentions"].take(pc.index_in(edges["entity"], mentions["entity"]))
     for name, table in {SCANNED_EDGES: edges.append_column("mentions", counts), SCANNED_CONCEPTS: concepts}.items():
         write_bytes(target.staged / name, parquet_bytes(table))

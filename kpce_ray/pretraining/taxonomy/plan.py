@@ -1,6 +1,7 @@
 """Makes a taxonomy: what its scan depends on, and the choice of concepts that follows it."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import rjieba
 from tokenizers import Tokenizer
@@ -17,6 +18,7 @@ from kpce_ray.pretraining.taxonomy.selection import Selection, select
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps.chunks import InputFile, find_inputs
 from kpce_ray.tables.parquet import read_parquet
+from kpce_ray.tables.sources import packing_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class TaxonomyPlan:
             find_inputs("ranks", qrank, (), isa.QRANKS, settings.input.encoding),
         ]
         for inputs in filter(None, roles):  # Read each role's first chunk, to report a wrong header early.
-            if not next((chunk for file in inputs for chunk in file.chunks()), None):
+            if not next((chunk for file in inputs for chunk in file.chunks(1)), None):
                 raise KpceError(f"{inputs[0].source.path} holds no {inputs[0].role}.")
         return cls([file for inputs in roles for file in inputs], corpus, settings)
 
@@ -46,6 +48,14 @@ class TaxonomyPlan:
     @property
     def language(self) -> str:
         return (self.settings.taxonomy.language or self.corpus.manifest.language).lower()
+
+    def is_all_wikidata(self) -> bool:
+        """Whether the edges all come from Wikidata's dumps, which name entities only by their ids."""
+        edges = [file for file in self.inputs if file.role == "edges"]
+        starts = (chunk for file in edges for chunk in islice(file.chunks(1), 1))
+        return all(packing_of(it.source.name) is not None for it in edges) and all(
+            it.form in isa.FORMS for it in starts
+        )
 
     def fingerprints(self) -> dict[str, str]:
         """Fingerprint what the scan depends on. Thresholds and decisions are applied later, so are left out."""

@@ -78,26 +78,41 @@ class InputFile:
     layout: Layout[Any]
     encoding: str
 
-    def chunks(self) -> Iterator[Chunk]:
-        number = 0
+    @property
+    def key(self) -> str:
+        return f"{self.role}-{self.number:05}"
+
+    def chunk_name(self, number: int) -> str:
+        return f"{self.key}-{number:06}"
+
+    def chunks(self, records: int = _CHUNK_RECORDS) -> Iterator[Chunk]:
+        """Read the file from its start, in chunks of at most this many records."""
         with reading(self.source):
-            for name, stream in open_members(self.source):
-                form, records = self._records(name, stream)
-                chunk, chars = None, 0
-                for head, record in records:
-                    if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == _CHUNK_RECORDS:
-                        if chunk:
-                            yield chunk
-                        chunk, chars = (
-                            Chunk(f"{self.role}-{self.number:05}-{number:06}", self.role, name, form, head),
-                            0,
-                        )
-                        number += 1
-                    (chunk.rejects if isinstance(record, Reject) else chunk.records).append(record)
-                    chunk.count += 1
-                    chars += len(getattr(record, "text", ""))
-                if chunk:
-                    yield chunk
+            yield from self.chunks_in(open_members(self.source), records)
+
+    def chunks_in(self, members: Iterable[tuple[str, IO[bytes]]], limit: int = _CHUNK_RECORDS) -> Iterator[Chunk]:
+        number = 0
+        for name, stream in members:
+            form, records = self._records(name, stream)
+            chunk, chars = None, 0
+            for head, record in records:
+                if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == limit:
+                    if chunk:
+                        yield chunk
+                    chunk, chars, number = Chunk(self.chunk_name(number), self.role, name, form, head), 0, number + 1
+                (chunk.rejects if isinstance(record, Reject) else chunk.records).append(record)
+                chunk.count += 1
+                chars += len(getattr(record, "text", ""))
+            if chunk:
+                yield chunk
+
+    def size(self) -> int:
+        path = self.source.path
+        if isinstance(path, MemoryFile):
+            raise TypeError("A table in memory has no size.")
+        return (
+            path.stat().st_size if isinstance(path, Path) else path.client.head_object(**path.address)["ContentLength"]
+        )
 
     def stamp(self) -> list[Any]:
         """Return values that identify the file's content: its S3 ETag, its hash or, if large, its size and time."""

@@ -1,8 +1,9 @@
 """Detects a dump's format by its content, as names like `enwiki….xml-p1p41242.bz2` hide it, and finds its records."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import StrEnum
-from itertools import chain, dropwhile, groupby
+from itertools import chain, dropwhile, groupby, pairwise
 
 import regex
 
@@ -208,18 +209,27 @@ def _joined(lines: Iterator[Line], is_last: Callable[[str], bool]) -> Iterator[L
 
 def _blocks(lines: Iterator[Line], opening: str, closing: str) -> Iterator[Line]:
     """Cut the text before each `opening` and after each `closing`, so that a broken block spoils no other."""
-    cuts = regex.compile(f"(?={opening})|(?<={closing})")
     parts: list[str] = []
     number = size = 0
-    for line in lines:
-        for piece in cuts.split(line.text) if opening in line.text or closing in line.text else [line.text]:
-            if parts and (piece.startswith(opening) or parts[-1].endswith(closing)):
-                yield Line(number, "".join(parts))
-                parts, size = [], 0
-            if not parts:
-                number = line.number
-            if size <= MAX_RECORD_CHARS and (parts or piece.strip()):
-                parts.append(piece)
-                size += len(piece)
+    for place, piece in _pieces(lines, opening, closing):
+        if parts and (piece.startswith(opening) or parts[-1].endswith(closing)):
+            yield Line(number, "".join(parts))
+            parts, size = [], 0
+        if not parts:
+            blank = len(piece) - len(piece.lstrip())
+            number, piece = place + piece.count("\n", 0, blank), piece[blank:]
+        if size <= MAX_RECORD_CHARS and piece:
+            parts.append(piece)
+            size += len(piece)
     if parts:
         yield Line(number, "".join(parts))
+
+
+def _pieces(lines: Iterator[Line], opening: str, closing: str) -> Iterator[tuple[int, str]]:
+    """Yield the text between cuts, with its line number. One of `lines` may hold many lines of the file."""
+    tags = re.compile(f"{opening}|{closing}")
+    for number, text in lines:
+        cuts = [tag.start() if tag[0] == opening else tag.end() for tag in tags.finditer(text)]
+        for start, end in pairwise([0, *cuts, len(text)]):
+            yield number, text[start:end]
+            number += text.count("\n", start, end) if end < len(text) else 0

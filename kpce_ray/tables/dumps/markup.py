@@ -1,33 +1,65 @@
-"""Converts a page's markup into plain prose and the links in it."""
+"""Converts a page's markup into plain prose and the links in it.
+
+Each step is one pass over the text, so the time is linear in a page's length, however broken its markup is.
+"""
 
 import html
-from collections.abc import Iterator
+import re
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import unquote
 
-import mwparserfromhell
-import regex
-from mwparserfromhell import nodes
-from mwparserfromhell.wikicode import Wikicode
-
 from kpce_ray.tables.dumps.pages import title_key
+from kpce_ray.tables.dumps.scripts import in_one_script
+from kpce_ray.tables.dumps.templates import SOUND, printed
+
+MAX_DEPTH = 100
+ALGORITHM = {"algorithm": "2"}
+"""The fingerprint of a result that is made from a wiki's pages. Raise it when pages come to give other text."""
 
 # While a text is tidied, a link stands in it as OPEN, its number, BAR, its words and CLOSE.
 _OPEN, _BAR, _CLOSE = "\x01\x02\x03"
-_NO_MARKS = str.maketrans("", "", _OPEN + _BAR + _CLOSE)
-_MARKED = regex.compile(rf"{_OPEN}(\d+){_BAR}(\s*)([^{_CLOSE}]*){_CLOSE}([a-z]*)")
-_ANCHOR = regex.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
-_NOT_PROSE = frozenset(
-    "ref references table gallery math chem ce score timeline imagemap syntaxhighlight source graph mapframe "
-    "templatestyles includeonly hiero".split()
+_MARKS = re.compile(f"[{_OPEN}-{SOUND}]")
+_MARKED = re.compile(rf"{_OPEN}(\d+){_BAR}(\s*+)([^{_OPEN}{_BAR}{_CLOSE}]*+){_CLOSE}([a-z]*)")
+_LINK_MARKS = re.compile(rf"{_OPEN}\d*{_BAR}?|[{_BAR}{_CLOSE}]")
+_ANCHOR = re.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_LITERAL = "nowiki", "pre"
+_NOT_PROSE = (
+    "ref|references|table|gallery|math|chem|ce|score|timeline|imagemap|syntaxhighlight|source|graph|mapframe"
+    "|templatestyles|includeonly|hiero"
+)
+_SEALED = re.compile(rf"<({_NOT_PROSE}|{'|'.join(_LITERAL)})(?:\s[^<>]*+|/)?>", re.IGNORECASE)
+_TAG = re.compile(
+    rf"</?({_NOT_PROSE}|[abipqsu]|abbr|bd[io]|big|blockquote|br|caption|center|cite|code|d[dlt]|del|dfn|div|em|font|h[1-6r]"
+    r"|ins|kbd|li|mark|no(?:include|wiki)|[ou]l|onlyinclude|poem|pre|r[bpt]|ruby|samp|section|small|span|strike|strong"
+    r"|su[bp]|t[dhrt]|time|var|wbr)(?:\s[^<>]*+|/)?>",
+    re.IGNORECASE,
+)
+_ENTITY = re.compile(r"&#?\w{1,32};")
+_PARAMETER = re.compile(r"\{\{\{[^{}|]*+\|?([^{}]*+)\}\}\}")
+_EXTERNAL = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ *((?:[^\[\]\n]++|\[\[[^\[\]\n]*+\]\])*+)\]")
+_TEMPLATES, _LINKS = re.compile(r"(\{\{|\}\})"), re.compile(r"(\[\[|\]\])")
+_TABLES = re.compile(r"\n[ \t:]*+(\{\||\|\})")
+# The first line of a box or table, and each line that starts a field, with the few that continue it.
+_FIELDS = re.compile(r".*+(?:(?:\n(?!.*''')[^\n|].*+){0,20}?\n\s*+[|!].*+)*+(?:\n[*<].*+)*+")
+_NOT_WORDS = re.compile(r"\n(?:=.*=[ \t]*+(?=\n)|[ \t]*+[|!}].*+|[*#:;]++|-{4,}+)")
+_ADDRESS = re.compile(r"https?://[^\s<>\[\]|\x01-\x04]*[^\s<>\[\]|\x01-\x04.,;:!?)]")
+_OTHER_WIKI = re.compile(r":?[a-z-]{1,12}:\S")
+_WORD = rf"[\w{_OPEN}-{_CLOSE}.]{{1,40}}+"
+# A pronunciation goes together with its label, as in "(French pronunciation: ...)", and with its alternatives.
+_SOUNDS = re.compile(
+    rf"(?:(?<=[(（;,])(?: ?{_WORD}){{1,3}}?[:：]?|\b(?:pronounced|pronunciation:?))? ?[/\[]?{SOUND}[/\]]?"
+    rf"(?:,? ?(?:(?:or|and|also) )?{SOUND})*+"
 )
 _TIDYING = [
-    (regex.compile(r"''+|__[A-Z]+__"), ""),
-    (regex.compile(r"[^\S\n]+"), " "),
-    # What templates, such as a pronunciation, leave behind.
-    (regex.compile(r"(?<=[(（])[ ,;，；]+"), ""),
-    (regex.compile(r" ?[(（][)）]"), ""),
-    (regex.compile(r" ?\n\s*"), "\n"),
+    (re.compile(r"[^\S\n ]"), " "),
+    (re.compile("  +"), " "),
+    # What is left where something was removed.
+    (re.compile(r"([(（])[ ,;，；]++"), r"\1"),
+    (re.compile(r"[ ,;，；]{1,6}+(?=[)）])|[,;]? (?=[,;])"), ""),
+    (re.compile(r" ?(?:[(（][)）]|\[ ?\])"), ""),
+    (re.compile(r" ?\n\s*"), "\n"),
 ]
 
 
@@ -45,49 +77,113 @@ class Namespaces(NamedTuple):
 
     @classmethod
     def of(cls, siteinfo: str) -> "Namespaces":
-        names = dict(regex.findall(r'<namespace key="(-?\d+)"[^>/]*>([^<]+)<', siteinfo.casefold()))
+        names = dict(re.findall(r'<namespace key="(-?\d+)"[^<>/]*>([^<]+)<', siteinfo.casefold()))
         hidden = {"file", "image", "category", *(names[key] for key in ("6", "14") if key in names)}
         return cls(frozenset(hidden), frozenset({*hidden, *names.values(), "wp", "wiktionary"}))
 
 
-def from_wikitext(wikitext: str, namespaces: Namespaces) -> tuple[str, list[WikiLink]]:
-    """Return the prose and links of wikitext. Templates, tables, footnotes, headings and pictures are left out."""
+def without_comments(wikitext: str) -> str:
+    return _COMMENT.sub("", wikitext)
+
+
+def from_wikitext(wikitext: str, namespaces: Namespaces, is_chinese: bool = False) -> tuple[str, list[WikiLink]]:
+    """Return the prose and links of wikitext. Boxes, tables, footnotes, headings and pictures are left out.
+
+    Markup that is open more than MAX_DEPTH deep raises a ValueError.
+    """
     titles: list[str] = []
-    code = mwparserfromhell.parse(wikitext, skip_style_tags=True)
-    return _unmarked("".join(_prose(code, namespaces, titles)), titles)
+    text = _PARAMETER.sub(r"\1", _unsealed(without_comments(_MARKS.sub("", wikitext))))
+    text = _nested(f"\n{text}\n", _TEMPLATES, "{{", printed, _unclosed_template)
+    text = _nested(text, _TABLES, "{|", lambda *_: "\n", _without_fields)
+    text = _EXTERNAL.sub(r"\1", text)
+    text = _nested(text, _LINKS, "[[", lambda link, *_: _link(link, namespaces, titles), lambda link, _: link)
+    text = _ADDRESS.sub("", _NOT_WORDS.sub("\n", text))
+    text = _TAG.sub(lambda tag: " " if tag[1].lower() in ("br", "li", "p") else "", text)
+    text = in_one_script(re.sub("__[A-Z]++__", "", re.sub("''+", "", text)), is_chinese)
+    return _unmarked(_ENTITY.sub(lambda entity: html.unescape(entity[0]), text), titles)
 
 
 def from_html(text: str) -> tuple[str, list[WikiLink]]:
     """Return the prose and links of WikiExtractor's text, whose anchors may be escaped or not."""
     titles: list[str] = []
-    text = html.unescape(text).translate(_NO_MARKS)
+    text = re.sub("''+|__[A-Z]++__", "", _MARKS.sub("", html.unescape(text)))
     return _unmarked(_ANCHOR.sub(lambda anchor: _marked(unquote(anchor[1]), anchor[2], titles), text), titles)
 
 
-def _prose(code: Wikicode, namespaces: Namespaces, titles: list[str] | None) -> Iterator[str]:
-    """Yield the prose, and append link targets to `titles`. That is None inside a link, since links cannot nest."""
-    for node in code.nodes:
-        if isinstance(node, nodes.Text):
-            yield node.value
-        elif isinstance(node, nodes.HTMLEntity):
-            yield html.unescape(str(node)).translate(_NO_MARKS)
-        elif isinstance(node, nodes.Wikilink):
-            yield _link(node, namespaces, titles)
-        elif isinstance(node, nodes.ExternalLink) and node.title:
-            yield from _prose(node.title, namespaces, titles)
-        elif isinstance(node, nodes.Tag) and (tag := str(node.tag).lower()) not in _NOT_PROSE:
-            yield from " " if tag == "br" else _prose(node.contents, namespaces, titles)
+def _unsealed(text: str) -> str:
+    """Remove the elements that hold no prose, and escape those whose content is not markup."""
+    parts, place, unclosed = [], 0, set()
+    while tag := _SEALED.search(text, place):
+        parts.append(text[place : tag.start()])
+        name, place = tag[1].lower(), tag.end()
+        if tag[0].endswith("/>") or name in unclosed:
+            continue
+        if not (end := re.compile(rf"</{name}\s*>", re.IGNORECASE).search(text, place)):
+            unclosed.add(name)
+            continue
+        if name in _LITERAL:
+            parts.append(re.sub(r"[\[\]{}<>|'=*]", lambda sign: f"&#{ord(sign[0])};", text[place : end.start()]))
+        place = end.end()
+    return "".join(parts) + text[place:]
 
 
-def _link(node: nodes.Wikilink, namespaces: Namespaces, titles: list[str] | None) -> str:
-    target = html.unescape(str(node.title)).strip()
-    words = "".join(_prose(node.text or node.title, namespaces, None)).removeprefix(":")
-    prefix = target.lstrip(":").partition(":")[0].strip().casefold() if ":" in target.lstrip(":") else None
-    if prefix in namespaces.hidden and not target.startswith(":"):
-        return ""
-    if prefix in namespaces.others or regex.match(r":?[a-z-]{1,12}:\S", target):  # Or a link to another wiki.
-        return words if node.text else ""
-    return words if titles is None else _marked(target.lstrip(":"), words, titles)
+def _nested(
+    text: str,
+    brackets: re.Pattern[str],
+    opening: str,
+    closed: Callable[[str, str, str], str],
+    unclosed: Callable[[str, str], str],
+) -> str:
+    """Replace what each pair of brackets encloses, from the inside out.
+
+    `closed` is given that text, and the text before and after it. `unclosed` is given all that follows a bracket which
+    is never closed, and the text before it.
+    """
+    first, *rest = brackets.split(text)
+    levels = [[first]]
+    for bracket, after in zip(rest[::2], rest[1::2], strict=True):
+        if bracket == opening:
+            if len(levels) > MAX_DEPTH:
+                raise ValueError(f"more than {MAX_DEPTH} of the page's {opening} are open at once")
+            levels.append([after])
+            continue
+        if len(levels) > 1:
+            inner = "".join(levels.pop())
+            after = closed(inner, levels[-1][-1], after) + after
+        if after:
+            levels[-1].append(after)
+    while len(levels) > 1:
+        inner = "".join(levels.pop())
+        levels[-1].append(unclosed(inner, levels[-1][-1]))
+    return "".join(levels[0])
+
+
+def _unclosed_template(text: str, before: str) -> str:
+    """A template ends at a single brace in its line. Failing that, a box ends with its fields."""
+    line, _, rest = text.partition("\n")
+    if "}" in line:
+        template, _, after = text.partition("}")
+        return printed(template, before, after) + after
+    if before.rstrip(" ")[-1:] in ("", "\n") or rest.lstrip().startswith("|"):
+        return _without_fields(text, before)
+    return f"{printed(line, before, '')}\n{rest}"
+
+
+def _without_fields(text: str, _before: str) -> str:
+    return _FIELDS.sub("", text, 1)
+
+
+def _link(link: str, namespaces: Namespaces, titles: list[str]) -> str:
+    title, _, label = link.partition("|")
+    target = html.unescape(title).strip()
+    words = _LINK_MARKS.sub("", label or title).removeprefix(":")  # Links cannot nest.
+    if ":" in target:
+        prefix = target.lstrip(":").partition(":")[0].strip().casefold() if ":" in target.lstrip(":") else None
+        if prefix in namespaces.hidden and not target.startswith(":"):
+            return ""
+        if prefix in namespaces.others or _OTHER_WIKI.match(target):
+            return words if label else ""
+    return words if _MARKS.search(target) else _marked(target.lstrip(":"), words, titles)
 
 
 def _marked(target: str, words: str, titles: list[str]) -> str:
@@ -98,16 +194,18 @@ def _marked(target: str, words: str, titles: list[str]) -> str:
 
 
 def _unmarked(marked: str, titles: list[str]) -> tuple[str, list[WikiLink]]:
+    if SOUND in marked:
+        marked = "\n".join(_SOUNDS.sub("", it) if SOUND in it else it for it in marked.split("\n"))
     for pattern, replacement in _TIDYING:
         marked = pattern.sub(replacement, marked)
     marked = marked.strip()
     parts, links, length, position = [], [], 0, 0
     for link in _MARKED.finditer(marked):
         # Letters that follow belong to the link, as in "[[apple]]s".
-        before, words = marked[position : link.start()] + link[2], link[3] + link[4]
+        before, words = _LINK_MARKS.sub("", marked[position : link.start()]) + link[2], link[3] + link[4]
         start = length + len(before)
         if words.strip() and titles[int(link[1])]:
             links.append(WikiLink(start, start + len(words.rstrip()), titles[int(link[1])]))
         parts += [before, words]
         length, position = start + len(words), link.end()
-    return "".join(parts) + marked[position:], links
+    return "".join(parts) + _LINK_MARKS.sub("", marked[position:]), links

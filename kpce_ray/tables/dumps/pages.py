@@ -1,12 +1,13 @@
 """A wiki's articles and redirects, from MediaWiki XML or WikiExtractor's output."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import regex
 
+from kpce_ray.errors import KpceError
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.wikidata import json_of
@@ -14,7 +15,7 @@ from kpce_ray.tables.lines import Line
 
 FORMS = DumpFormat.MEDIAWIKI, DumpFormat.WIKIEXTRACTOR, DumpFormat.WIKIEXTRACTOR_JSON
 
-_DOC = regex.compile(r'<doc id="(\w*)"[^\n]*? title="([^\n]*)">\r?\n[^\n]*\n(.*)</doc>', regex.DOTALL)
+_DOC = regex.compile(r'<doc id="(\w*)"[^\n]{0,5000}? title="([^\n]{0,2000})">\r?\n[^\n]*\n(.*)</doc>', regex.DOTALL)
 
 
 class Page(NamedTuple):
@@ -36,10 +37,20 @@ def title_key(title: str) -> str:
 def wiki_of(chunk: Chunk) -> str:
     """The name that Wikidata has for the chunk's wiki, such as `enwiki`. It is empty where the file does not say."""
     if chunk.form == DumpFormat.MEDIAWIKI:
-        return found[1] if (found := regex.search(r"<dbname>(\w+)<", chunk.head)) else ""
+        return _named_in(chunk.head)
     opening = chunk.records[0].text[:500] if chunk.form in FORMS and chunk.records else ""
     found = regex.search(r'url"?[=:] ?"https?://([\w-]+)\.wikipedia\.org', opening)
     return f"{found[1].replace('-', '_')}wiki" if found else ""
+
+
+def _named_in(siteinfo: str) -> str:
+    return found[1] if (found := regex.search(r"<dbname>(\w+)<", siteinfo)) else ""
+
+
+def check_one_wiki(chunk: Chunk, heads: Iterable[str]) -> None:
+    """Refuse dumps of several wikis that were joined into one file, since each part is read under the first header."""
+    if other := min({*map(_named_in, heads)} - {"", _named_in(chunk.head)}, default=None):
+        raise KpceError(f"{chunk.source} goes on with a dump of another wiki, {other}. Give each dump as its own file.")
 
 
 def pages(chunk: Chunk, line: Line) -> Iterator[Page]:

@@ -30,6 +30,8 @@ class Field(StrEnum):
     MERGED = "merged"  # The item that the subject was merged into.
     URL = "url"
     ASIDE = "aside"  # Why the subject is not an entity.
+    AMBIGUOUS = "ambiguous"  # page_props says of a page's number that it is a disambiguation page.
+    DOUBTED = "doubted"  # A page looks like a disambiguation page, unless page_props knows better.
     CONCEPT_ID = "concept_id"  # A table's id for one of its concepts.
     TERM = "term"  # An ontology has the subject as a class. The value is the end of its address, in words.
     NO_TERM = "no_term"  # What else an ontology has it as, such as a property.

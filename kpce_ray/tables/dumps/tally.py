@@ -1,19 +1,18 @@
 """Counts the records of chunks: how many were read, and which were rejected."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
 from typing_extensions import TypedDict
 
 from kpce_ray.errors import KpceError
-from kpce_ray.records import Reject
-from kpce_ray.storage.files import Location
+from kpce_ray.storage.files import Location, write_bytes
 from kpce_ray.storage.manifests import Manifest
-from kpce_ray.tables.dumps.chunks import Chunk
-from kpce_ray.tables.parquet import write_rejects
+from kpce_ray.tables.parquet import parquet_bytes
 
+ASIDE = "aside"
 _SHOWN = 3
 
 
@@ -42,19 +41,20 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     files: dict[str, FileEntry] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, chunk: Chunk, folder: Location) -> "Tally":
-        """Count the records of a parsed chunk, and write its rejects to `folder`."""
-        tally = cls()
-        tally.set_aside(folder, chunk.name, chunk.role, chunk.count, chunk.rejects)
-        return tally
-
-    def set_aside(self, folder: Location, part: str, role: str, records: int, rejects: Sequence[Reject]) -> None:
-        self.records[role] += records
-        self.rejects[role] += len(rejects)
-        if rejects:
-            self.files[write_rejects(folder, "rejects", part, rejects)] = {"rows": len(rejects)}
-            self.examples[role] += [f"{it.source} line {it.line}: {it.reason}" for it in rejects[:_SHOWN]]
+    def leave_out(self, folder: Location, part: str, kind: str, records: pa.Table) -> None:
+        """Count and write a part's records that are set aside, or the rejects of the role `kind`."""
+        if kind == ASIDE:
+            self.counts.update(f"aside: {reason}" for reason in records["reason"].to_pylist())
+            file = f"aside/part-{part}.parquet"
+        else:
+            self.rejects[kind] += len(records)
+            self.examples[kind] += [
+                "{source} line {line}: {reason}".format(**it) for it in records[:_SHOWN].to_pylist()
+            ]
+            file = f"rejects/part-{part}{'' if part.startswith(kind) else f'-{kind}'}.parquet"
+        if len(records):
+            write_bytes(folder / file, parquet_bytes(records))
+            self.files[file] = {"rows": len(records)}
 
     def add(self, other: dict[str, Any]) -> None:
         """Add another tally, given as `vars(tally)`, which is also the form in which a tally is stored."""

@@ -28,9 +28,10 @@ class PageFact(NamedTuple):
     title: str | None = None
     entity: str | None = None
     target: str | None = None
+    is_ambiguous: bool = False
 
 
-PAGE_FACTS = pa.schema([(name, pa.large_string()) for name in PageFact._fields])
+PAGE_FACTS = pa.schema([(name, pa.large_string()) for name in ("page", "title", "entity", "target")])
 
 
 def title_layout(wiki: str) -> Layout[PageFact]:
@@ -49,9 +50,8 @@ def page_facts(chunk: Chunk, wiki: str) -> pa.Table:
             raise KpceError(f"The text does not name its wiki, which {chunk.source} needs. Set corpus.wiki.")
         found = [PageFact(title=title_key(fact.value), entity=fact.entity) for fact in wikidata.facts(chunk, [wiki])]
     elif chunk.form == DumpFormat.SQL:
-        table = SqlTable.of(chunk.source, chunk.head)
-        check_wiki(chunk.source, table.wiki, wiki)
-        found = list(chunk.parse(lambda line: _from_sql(chunk.source, table, line.text)))
+        check_wiki(chunk.source, SqlTable.of(chunk.source, chunk.head).wiki, wiki)
+        found = list(sql_facts(chunk))
     elif chunk.form == DumpFormat.TABLE:
         found = chunk.records
     else:
@@ -66,6 +66,11 @@ def check_wiki(source: str, found: str, wiki: str) -> None:
         raise KpceError(f"{source} is from {found}, and the text is from {wiki} (corpus.wiki). Give one wiki's files.")
 
 
+def sql_facts(chunk: Chunk) -> Iterator[PageFact]:
+    table = SqlTable.of(chunk.source, chunk.head)
+    return chunk.parse(lambda line: _from_sql(chunk.source, table, line.text))
+
+
 def _from_sql(source: str, table: SqlTable, text: str) -> Iterator[PageFact]:
     if table.name not in ("page", "page_props", "redirect"):
         raise KpceError(f"{source} holds the table {table.name}. Titles come from page, page_props and redirect.")
@@ -74,6 +79,8 @@ def _from_sql(source: str, table: SqlTable, text: str) -> Iterator[PageFact]:
             yield PageFact(row["page_id"], title_key(row["page_title"].encode().decode()))
         elif row.get("pp_propname") == "wikibase_item":
             yield PageFact(row["pp_page"], entity=row["pp_value"].encode().decode())
+        elif row.get("pp_propname") == "disambiguation":
+            yield PageFact(row["pp_page"], is_ambiguous=True)
         elif row.get("rd_namespace") == "0" and {row.get("rd_fragment"), row.get("rd_interwiki")} <= {"", "NULL", None}:
             yield PageFact(row["rd_from"], target=title_key(row["rd_title"].encode().decode()))
 

@@ -1,8 +1,11 @@
 """Wikidata's statements, labels and sitelinks, from its JSON and its truthy N-Triples."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from functools import cache
+from types import GenericAlias
+from typing import Any, NamedTuple, TypedDict, cast
 
+import msgspec
 import regex
 from pydantic_core import from_json
 from pyoxigraph import Literal, Quad
@@ -10,6 +13,7 @@ from pyoxigraph import Literal, Quad
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.rdf import RDFS, from_triples
+from kpce_ray.tables.dumps.sieve import Sieve
 
 LABEL = "label"
 ANY_LANGUAGE = "mul"
@@ -44,7 +48,8 @@ def short_id(entity: str) -> str:
 def facts(chunk: Chunk, keys: Collection[str]) -> list[Fact]:
     """Return the chunk's facts for `keys`, skipping deprecated statements and those whose value is not an item."""
     if chunk.form == DumpFormat.WIKIDATA:
-        return list(chunk.parse(lambda line: _from_json(line.text, keys)))
+        decoder = _decoder(frozenset(keys))
+        return list(chunk.parse(lambda line: _from_json(line.text, keys, decoder)))
     return from_triples(chunk, lambda triples: _from_triples(triples, keys))
 
 
@@ -59,13 +64,36 @@ def json_of(text: str) -> Any:
 
 def json_objects(text: str) -> list[Any]:
     """Parse the objects on one line of a JSON array, ignoring the array's brackets and a trailing comma."""
-    return json_of(f"[{text.strip().removeprefix('[').removesuffix(']').removesuffix(',')}]")
+    return json_of(_as_array(text))
 
 
-def _from_json(text: str, keys: Collection[str]) -> Iterator[Fact]:
+def _as_array(text: str) -> str:
+    return f"[{text.strip().removeprefix('[').removesuffix(']').removesuffix(',')}]"
+
+
+def sieve_for(keys: Collection[str]) -> Sieve:
+    """The sieve that keeps the triples from which `facts` takes these keys."""
+    return Sieve([_RDFS_LABEL, *(DIRECT + key for key in keys)], [key.partition("@")[2] for key in keys if "@" in key])
+
+
+@cache
+def _decoder(keys: frozenset[str]) -> msgspec.json.Decoder:
+    """A decoder that builds only the few fields of an item which hold these keys, and skips the rest."""
+
+    def only(fields: dict[str, Any]) -> Any:
+        return cast(Any, TypedDict)("Fields", fields, total=False)
+
+    statements: Any = GenericAlias(list, only({"rank": Any, "mainsnak": Any}))
+    parts = {"claims": dict.fromkeys(keys, statements), "sitelinks": dict.fromkeys(keys, Any)}
+    parts |= {part: {key.partition("@")[2]: Any for key in keys} for part in _TEXTS.values()}
+    # Old dumps write an empty list for an empty object.
+    item = only({"id": Any} | {part: only(fields) | list | None for part, fields in parts.items()})
+    return msgspec.json.Decoder(GenericAlias(list, item))
+
+
+def _from_json(text: str, keys: Collection[str], decoder: msgspec.json.Decoder) -> Iterator[Fact]:
     try:
-        for entity in json_objects(text):
-            # Old dumps write an empty list for an empty object.
+        for entity in decoder.decode(_as_array(text).encode()):
             claims, sitelinks = (entity.get(part) or {} for part in ("claims", "sitelinks"))
             subject = entity["id"].strip()
             for key in keys:
@@ -79,8 +107,10 @@ def _from_json(text: str, keys: Collection[str]) -> Iterator[Fact]:
                     yield Fact(subject, key, found["value"].strip())
                 if sitelink := sitelinks.get(key):
                     yield Fact(subject, key, sitelink["title"].strip())
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
         raise ValueError(f"not a Wikidata entity: {error!r}") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(f"invalid JSON: {error}") from None
 
 
 def _from_triples(triples: Iterable[Quad], keys: Collection[str]) -> Iterator[Fact]:

@@ -1,0 +1,197 @@
+"""Divides a file into parts, each of which any worker can turn into chunks.
+
+A dump of pages or lines is divided without being parsed. If it is plain or bz2, a part is only a range of its bytes,
+and the worker reads that range itself. Any other file is read from its start by one worker, which passes the parts on.
+"""
+
+import codecs
+import io
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import IO
+
+from kpce_ray.tables.dumps import bzip2, chunks
+from kpce_ray.tables.dumps.chunks import Chunk, InputFile
+from kpce_ray.tables.dumps.forms import DumpFormat, raw_records
+from kpce_ray.tables.dumps.pages import check_one_wiki
+from kpce_ray.tables.dumps.sieve import Sieve
+from kpce_ray.tables.lines import MAX_RECORD_CHARS, Line, read_lines
+from kpce_ray.tables.readers import reading
+from kpce_ray.tables.sources import members_of, packing_of
+
+_LINE_FORMS = DumpFormat.WIKIDATA, DumpFormat.TRIPLES, DumpFormat.ENTERPRISE, DumpFormat.WIKIEXTRACTOR_JSON
+# A file may be cut wherever these bytes stand: after a line's end, or before a page.
+_CUTS = dict.fromkeys([*_LINE_FORMS, DumpFormat.CN_DBPEDIA, DumpFormat.KPCE], b"\n")
+_CUTS |= {DumpFormat.MEDIAWIKI: b"<page>", DumpFormat.WIKIEXTRACTOR: b"<doc "}
+
+UNIT_BYTES = 2**20
+PARALLEL_GZIP_BYTES = 8 * 2**20
+_RANGES, _MAX_RANGE_UNITS, _PLAIN_FACTOR = 256, 8, 4
+_MAX_RECORD_BYTES = 4 * (MAX_RECORD_CHARS + 1)
+_MAX_GZIP_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part that is a chunk already. `size` is how many of the file's own bytes it stands for."""
+
+    chunk: Chunk
+    size: int
+    is_last: bool = False
+
+    def chunks(self, sieve: Sieve | None) -> Iterator[tuple[Chunk, int]]:
+        """Yield each chunk, with the number of lines by which it moves the line numbers of the file's later parts."""
+        yield self.chunk, 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Unparsed(Part):
+    """Bytes that hold whole records. `chunk` has no records, and lines are numbered from the part's start."""
+
+    def _runs(self) -> Iterable[tuple[bytes, int]]:
+        raise NotImplementedError
+
+    def chunks(self, sieve: Sieve | None) -> Iterator[tuple[Chunk, int]]:
+        form, passed = self.chunk.form, 0
+        for number, (content, lines) in enumerate(self._runs()):
+            content, sifted = content.removeprefix(codecs.BOM_UTF8), 0
+            found: Iterable[Line]
+            if form == DumpFormat.TRIPLES and sieve:
+                found, sifted = sieve.lines(content)
+            elif _CUTS[form] == b"\n":
+                found = read_lines(io.BytesIO(content), "utf-8")
+            else:
+                found = [Line(1, content.decode(errors="surrogateescape"))]
+            records = [*raw_records(form, (Line(passed + it.number, it.text) for it in found))]
+            check_one_wiki(self.chunk, {head for head, _ in records})
+            name, count, passed = f"{self.chunk.name}{number:04}", len(records) + sifted, passed + lines
+            yield replace(self.chunk, name=name, records=[it for _, it in records], rejects=[], count=count), lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Run(_Unparsed):
+    content: bytes
+    lines: int
+
+    def _runs(self) -> Iterable[tuple[bytes, int]]:
+        return [(self.content, self.lines)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Range(_Unparsed):
+    """The records from the first cut after the byte `start` to the first cut after the range's end."""
+
+    file: InputFile
+    start: int
+
+    def _runs(self) -> Iterator[tuple[bytes, int]]:
+        source, end = self.file.source, self.start + self.size
+        with reading(source), source.path.open("rb") as file:
+            units = (bzip2.blocks if packing_of(source.name) == ".bz2" else _units)(file, self.start)
+            yield from _cut(((unit, place < end) for place, unit in units), _CUTS[self.chunk.form], not self.start)
+
+
+def parts_of(file: InputFile) -> Iterator[Part]:
+    """Yield a file's parts in order. They depend only on the file, and their sizes add up to its size."""
+    packing, size, empty = packing_of(file.source.name), file.size(), _empty_chunk(file)
+    if empty and packing in ("", ".bz2"):
+        factor = 1 if packing else _PLAIN_FACTOR
+        step = UNIT_BYTES * factor * min(max(size // (_RANGES * factor * UNIT_BYTES), 1), _MAX_RANGE_UNITS)
+        for number, start in enumerate(range(0, size, step)):
+            chunk = replace(empty, name=file.chunk_name(number))
+            yield _Range(chunk, min(step, size - start), start + step >= size, file=file, start=start)
+        return
+    with reading(file.source), file.source.path.open("rb") as stream:
+        passed = 0
+        # Until here, a part's size is how far the file had been read when the part was whole.
+        for part, following in pairwise(chain(_streamed(file, stream, empty, size), [None])):
+            if part:
+                reached = max(part.size, passed) if following else size
+                yield replace(part, size=reached - passed, is_last=not following)
+                passed = reached
+
+
+def _empty_chunk(file: InputFile) -> Chunk | None:
+    """A chunk with the file's format and header but no records, if the file can be cut without being parsed."""
+    if packing_of(file.source.name) is None or codecs.lookup(file.encoding).name not in ("utf-8", "utf-8-sig"):
+        return None
+    first = next(file.chunks(1), None)
+    if not first or first.form not in _CUTS or first.records[0].text.endswith("\r"):
+        return None
+    return replace(first, records=[], count=0)
+
+
+def _streamed(file: InputFile, stream: IO[bytes], empty: Chunk | None, size: int) -> Iterator[Part]:
+    name = file.source.name
+    if not empty:
+        for chunk in file.chunks_in(members_of(name, stream)):
+            yield Part(chunk, size if stream.closed else stream.tell())
+        return
+    place = 0
+
+    def units() -> Iterator[tuple[bytes, bool]]:
+        nonlocal place
+        is_parallel = packing_of(name) == ".gz" and size >= PARALLEL_GZIP_BYTES
+        for reached, unit in _gzip_units(stream, size) if is_parallel else _decompressed_units(name, stream):
+            place = reached
+            yield unit, True
+
+    for number, (content, lines) in enumerate(_cut(units(), _CUTS[empty.form], True)):
+        yield _Run(replace(empty, name=file.chunk_name(number)), place, content=content, lines=lines)
+
+
+def _units(file: IO[bytes], start: int) -> Iterator[tuple[int, bytes]]:
+    file.seek(start)
+    while unit := file.read(UNIT_BYTES):
+        yield start, unit
+        start += len(unit)
+
+
+def _decompressed_units(name: str, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    for _, stream in members_of(name, file):
+        while unit := stream.read(UNIT_BYTES):
+            yield file.tell(), unit
+
+
+def _gzip_units(file: IO[bytes], size: int) -> Iterator[tuple[int, bytes]]:
+    import rapidgzip
+
+    threads = min(max((os.cpu_count() or 1) // 2, 1), _MAX_GZIP_THREADS)  # The other cores parse.
+    try:
+        with rapidgzip.open(file, parallelization=threads) as stream:
+            while unit := stream.read(UNIT_BYTES):
+                yield stream.tell_compressed() // 8, unit
+            if stream.tell_compressed() != 8 * size:  # rapidgzip takes a file that is cut short for a whole one.
+                raise EOFError("its gzip data is cut short")
+    except (RuntimeError, ValueError) as error:
+        raise OSError(f"its gzip data is damaged: {error}") from None
+
+
+def _cut(units: Iterable[tuple[bytes, bool]], cut: bytes, has_begun: bool) -> Iterator[tuple[bytes, int]]:
+    """Regroup units of bytes into runs of whole records, and count each run's lines.
+
+    Each unit comes with whether it is within the range. Only a unit's first `cut` counts, so that neighbouring ranges
+    agree on where they meet. A record that is too long to be read is shortened.
+    """
+    held, size, lines, uncut = list[bytes](), 0, 0, 0
+    for unit, is_within in units:
+        place = unit.find(cut)
+        if not has_begun and not is_within:
+            return
+        if place >= 0 and (not has_begun or not is_within or size >= chunks.CHUNK_CHARS):
+            place += cut == b"\n"
+            if has_begun:
+                yield b"".join([*held, unit[:place]]), lines + unit.count(b"\n", 0, place)
+            if not is_within:
+                return
+            has_begun, unit, held, size, lines = True, unit[place:], [], 0, 0
+        uncut = uncut + len(unit) if place < 0 else 0
+        if has_begun:
+            lines += unit.count(b"\n")
+            if uncut - len(unit) <= _MAX_RECORD_BYTES:
+                held.append(unit)
+                size += len(unit)
+    if has_begun:
+        yield b"".join(held), lines
