@@ -4,35 +4,80 @@ import argparse
 import gzip
 import json
 import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 from common import machine, measure, rows, write_rows
 
 ONTOLOGY, TYPE = "http://dbpedia.org/ontology/", "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
-REFRESHED = 100_000
+RESOURCE = "http://dbpedia.org/resource/E"
+REFRESHED, CLASSES = 100_000, 500
+WHOLE_ARTICLES, ITEMS_PER_ARTICLE = 7_000_000, 17
 
 
-def entities(count: int) -> list[dict[str, str]]:
+def entities(count: int) -> Iterator[dict[str, str]]:
     real = islice(cycle(rows("en_wikipedia_unlabelled", "entities")), count)
-    return [{"id": str(n), "name": it["name"], "abstract": f"{it['abstract']} ({n})"} for n, it in enumerate(real)]
+    return ({"id": str(n), "name": it["name"], "abstract": f"{it['abstract']} ({n})"} for n, it in enumerate(real))
+
+
+def write_dbpedia(folder: Path, count: int, suffix: str) -> list[Path]:
+    """DBpedia's form: one file of abstracts, and one of types in the opposite order."""
+    files = [folder / f"{count}-{name}{suffix}" for name in ("abstracts", "types")]
+    opened = partial(gzip.open, compresslevel=1) if suffix.endswith(".gz") else open
+    with opened(files[0], "wt") as abstracts, opened(files[1], "wt") as types:
+        for number, row in enumerate(entities(count)):
+            text = json.dumps(row["abstract"], ensure_ascii=False)
+            abstracts.write(f"<{RESOURCE}{number}> <{ONTOLOGY}abstract> {text}@en .\n")
+            types.write(f"<{RESOURCE}{count - 1 - number}> {TYPE} <{ONTOLOGY}Class{number % CLASSES}> .\n")
+    return files
 
 
 def importing(folder: Path) -> None:
-    """DBpedia's form: one gzip file of abstracts, and one of types in the opposite order."""
     for count in (60_000, 600_000):
-        table, files = entities(count), [folder / f"{count}-{name}.nt.gz" for name in ("abstracts", "types")]
-        subjects = [f"<http://dbpedia.org/resource/E{row['id']}>" for row in table]
-        with gzip.open(files[0], "wt", 1) as abstracts, gzip.open(files[1], "wt", 1) as types:
-            for number, row in enumerate(table):
-                text = json.dumps(row["abstract"], ensure_ascii=False)
-                abstracts.write(f"{subjects[number]} <{ONTOLOGY}abstract> {text}@en .\n")
-                types.write(f"{subjects[-1 - number]} {TYPE} <{ONTOLOGY}Class{number % 500}> .\n")
-        measure(f"{count:,} entities", "import", *files, "--out", folder / str(count))
+        measure(f"{count:,} entities", "import", *write_dbpedia(folder, count, ".nt.gz"), "--out", folder / str(count))
+
+
+def at_scale(folder: Path, count: int) -> None:
+    """Import, link and export. In place of a model's edges, each entity has one that names a class and one other."""
+    label, files = f"{count:,} entities", write_dbpedia(folder, count, ".nt")
+    measure(label, "import", *files, "--out", folder / "import")
+    for file in files:
+        file.unlink()
+    with (folder / "edges.csv").open("w") as edges:
+        edges.write("entity_id,concept,score\n")
+        for n in range(count):
+            edges.write(f"{RESOURCE}{n},class{n * 7 % CLASSES},0.9\n{RESOURCE}{n},kind {n % 50_000},0.8\n")
+    label = f"{2 * count:,} edges"
+    measure(label, "link", folder / "edges.csv", "--classes", folder / "import", "--out", folder / "linked")
+    measure(label, "export", folder / "linked", "--format", "ntriples", "--out", folder / "edges.nt")
+
+
+def joining(folder: Path, count: int) -> None:
+    """The driver's part of importing Wikipedia with Wikidata, whose items mostly have no article."""
+    import kpce_ray
+
+    with (folder / "articles.json").open("w") as articles, (folder / "items.json").open("w") as items:
+        for n, row in enumerate(entities(count)):
+            page = {"id": n, "url": f"https://en.wikipedia.org/?curid={n}", "title": f"E{n}", "text": row["abstract"]}
+            articles.write(json.dumps(page) + "\n")
+        for n in range(ITEMS_PER_ARTICLE * count):
+            snak = {"snaktype": "value", "datavalue": {"value": {"id": f"Q{n * 7 % (count // 50)}"}}}
+            item = {part: {"en": {"value": f"The {part} of item {n}"}} for part in ("labels", "descriptions")}
+            item |= {"sitelinks": {"enwiki": {"title": f"E{n}"}} if n < count else {}}
+            items.write(json.dumps({"id": f"Q{n}", "claims": {"P31": [{"mainsnak": snak}]}} | item) + "\n")
+    last = {}
+    files = [folder / "articles.json", folder / "items.json"]
+    kpce_ray.import_dumps(files, folder / "out", on_progress=lambda stage, *_: last.update({stage: time.monotonic()}))
+    seconds = time.monotonic() - last["Reading records"]
+    print(f"Joining {count:,} articles and {ITEMS_PER_ARTICLE * count:,} items took {seconds:.0f} s.")
+    print(f"Projection, not measured: {seconds * WHOLE_ARTICLES / count / 60:.0f} min for {WHOLE_ARTICLES:,} articles.")
 
 
 def refreshing(folder: Path, model: str) -> None:
-    table, old, new = entities(REFRESHED), folder / "old", folder / "new"
+    table, old, new = [*entities(REFRESHED)], folder / "old", folder / "new"
     whole = measure("all", "complete", write_rows(folder / "a.jsonl", table), "--model", model, "--out", old)
     for row, other in zip(table[::100], table[50::100], strict=True):
         row["abstract"] = f"{other['abstract']} (changed)"
@@ -49,12 +94,19 @@ def refreshing(folder: Path, model: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["import", "refresh"])
+    parser.add_argument("part", choices=["import", "refresh", "scale", "join"])
+    parser.add_argument("--entities", type=int, help="By default 6,000,000 for `scale`, and 200,000 for `join`.")
     parser.add_argument("--model", help="For the refresh.")
     arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        importing(Path(scratch)) if arguments.part == "import" else refreshing(Path(scratch), arguments.model)
+        folder, count = Path(scratch), arguments.entities
+        {
+            "import": lambda: importing(folder),
+            "refresh": lambda: refreshing(folder, arguments.model),
+            "scale": lambda: at_scale(folder, count or 6_000_000),
+            "join": lambda: joining(folder, count or 200_000),
+        }[arguments.part]()
 
 
 if __name__ == "__main__":

@@ -88,3 +88,12 @@ def write_world(folder, count=300):
         write_jsonl(folder / "text" / f"{half}.jsonl", rows[half::2])
     write_bytes(folder / "isa.csv", "\n".join(edges).encode())
     return folder / "text", folder / "isa.csv"
+
+
+def write_sql(file, table, columns, rows, wiki="enwiki"):
+    created = "".join(f"  `{column}` blob,\n" for column in columns.split())
+    file.write_text(
+        f"-- MariaDB dump\n-- Host: db    Database: {wiki}\nCREATE TABLE `{table}` (\n{created}  KEY `k` (`x`)\n);\n"
+        f"INSERT INTO `{table}` VALUES {rows};\n"
+    )
+    return file

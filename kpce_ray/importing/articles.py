@@ -95,11 +95,12 @@ def _article(
 
 
 def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces, language: str | None) -> str:
-    # Indented lines are notes on other uses. The list on a name's page is about the people who bear it.
-    lead = re.sub(r"\n:.*", "", _HEADING.split(f"\n{wikitext}", maxsplit=1)[0])
-    if "\n*" in lead and _NAME_PAGE.search(wikitext):
-        lead = re.sub(r"\n\*.*", "", lead)
-    return markup.from_wikitext(lead, namespaces, language == "zh")[0]
+    lead = re.sub(r"\n:.*", "", _HEADING.split(f"\n{wikitext}", maxsplit=1)[0])  # These are notes on other uses.
+    if "\n*" not in lead or not _NAME_PAGE.search(wikitext):
+        return markup.from_wikitext(lead, namespaces, language == "zh")[0]
+    # The list on a name's page, and the sentence that leads to it, are about the people who bear the name.
+    text = markup.from_wikitext(re.sub(r"\n\*.*", "", lead), namespaces, language == "zh")[0]
+    return text[: text.rfind(".") + 1] or text if text.endswith(":") else text
 
 
 def _extracted_lead(html: str) -> str:

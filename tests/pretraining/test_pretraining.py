@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from concept_helpers import DOINGS, concept_job, page, tiny_encoder, write_wiki, write_world
+from concept_helpers import DOINGS, concept_job, page, tiny_encoder, write_sql, write_wiki, write_world
 from graph_helpers import run
 from helpers import (
     IN_PROCESS,
@@ -94,6 +94,27 @@ def test_what_is_set_aside_is_counted_and_too_much_of_it_fails(tiny_bert, tmp_pa
         (2, "the line is no"),
     ]
     assert "1 of 4 in the text" in of_corpus(Corpus.open(out))[-1]
+
+
+def test_files_that_cannot_be_joined_are_refused_before_a_scan(world, tiny_bert, tmp_path):
+    wiki = write_wiki(tmp_path / "a.xml", page("A", "See [[B]]."))
+    titles = write_sql(tmp_path / "page.sql", "page", "page_id page_namespace page_title", "(4,0,'B')")
+    job = concept_job(tmp_path / "corpus", f"pretrain.encoder={tiny_bert}", IN_PROCESS)
+    with pytest.raises(KpceError, match=r"no ids\. Add enwiki-latest-page_props"):
+        job.corpus([wiki], titles=[titles])
+    job.corpus([wiki])
+    items = write_jsonl(tmp_path / "items.json", [{"id": "Q1", "claims": {}}])
+    with pytest.raises(KpceError, match="the corpus by names like 'B'"):
+        concept_job(tmp_path / "taxonomy", IN_PROCESS).taxonomy([items], tmp_path / "corpus")
+
+
+def test_an_interrupted_taxonomy_resumes(world, tmp_path):
+    inputs, stage = ([world / "isa.csv"], world / "corpus"), "Scanning for edges"
+    with pytest.raises(Crash):
+        concept_job(tmp_path, IN_PROCESS, on_progress=once(stage, 1, crash)).taxonomy(*inputs)
+    concept_job(tmp_path, IN_PROCESS, on_progress=(watch := once(None, 0, None))).taxonomy(*inputs)
+    assert next(done for name, done, _ in watch.seen if name == stage) > 0
+    assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
 
 def test_decisions_survive_a_rebuild_and_need_no_second_scan(world, store, tmp_path_factory):

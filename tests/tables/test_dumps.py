@@ -6,7 +6,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from concept_helpers import chunks_of, link, named, page, write_wiki
+from concept_helpers import chunks_of, link, named, page, write_sql, write_wiki
 from helpers import shared, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
@@ -53,15 +53,6 @@ def test_an_article_gives_prose_with_its_links_redirects_and_repeats(wiki):
     assert (named(link(wiki, link_repeats=False)[0][0]), rejects) == (links, [])
 
 
-def sql(file, table, columns, rows, wiki="enwiki"):
-    created = "".join(f"  `{column}` blob,\n" for column in columns.split())
-    file.write_text(
-        f"-- MariaDB dump\n-- Host: db    Database: {wiki}\nCREATE TABLE `{table}` (\n{created}  KEY `k` (`x`)\n);\n"
-        f"INSERT INTO `{table}` VALUES {rows};\n"
-    )
-    return file
-
-
 def test_sitelinks_page_props_and_a_table_give_the_same_ids(wiki, tmp_path):
     item = {"id": "Q4", "claims": [], "sitelinks": {"dewiki": {"title": "Apple"}, "enwiki": {"title": "Lume"}}}
     (tmp_path / "ids.csv").write_text("ID;Title\nQ4;lume\n")
@@ -69,13 +60,13 @@ def test_sitelinks_page_props_and_a_table_give_the_same_ids(wiki, tmp_path):
     for ids in (
         write_jsonl(tmp_path / "a.json", [item]),
         tmp_path / "ids.csv",
-        sql(tmp_path / "p", "page_props", *props),
+        write_sql(tmp_path / "p", "page_props", *props),
     ):
         found = named(link(wiki, ids)[0][0])
         assert [pair for pair in found if pair[1]] == [("the town", "Q4"), ("lume", "Q4")]
         assert len(found) == 7
     with pytest.raises(KpceError, match="is from dewiki, and the text is from enwiki"):
-        link(wiki, sql(tmp_path / "p", "page_props", *props, wiki="dewiki"))
+        link(wiki, write_sql(tmp_path / "p", "page_props", *props, wiki="dewiki"))
 
 
 def test_wikiextractor_text_takes_its_redirects_from_sql(tmp_path):
@@ -83,9 +74,9 @@ def test_wikiextractor_text_takes_its_redirects_from_sql(tmp_path):
     (tmp_path / "wiki_00").write_text(f'<doc id="1" url="" title="A">\nA\n\n{text}\n</doc>\nstray\n')
     [linked], [stray] = link(
         tmp_path / "wiki_00",
-        sql(tmp_path / "a", "page", "page_id page_namespace page_title", "\n(2,0,'Old_town'),\n(4,0,'Lume')"),
-        sql(tmp_path / "b", "redirect", "rd_from rd_namespace rd_title rd_fragment", "(2,0,'Lume',NULL)"),
-        sql(tmp_path / "c", "page_props", "pp_page pp_propname pp_value", "(4,'wikibase_item','Q4')"),
+        write_sql(tmp_path / "a", "page", "page_id page_namespace page_title", "\n(2,0,'Old_town'),\n(4,0,'Lume')"),
+        write_sql(tmp_path / "b", "redirect", "rd_from rd_namespace rd_title rd_fragment", "(2,0,'Lume',NULL)"),
+        write_sql(tmp_path / "c", "page_props", "pp_page pp_propname pp_value", "(4,'wikibase_item','Q4')"),
     )
     assert (linked.text, named(linked), stray.line) == ("See R&D or this.", [("R&D", "Q4")], 6)
 

@@ -6,12 +6,13 @@ Each step is one pass over the text, so the time is linear in a page's length, h
 import html
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from kpce_ray.tables.dumps.pages import title_key
 from kpce_ray.tables.dumps.scripts import in_one_script
-from kpce_ray.tables.dumps.templates import SOUND, printed
+from kpce_ray.tables.dumps.templates import DROPPED, printed
 
 MAX_DEPTH = 100
 ALGORITHM = {"algorithm": "2"}
@@ -19,7 +20,7 @@ ALGORITHM = {"algorithm": "2"}
 
 # While a text is tidied, a link stands in it as OPEN, its number, BAR, its words and CLOSE.
 _OPEN, _BAR, _CLOSE = "\x01\x02\x03"
-_MARKS = re.compile(f"[{_OPEN}-{SOUND}]")
+_MARKS = re.compile(f"[{_OPEN}-{DROPPED}]")
 _MARKED = re.compile(rf"{_OPEN}(\d+){_BAR}(\s*+)([^{_OPEN}{_BAR}{_CLOSE}]*+){_CLOSE}([a-z]*)")
 _LINK_MARKS = re.compile(rf"{_OPEN}\d*{_BAR}?|[{_BAR}{_CLOSE}]")
 _ANCHOR = re.compile(r'<a href="([^"<>]*)">([^<>]*)</a>')
@@ -48,9 +49,10 @@ _ADDRESS = re.compile(r"https?://[^\s<>\[\]|\x01-\x04]*[^\s<>\[\]|\x01-\x04.,;:!
 _OTHER_WIKI = re.compile(r":?[a-z-]{1,12}:\S")
 _WORD = rf"[\w{_OPEN}-{_CLOSE}.]{{1,40}}+"
 # A pronunciation goes together with its label, as in "(French pronunciation: ...)", and with its alternatives.
-_SOUNDS = re.compile(
-    rf"(?:(?<=[(（;,])(?: ?{_WORD}){{1,3}}?[:：]?|\b(?:pronounced|pronunciation:?))? ?[/\[]?{SOUND}[/\]]?"
-    rf"(?:,? ?(?:(?:or|and|also) )?{SOUND})*+"
+_WITH_LABEL = re.compile(
+    rf"(?:(?<=[(（;,])(?: ?{_WORD}){{1,3}}[:：]|(?<=[(;,]) ?(?:named|locally|occasionally|sometimes|also|or|UK|US|aged?)"
+    rf"|\b(?:pronounced|pronunciation:?))? ?[/\[]?{DROPPED}[/\]]?(?:,? ?(?:(?:or|and|also) )?{DROPPED})*+"
+    r"(?: years (?:ago|old))?"
 )
 _TIDYING = [
     (re.compile(r"[^\S\n ]"), " "),
@@ -124,7 +126,9 @@ def _unsealed(text: str) -> str:
         if name in _LITERAL:
             parts.append(re.sub(r"[\[\]{}<>|'=*]", lambda sign: f"&#{ord(sign[0])};", text[place : end.start()]))
         place = end.end()
-    return "".join(parts) + text[place:]
+    parts.append(text[place:])
+    # A space before a footnote would be left before the sentence's stop.
+    return "".join(it.rstrip(" ") if after[:1] in (".", ",") else it for it, after in pairwise([*parts, ""]))
 
 
 def _nested(
@@ -194,8 +198,8 @@ def _marked(target: str, words: str, titles: list[str]) -> str:
 
 
 def _unmarked(marked: str, titles: list[str]) -> tuple[str, list[WikiLink]]:
-    if SOUND in marked:
-        marked = "\n".join(_SOUNDS.sub("", it) if SOUND in it else it for it in marked.split("\n"))
+    if DROPPED in marked:
+        marked = "\n".join(_WITH_LABEL.sub("", it) if DROPPED in it else it for it in marked.split("\n"))
     for pattern, replacement in _TIDYING:
         marked = pattern.sub(replacement, marked)
     marked = marked.strip()

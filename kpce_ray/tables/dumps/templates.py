@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
-SOUND = "\x04"
-"""Stands for a pronunciation, until it is removed together with the words that introduce it."""
+DROPPED = "\x04"
+"""Stands for a pronunciation or an age, until it is removed together with the words that go with it."""
 
 Rule: TypeAlias = Callable[["Call"], str]
 
@@ -140,7 +140,10 @@ _SILENT = re.compile(
 )
 # Each pattern is matched against the whole name in lower case, and the first that matches applies.
 _RULES: dict[str, Rule] = {
-    r"ipa.*|.*-ipa|respell|pron(unc.*|ounced?|-.*)?|audio.*|listen|lautschrift|api|prononciation|afi|мфа": _text(SOUND),
+    r"ipa.*|.*-ipa|respell|pron(unc.*|ounced?|-.*)?|audio.*|listen|lautschrift|api|prononciation|afi|мфа": _text(
+        DROPPED
+    ),
+    r"age( in .*)?": _text(DROPPED),  # It depends on the day on which the page is read.
     r"convert|cvt|unité|nombre": _measure,
     r"as of|asof": _as_of,
     r"(birth|death|start|end|film|release)[ -]date.*|bda|dts": _date,
