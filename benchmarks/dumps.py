@@ -70,10 +70,10 @@ def timed(files: list[str]) -> None:
     settings, found, is_release = load_settings(None, []), [], not hasattr(kpce_ray, "import_dumps")
     with ray_session() if is_release else ray_session(settings):
         for file in map(Path, files):
-            out, moments = Path(tempfile.mkdtemp(dir=file.parent)) / "out", [time.monotonic()]
+            out, events, started = Path(tempfile.mkdtemp(dir=file.parent)) / "out", [], time.monotonic()
 
-            def note(stage: str, *_: Any, moments: list[float] = moments) -> None:
-                moments += [time.monotonic()] if stage == "Reading records" else []
+            def note(stage: str, done: int, _total: int | None, events: list[tuple[float, int]] = events) -> None:
+                events += [(time.monotonic(), done)] if stage == "Reading records" else []
 
             if is_release:
                 from kpce_ray.cluster.importing import import_dumps
@@ -81,21 +81,27 @@ def timed(files: list[str]) -> None:
                 import_dumps([file], out, None, settings, on_progress=note)
             else:
                 kpce_ray.import_dumps(file, out, on_progress=note)
-            seconds = {"whole": time.monotonic() - moments[0], "reading": moments[-1] - moments[1]}
-            found.append(seconds | {"out": str(out)})
+            # Ray starts workers during the first parts, so the pace is taken from the last three quarters.
+            (first, passed), (last, total) = events[len(events) // 4], events[-1]
+            reading = (last - first) * total / max(total - passed, 1)
+            found.append({"whole": time.monotonic() - started, "reading": reading, "out": str(out)})
     print(json.dumps(found))
 
 
 def run(tree: Path, cores: int, files: Iterable[Path]) -> list[dict[str, Any]]:
     """Run `timed` with so many cores for everything: the workers, the driver and Ray itself."""
     allowed = sorted(os.sched_getaffinity(0))[:cores]
-    output = subprocess.check_output(
+    finished = subprocess.run(
         [sys.executable, __file__, "timed", *map(str, files)],
         env=os.environ | {"PYTHONPATH": str(tree), "RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cores})},
+        capture_output=True,
+        text=True,
         cwd=tree,  # Ray puts this folder first on its workers' path.
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
-    return json.loads(output.splitlines()[-1])
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    return json.loads(finished.stdout.splitlines()[-1])
 
 
 def speed(release: Path, folder: Path, scale: float) -> None:
@@ -119,25 +125,32 @@ def speed(release: Path, folder: Path, scale: float) -> None:
         size, (slow, fast) = len(it.body) * LONGER * it.times, (alone["reading"], pair["reading"])
         print(
             f"{name:24}{size / 1e6:6,.0f} MB  one {size / slow / 1e6:6.1f}  two {size / fast / 1e6:6.1f}  "
-            f"{slow / fast:.2f}x  ({alone['whole'] / pair['whole']:.2f}x with the join)"
+            f"{slow / fast:.2f}x  ({alone['whole'] / pair['whole']:.2f}x for the whole import)"
         )
         if it.whole:
             (units, whole_size, count), minutes = it.whole, 2 * fast / PROJECTED_CORES / 60
             projections.append(
-                f"{name:24}{minutes * whole_size / size:5.1f} min by its {whole_size / 1e9:,.0f} GB, or "
+                f"{name:24}{minutes * whole_size / size:5.1f} min by its {whole_size / 1e9:,.0f} GB, and at most "
                 f"{minutes * count / (it.units * LONGER * it.times):.1f} min by its {count / 1e6:.0f} million {units}"
             )
     print(f"\nProjection, not measured: reading a whole dump of an assumed size on {PROJECTED_CORES} such cores")
-    print(*projections, sep="\n")
+    print(*projections, "The samples' articles and items are far larger than the average.", sep="\n")
     print("The join comes on top, and more cores do not shorten it. `month.py join` projects it.")
 
 
+def first_hole(lead: str, source: str) -> re.Match[str] | None:
+    """A sign does not count if the page's author typed it so."""
+    signs = HOLE.finditer(lead)
+    return next((it for it in signs if not it.start() or lead[max(it.start() - 7, 0) : it.end()] not in source), None)
+
+
 def holes(release: Path) -> None:
+    source = bz2.decompress(WIKIPEDIA.read_bytes()).decode()
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch) / WIKIPEDIA.name).symlink_to(WIKIPEDIA)
         for name, tree in {"0.4.0": release, "now": ROOT}.items():
             rows = pq.read_table(Path(run(tree, 2, [file])[0]["out"]) / "part-00000.parquet").to_pylist()
-            found = {row["name"]: hole for row in rows if (hole := HOLE.search(row["abstract"]))}
+            found = {row["name"]: hole for row in rows if (hole := first_hole(row["abstract"], source))}
             print(f"{name}: {len(found)} of {len(rows)} leads have a hole, or {len(found) / len(rows):.1%}")
             for title, hole in found.items():
                 print(f"    {title}: {hole.string[max(hole.start() - 30, 0) : hole.end() + 20]!r}")

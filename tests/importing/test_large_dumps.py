@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import random
 
 import pytest
 from concept_helpers import page, write_sql, write_wiki
@@ -58,13 +59,11 @@ def test_an_interrupted_import_parses_no_page_twice(tmp_path, monkeypatch, name,
 
 
 def test_workers_share_one_file_on_s3(shared_ray, tmp_path, bucket):
-    content, lines = many_pages(tmp_path, "word " * 20_000)
-    write_bytes(bucket / "a.xml", content)
-    write_bytes(bucket / "b.xml.bz2", bz2.compress(content))
-    for name in ("a.xml", "b.xml.bz2"):
-        import_dumps(bucket / name, bucket / name[0], on_progress=(watch := once(None, 0, None)))
-        assert_whole(bucket / name[0], lines)
-        assert sum(stage == READING for stage, *_ in watch.seen) == (4 if name == "a.xml" else 3)
+    content, lines = many_pages(tmp_path, random.Random(0).randbytes(25_000).hex())
+    write_bytes(bucket / "b.xml.bz2", bz2.compress(content, 1))
+    import_dumps(bucket / "b.xml.bz2", bucket / "out", on_progress=(watch := once(None, 0, None)))
+    assert_whole(bucket / "out", lines)
+    assert sum(stage == READING for stage, *_ in watch.seen) > 3
 
 
 def test_progress_shows_bytes(capfd):

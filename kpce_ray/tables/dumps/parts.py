@@ -28,9 +28,9 @@ _CUTS |= {DumpFormat.MEDIAWIKI: b"<page>", DumpFormat.WIKIEXTRACTOR: b"<doc "}
 
 UNIT_BYTES = 2**20
 PARALLEL_GZIP_BYTES = 8 * 2**20
-_RANGES, _MAX_RANGE_UNITS, _PLAIN_FACTOR = 256, 8, 4
+_RANGES, _MAX_RANGE_UNITS, _PLAIN_FACTOR = 32, 8, 4
 _MAX_RECORD_BYTES = 4 * (MAX_RECORD_CHARS + 1)
-_MAX_GZIP_THREADS = 8
+_MAX_GZIP_THREADS, _GZIP_CHUNK_BYTES = 8, 2**19  # Larger chunks would cost each thread hundreds of megabytes.
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,9 @@ def _empty_chunk(file: InputFile) -> Chunk | None:
     first = next(file.chunks(1), None)
     if not first or first.form not in _CUTS or first.records[0].text.endswith("\r"):
         return None
-    return replace(first, records=[], count=0)
+    with reading(file.source), file.source.path.open("rb") as stream:
+        is_utf16 = any(b"\0" in member.read(4) for _, member in members_of(file.source.name, stream))
+    return None if is_utf16 else replace(first, records=[], count=0)
 
 
 def _streamed(file: InputFile, stream: IO[bytes], empty: Chunk | None, size: int) -> Iterator[Part]:
@@ -160,7 +162,7 @@ def _gzip_units(file: IO[bytes], size: int) -> Iterator[tuple[int, bytes]]:
 
     threads = min(max((os.cpu_count() or 1) // 2, 1), _MAX_GZIP_THREADS)  # The other cores parse.
     try:
-        with rapidgzip.open(file, parallelization=threads) as stream:
+        with rapidgzip.RapidgzipFile(file, parallelization=threads, chunk_size=_GZIP_CHUNK_BYTES) as stream:
             while unit := stream.read(UNIT_BYTES):
                 yield stream.tell_compressed() // 8, unit
             if stream.tell_compressed() != 8 * size:  # rapidgzip takes a file that is cut short for a whole one.
