@@ -117,7 +117,8 @@ def speed(release: Path, folder: Path, scale: float) -> None:
     for (name, it), theirs, ours in zip(kinds.items(), old, two, strict=False):
         size, ratio = len(it.body) * it.times / 1e6, theirs["whole"] / ours["whole"]
         print(
-            f"{name:24}{size:6,.0f} MB  0.4.0 {size / theirs['whole']:5.1f}  now {size / ours['whole']:6.1f}  {ratio:.1f}x"
+            f"{name:24}{size:6,.0f} MB  0.4.0 {size / theirs['whole']:5.1f}  "
+            f"now {size / ours['whole']:6.1f}  {ratio:.1f}x"
         )
     print("\nReading one file, with one worker on one core and with two on two")
     projections = []

@@ -136,7 +136,7 @@ def test_a_second_text_for_one_id_is_kept_aside(imported, tmp_path):
         ("wikidata_json", 119, "Q1044", "republic in West Africa"),
         ("wikidata_nt", 9, "Q23", "first President"),
         ("mediawiki/minidump_en.xml.bz2", 23, "enwiki:Dahlak SC", "Dahlak is an Eritrean football club"),
-        ("mediawiki/minidump_zh.xml.bz2", 1, "zhwiki:柏林", "柏林是"),
+        ("mediawiki/minidump_zh.xml.bz2", 1, "zhwiki:柏林", "柏林（Berlin）是德意志联邦共和国"),
         ("wikiextractor/wiki_00", 25, "enwiki:Alabama", "Alabama is a state"),
         ("wikiextractor/wiki_00.json", 25, "enwiki:Alabama", "Alabama is a state"),
         ("wikimedia_enterprise", 1, "Q9482", "Squirrels are"),

@@ -69,14 +69,18 @@ def test_chinese_is_in_one_script_and_keeps_its_links():
         *["\n{|", "\n=", " ", "\n", "\t", "a ", "[[a|{{b|]]}}", "{{a\n|b\n}}"],
     ],
 )
-@pytest.mark.parametrize("opening", ["", "{{a\n"])
+@pytest.mark.parametrize("opening", ["", "{{a\n", "[//a"])
 def test_broken_markup_takes_little_time(opening, piece):
     started = time.process_time()
     try:
-        from_wikitext(opening + "{{IPA|a}}" + piece * (100_000 // len(piece)), Namespaces.of(""))
+        from_wikitext("{{IPA|a}}\n" + opening + piece * (100_000 // len(piece)), Namespaces.of(""))
     except ValueError as error:
         assert "open at once" in str(error)
     assert time.process_time() - started < 1
+
+
+def test_nested_templates_do_not_multiply_their_text():
+    assert len(from_wikitext("{{convert|1|to|2|" * 20 + "m" + "|adj=mid}}" * 20, Namespaces.of(""))[0]) < 500
 
 
 @pytest.mark.parametrize(

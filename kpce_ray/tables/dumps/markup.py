@@ -32,14 +32,14 @@ _NOT_PROSE = (
 )
 _SEALED = re.compile(rf"<({_NOT_PROSE}|{'|'.join(_LITERAL)})(?:\s[^<>]*+|/)?>", re.IGNORECASE)
 _TAG = re.compile(
-    rf"</?({_NOT_PROSE}|[abipqsu]|abbr|bd[io]|big|blockquote|br|caption|center|cite|code|d[dlt]|del|dfn|div|em|font|h[1-6r]"
-    r"|ins|kbd|li|mark|no(?:include|wiki)|[ou]l|onlyinclude|poem|pre|r[bpt]|ruby|samp|section|small|span|strike|strong"
-    r"|su[bp]|t[dhrt]|time|var|wbr)(?:\s[^<>]*+|/)?>",
+    rf"</?({_NOT_PROSE}|[abipqsu]|abbr|bd[io]|big|blockquote|br|caption|center|cite|code|d[dlt]|del|dfn|div|em|font"
+    r"|h[1-6r]|ins|kbd|li|mark|no(?:include|wiki)|[ou]l|onlyinclude|poem|pre|r[bpt]|ruby|samp|section|small|span"
+    r"|strike|strong|su[bp]|t[dhrt]|time|var|wbr)(?:\s[^<>]*+|/)?>",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _PARAMETER = re.compile(r"\{\{\{[^{}|]*+\|?([^{}]*+)\}\}\}")
-_EXTERNAL = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ *((?:[^\[\]\n]++|\[\[[^\[\]\n]*+\]\])*+)\]")
+_EXTERNAL = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ *+((?:[^\[\]\n]++|\[\[[^\[\]\n]*+\]\])*+)\]")
 _TEMPLATES, _LINKS = re.compile(r"(\{\{|\}\})"), re.compile(r"(\[\[|\]\])")
 _TABLES = re.compile(r"\n[ \t:]*+(\{\||\|\})")
 # The first line of a box or table, and each line that starts a field, with the few that continue it.

@@ -72,7 +72,7 @@ def _measure(call: Call) -> str:
             unit = unit[2:] if magnitude else unit
             words += f"{number} {magnitude}{_UNITS.get(unit) or unit.replace('m2', 'm²').replace('m3', 'm³')} "
         place += 2
-    suffix = values[-1] if call["adj"] == "mid" and len(values) > 2 and not values[-1].isdigit() else ""
+    suffix = values[-1] if call["adj"] == "mid" and len(values) > place + 1 and not values[-1].isdigit() else ""
     return f"{words.strip() or call[1]}{'' if suffix.startswith('-') else ' '}{suffix}".strip()
 
 
