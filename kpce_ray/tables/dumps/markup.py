@@ -50,7 +50,8 @@ _OTHER_WIKI = re.compile(r":?[a-z-]{1,12}:\S")
 _WORD = rf"[\w{_OPEN}-{_CLOSE}.]{{1,40}}+"
 # A pronunciation goes together with its label, as in "(French pronunciation: ...)", and with its alternatives.
 _WITH_LABEL = re.compile(
-    rf"(?:(?<=[(（;,])(?: ?{_WORD}){{1,3}}[:：]|(?<=[(;,]) ?(?:named|locally|occasionally|sometimes|also|or|UK|US|aged?)"
+    rf"(?:(?<=[(（;,])(?: ?{_WORD}){{1,3}}[:：]"
+    r"|(?<=[(;,]) ?(?:named|locally|occasionally|sometimes|also|or|UK|US|aged?)"
     rf"|\b(?:pronounced|pronunciation:?))? ?[/\[]?{DROPPED}[/\]]?(?:,? ?(?:(?:or|and|also) )?{DROPPED})*+"
     r"(?: years (?:ago|old))?"
 )
