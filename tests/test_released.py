@@ -4,6 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import pyarrow.csv
 import pytest
 import torch
 from graph_helpers import export, exported_pairs, read_csv, run, stating, typed, write_csv, write_output
@@ -170,6 +171,29 @@ def test_an_output_with_no_types_opens_whole_and_a_refresh_adds_them(stored):
     verdicts = [{"entity_id": "Q100", "class_id": "Q9", "verdict": "yes"}]
     summary = kpce_ray.review(april, verdicts=write_csv(folder / "types.csv", verdicts))
     assert (summary.decided_edges, summary.decided_types, summary.decided_concepts) == (3, 1, 1)
+
+
+def test_a_model_with_types_gives_its_edges_and_its_output_opens_whole(stored):
+    folder = stored("0.6.0")
+    found = kpce_ray.load("out/model").complete(pyarrow.csv.read_csv("typed.csv"))
+    for name, key in (("edges", "concept"), ("types", "class_id")):
+        now, before = (
+            {(it["entity_id"], it[key]): it["score"] for it in rows}
+            for rows in (getattr(found, name).to_pylist(), table(folder / "out", name))
+        )
+        assert (now, len(now) > 100) == (pytest.approx(before, abs=0.02), True)
+    export(folder / "out", "csv")
+    assert read_csv(folder / "out/export.csv") == read_csv(folder / "edges.csv")
+    assert (kpce_ray.review("out").decided_edges, len(records(folder / "import"))) == (1, 360)
+
+
+@pytest.mark.training
+def test_a_training_that_an_earlier_release_began_goes_on_from_its_checkpoint(stored):
+    stored("0.6.0")
+    settings, watch = [*TOY.split(), IN_PROCESS, "types.precision=0.5"], once(None, 0, None)
+    model = kpce_ray.train("entities.csv", "unfinished", settings=settings, on_progress=watch)
+    assert [done for stage, done, _ in watch.seen if stage == "Training the extractor"] == [*range(291, 301)]
+    assert "town" in [it.concept for it in kpce_ray.load(model).extract("Lume is a port town.", "Lume").concepts]
 
 
 @pytest.mark.training

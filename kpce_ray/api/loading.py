@@ -1,10 +1,11 @@
 """Running a model in the caller's process. These imports are kept light, so that one extraction starts quickly."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, place, progress_of, settings_of
+from kpce_ray.api.options import BRIEF_TRAINING, Options, PathLike, place, progress_of, settings_of
 from kpce_ray.completion.model import Model
 from kpce_ray.config import Settings
 from kpce_ray.extraction.loading import local_model
@@ -16,7 +17,7 @@ def load(model: PathLike | None = None, **options: Unpack[Options]) -> Model:
 
     With no `model`, this is the starter model, which reads English. Its first use trains it, and takes a few minutes.
     """
-    settings = settings_of(options)
+    settings = settings_of(options, BRIEF_TRAINING if model is None else None)
     return Model(_starter(settings, options) if model is None else local_model(place(model)), settings)
 
 
@@ -31,8 +32,15 @@ def _starter(settings: Settings, options: Options) -> Path:
 
     starter = SeedModel("starter", settings.extractor)
     settings = replace(settings, train=replace(settings.train, workers=1, engine="torch"))
-    if not starter.is_cached:
-        from kpce_ray.training.duration import announce_starter
+    with ExitStack() as stack:
+        on_progress = progress_of(options)
+        if not starter.is_cached:
+            from rich.console import Console
 
-        announce_starter(starter, settings)
-    return starter.local(LocalExecutor(settings, progress_of(options)))
+            from kpce_ray.execution.bars import progress_bars
+            from kpce_ray.training.duration import announce_starter
+
+            announce_starter(starter, settings)
+            if "on_progress" not in options and ((console := Console(stderr=True)).is_terminal or console.is_jupyter):
+                on_progress = stack.enter_context(progress_bars(console))
+        return starter.local(LocalExecutor(settings, on_progress))

@@ -17,6 +17,9 @@ PathLike: TypeAlias = str | os.PathLike[str] | S3Path | Stored[Any]
 Table: TypeAlias = PathLike | Frame
 """A file or a folder, local or on S3, or a pandas, Polars or Arrow table."""
 
+BRIEF_TRAINING = {"extractor.max_steps": 360, "extractor.learning_rate": 3e-4}
+"""The defaults of the demo and the starter model, which are to be ready within five minutes on two cores."""
+
 logger = logging.getLogger("kpce_ray")
 
 

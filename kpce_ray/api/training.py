@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from kpce_ray.api.options import Options, PathLike, Table, optional_place, place
+from kpce_ray.api.options import BRIEF_TRAINING, Options, PathLike, Table, optional_place, place, settings_of
 from kpce_ray.api.work import executor_of, readable
 from kpce_ray.completion.job import Completion
 from kpce_ray.decisions.discovery import decisions_to_learn
@@ -109,6 +109,7 @@ def run(
 
 def demo(out: PathLike = "out/demo", **options: Unpack[Options]) -> RunResult:
     """Train and complete, as `run` does, on the small model-written graph that ships with kpce-ray."""
+    options = {**options, "config": None, "settings": settings_of(options, BRIEF_TRAINING)}
     return run(Path(__file__).parents[1] / "samples" / "entities.csv", out, **options)
 
 

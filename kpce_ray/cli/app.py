@@ -3,8 +3,9 @@
 import io
 import sys
 import threading
+from contextlib import nullcontext
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -161,7 +162,9 @@ def extract(
     overrides: Overrides = None,
 ) -> None:
     """Print one entity's topic, concepts and types as JSON, without Ray."""
-    result = kpce_ray.extract(text, model, name=name, config=config, settings=overrides)
+    plain: Any = {"config": config, "settings": overrides}
+    with nullcontext(plain) if model else working(config, overrides) as options:  # Only the starter has progress.
+        result = kpce_ray.extract(text, model, name=name, **options)
     show_json({key: it for key, it in asdict(result).items() if key not in ("candidates", "broader_types")})
 
 

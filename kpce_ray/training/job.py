@@ -45,7 +45,7 @@ class Training:
         settings, released = self.executor.settings, with_released_defaults(self.executor.settings)
         target = ModelFolder.of(out, released, lambda it: read | self._fingerprints(it))
         if target.is_here and not overwrite:  # A release up to 0.6.0 made this model, or began to.
-            settings = released
+            settings = replace(released, labels=replace(released.labels, seed=False))
         else:
             target = ModelFolder.of(out, settings, lambda it: read | self._fingerprints(it) | {"algorithm": "2"})
         training = replace(self, executor=self.executor.for_step("", settings))

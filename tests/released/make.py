@@ -173,6 +173,30 @@ def fifth(_):
     FinishedOutput.open("graph/february").save_calibration(0.25, 0.9)
 
 
+def sixth(rows):
+    """A model with a concept head and the decoder's rules, its reviewed output, and a training that was cut short."""
+    lines = [f"Q{n},{name} {n},{name} {n} is a {kind}.,{kind}\n" for n, (name, kind) in enumerate(rows * 15)]
+    Path("typed.csv").write_text("".join(["id,name,abstract,concepts\n", *lines]))
+    here = " execution.executor=process types.precision=0.5"
+    kpce("run typed.csv --out out", TOY + here)
+    Path("verdicts.csv").write_text("entity_id,concept,verdict\nQ0,port town,no\n")
+    kpce("import typed.csv --out import", here)
+    Path("classes.csv").write_text("id,label\nQ1,town\nQ2,film\n")
+    kpce("link out --classes classes.csv")
+    kpce("review out --verdicts verdicts.csv")
+    kpce("export out --format csv --out edges.csv")
+
+    import kpce_ray
+
+    def stop(stage, done, _):
+        if stage.startswith("Training the extractor") and done == 290:
+            raise InterruptedError
+
+    with suppress(InterruptedError):
+        settings = [*(TOY + here).split(), "recovery.save_seconds=0"]
+        kpce_ray.train("entities.csv", "unfinished", settings=settings, on_progress=stop)
+
+
 def without_owner(entry):
     entry.uid = entry.gid = entry.mtime = 0
     entry.uname = entry.gname = ""
@@ -183,7 +207,7 @@ if __name__ == "__main__":
     shutil.rmtree(WORK, ignore_errors=True)
     WORK.mkdir()
     os.chdir(WORK)
-    makers = {"0.1.0": first, "0.2.0": second, "0.3.0": third, "0.4.0": fourth, "0.5.0": fifth}
+    makers = {"0.1.0": first, "0.2.0": second, "0.3.0": third, "0.4.0": fourth, "0.5.0": fifth, "0.6.0": sixth}
     makers[sys.argv[1]](write_inputs())
     with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         archive.add(WORK, ".", filter=without_owner)

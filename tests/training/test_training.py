@@ -91,13 +91,13 @@ def test_a_table_without_concepts_trains_from_patterns(tmp_path):
 def test_a_finished_run_reruns_for_free(demo):
     out, watch = demo[0], once(None, 0, None)
     before = read_manifest(out)
-    rerun = kpce_ray.run(SAMPLE, out, settings=[PRECISION, "recovery.retries=1", "train.device=cpu"], on_progress=watch)
+    rerun = kpce_ray.demo(out, settings=[PRECISION, "recovery.retries=1", "train.device=cpu"], on_progress=watch)
     assert (asdict(rerun.output.manifest), {stage for stage, *_ in watch.seen}) == (
         before,
         {"Checking the input", "Publishing"},
     )
     with pytest.raises(KpceError, match="different settings"):
-        kpce_ray.run(SAMPLE, out, settings=[PRECISION, "train.seed=1"])
+        kpce_ray.demo(out, settings=[PRECISION, "train.seed=1"])
 
 
 def test_init_adapts_a_model_and_a_killed_worker_goes_on_from_its_checkpoint(job, model, bucket, tmp_path):
