@@ -21,6 +21,7 @@ ROWS = 6000
 OUTAGE_SECONDS = 60
 TRAINING = ["extractor.layers=1", "extractor.min_steps=60", "extractor.batch_size=8", "extractor.learning_rate=1e-3"]
 TRAINING += ["classifier.min_steps=0", "train.workers=2", "train.engine=deepspeed", "recovery.save_seconds=1"]
+TRAINING += ["labels.seed=false"]
 PRETRAINING = ["pretrain.layers=1", "pretrain.head_steps=2", "train.workers=2", "recovery.save_seconds=3"]
 
 

@@ -117,9 +117,9 @@ def objectives(encoder: Path, folder: Path, steps: int, trained: dict) -> Iterat
     untrained = SpanExtractor(load_encoder(start), CARD)
     teacher = save_model(folder / "teacher", encoder, trained["topics"], untrained)
     soft = [
-        SoftExample(it.row, np.array([last]), np.array([last - first]), np.array([0.9]))
+        SoftExample(it.row, it.lasts[[number]], np.array([width]), np.array([0.9]))
         for it in spans
-        for first, last in it.spans
+        for number, width in np.argwhere(it.starts[0] == 1)
     ]
     yield "student", StudentTask(teacher, CARD, 1, SETTINGS.distill), soft
     common = [concept for concept, _ in Counter(it.concepts[0] for it in labelled).most_common(4)]

@@ -20,9 +20,12 @@ LATE_SECONDS = 60
 CLUSTER = "--config configs/cluster.yaml --set gpu.rehearse=true"
 # The shipped configs' networks would take days on two cores.
 SMALL = "extractor.layers=2 extractor.max_steps=150 extractor.batch_size=8 extractor.learning_rate=4e-4"
-SMALL += " classifier.max_steps=60 classifier.batch_size=32 train.workers=2 recovery.save_seconds=10"
+SMALL += (
+    " classifier.max_steps=60 classifier.batch_size=32 train.workers=2 recovery.save_seconds=10 teacher.enabled=false"
+)
 TINY = "extractor.encoder=auto extractor.layers=1 extractor.max_steps=4 extractor.batch_size=4"
 TINY += " classifier.layers=1 classifier.width=32 classifier.heads=2 classifier.max_steps=4 gpu.rehearse=true"
+TINY += " teacher.enabled=false"
 PRETRAINING = "pretrain.encoder=auto pretrain.layers=1 pretrain.min_steps=0 pretrain.max_steps=6 pretrain.head_steps=2"
 PRETRAINING += " pretrain.batch_size=4 corpus.max_tokens=64 taxonomy.min_mentions=2 train.workers=2 gpu.rehearse=true"
 

@@ -43,7 +43,7 @@ def train_tiny(scratch: Path, model: str) -> None:
     AutoTokenizer.from_pretrained(ENGLISH.name).save_pretrained(scratch / "encoder")
     sample = write_rows(scratch / "sample.jsonl", [row(number * 2999) for number in range(2000)])
     settings = [f"extractor.encoder={scratch / 'encoder'}", "extractor.freeze_embeddings=false", "classifier.epochs=1"]
-    settings += ["extractor.learning_rate=3e-3", "classifier.width=16", "classifier.min_steps=0"]
+    settings += ["extractor.learning_rate=3e-3", "classifier.width=16", "classifier.min_steps=0", "labels.seed=false"]
     subprocess.run([*KPCE, "train", sample, "--out", model, *(f"--set={each}" for each in settings)], check=True)
 
 

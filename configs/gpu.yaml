@@ -2,6 +2,8 @@
 # Not yet run on a GPU: these are starting points, not tuned values.
 input:
   shard_rows: 10000
+teacher:
+  max_entities: 50000
 classifier:
   layers: 2
   width: 128

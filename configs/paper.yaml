@@ -36,6 +36,7 @@ extractor:
   window_tokens: 256
   max_span_tokens: 30
   whole_words: false
+  later_weight: 1
   threshold: 0.12
   start_weight: 0.3
   epochs: 2

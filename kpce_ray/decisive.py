@@ -52,7 +52,7 @@ def with_released_defaults(settings: Settings) -> Settings:
     labels, extractor = settings.labels, settings.extractor
     return replace(
         settings,
-        labels=replace(labels, patterns=labels.patterns is not False),
+        labels=replace(labels, seed=True, patterns=labels.patterns is not False),
         extractor=replace(
             extractor,
             max_steps=500 if extractor.max_steps == Settings().extractor.max_steps else extractor.max_steps,

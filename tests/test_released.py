@@ -9,12 +9,14 @@ import pytest
 import torch
 from graph_helpers import export, exported_pairs, read_csv, run, stating, typed, write_csv, write_output
 from helpers import IN_PROCESS, edges, labelled_sample, once, read_manifest, records, table, train_here
-from released.make import TOY
+from released.make import TOY, WORK
 
 import kpce_ray
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import Schedule, TrainSettings, load_settings
+from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.checkpoints import Checkpoints, Stage
+from kpce_ray.nn.encoders import Encoder
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
@@ -188,8 +190,9 @@ def test_a_model_with_types_gives_its_edges_and_its_output_opens_whole(stored):
 
 
 @pytest.mark.training
-def test_a_training_that_an_earlier_release_began_goes_on_from_its_checkpoint(stored):
-    stored("0.6.0")
+def test_a_training_that_an_earlier_release_began_goes_on_from_its_checkpoint(stored, monkeypatch):
+    toy = BaseEncoder(Encoder(str(WORK / "toy")), stored("0.6.0") / "toy")  # Checkpoints name the encoder's old place.
+    monkeypatch.setattr(BaseEncoder, "of", lambda *_: toy)
     settings, watch = [*TOY.split(), IN_PROCESS, "types.precision=0.5"], once(None, 0, None)
     model = kpce_ray.train("entities.csv", "unfinished", settings=settings, on_progress=watch)
     assert [done for stage, done, _ in watch.seen if stage == "Training the extractor"] == [*range(291, 301)]

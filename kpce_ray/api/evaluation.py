@@ -36,7 +36,7 @@ def evaluate(
         place(entities),
         place(out),
         executor_of(options),
-        partial(train_with, overwrite=overwrite),
+        partial(train_with, overwrite=overwrite, kept_labels=place(out) / "models" / "labels"),
         runs={str(run.folder if isinstance(run, Stored) else run): place(run) for run in several(runs)},
         reviews=places(reviews),
         model=optional_place(model),

@@ -7,9 +7,11 @@ from typing import Unpack
 
 from kpce_ray.api.options import BRIEF_TRAINING, Options, PathLike, place, progress_of, settings_of
 from kpce_ray.completion.model import Model
-from kpce_ray.config import Settings
+from kpce_ray.config import Settings, check_settings
 from kpce_ray.extraction.loading import local_model
 from kpce_ray.records import Result
+
+_STARTER_SETTINGS = "encoder", "layers", "max_steps", "learning_rate"
 
 
 def load(model: PathLike | None = None, **options: Unpack[Options]) -> Model:
@@ -17,7 +19,7 @@ def load(model: PathLike | None = None, **options: Unpack[Options]) -> Model:
 
     With no `model`, this is the starter model, which reads English. Its first use trains it, and takes a few minutes.
     """
-    settings = settings_of(options, BRIEF_TRAINING if model is None else None)
+    settings = settings_of(options)
     return Model(_starter(settings, options) if model is None else local_model(place(model)), settings)
 
 
@@ -30,7 +32,9 @@ def _starter(settings: Settings, options: Options) -> Path:
     from kpce_ray.execution.local import LocalExecutor
     from kpce_ray.training.seed_models import SeedModel
 
-    starter = SeedModel("starter", settings.extractor)
+    usual, given = Settings().extractor.as_dict(), settings.extractor.as_dict(*_STARTER_SETTINGS)
+    changes = {f"extractor.{key}": value for key, value in given.items() if value != usual[key]}
+    starter = SeedModel("starter", check_settings(BRIEF_TRAINING | changes).extractor)
     settings = replace(settings, train=replace(settings.train, workers=1, engine="torch"))
     with ExitStack() as stack:
         on_progress = progress_of(options)

@@ -73,8 +73,9 @@ def train_with(
     decisions: Decisions | None = None,
     classes: list[Class] | None = None,
     labels: Location | None = None,
+    kept_labels: Location | None = None,
 ) -> TrainedModel:
-    training = Training(executor, init, decisions, classes, labels)
+    training = Training(executor, init, decisions, classes, labels, kept_labels)
     with holding(entities, executor, out) as (sources, [lock]):
         executor.check_devices(train=True)
         return _trained(out, training.run(survey_input(sources, executor), out, overwrite, lock))

@@ -38,11 +38,14 @@ def _notices(console: Console) -> Iterator[None]:
             console.out(printable(record.getMessage()), highlight=False)
 
     logger, handler = logging.getLogger("kpce_ray"), Handler()
+    level = logger.level
     logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -14,12 +14,14 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     # The labels and the decoding of configs/paper.yaml, on the same encoder, topics and schedule as the others.
     "paper": {
         "labels.patterns": False,
+        "teacher.enabled": None,
         "labels.per_entity": "one",
         "extractor.augment": False,
         "extractor.head": "softmax",
         "extractor.start_weight": 0.3,
         "extractor.max_span_tokens": 30,
         "extractor.whole_words": False,
+        "extractor.later_weight": 1,
         "extractor.threshold": 0.12,
     },
 }

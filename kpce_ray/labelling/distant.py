@@ -2,14 +2,15 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.grammar import Grammar, Phrase
-from kpce_ray.languages.text import concept_key, subject
+from kpce_ray.languages.text import concept_key, sentence_end, subject
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 
 _MAX_CONCEPT_WORDS = 12
@@ -21,7 +22,7 @@ _IN_PASSING = 0.25
 class DistantLabeller:
     """Labels abstracts from the graph's known concepts and from Hearst patterns, such as "X is a Y".
 
-    In the languages of `seeded`, which the seed corpus teaches, it marks only the known concepts and nothing as wrong.
+    In the languages of `seeded`, which a seed or a teacher covers, it marks the known concepts and nothing as wrong.
     """
 
     settings: LabelSettings
@@ -62,7 +63,7 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     counts: dict[str, int] = defaultdict(int, pattern_phrases=len(stated))
 
     spans, weak = {span for _, nested in stated for span in nested}, set[Span]()
-    defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
+    defined = defined_words(definitions)
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
         counts[outcome] += 1
@@ -83,28 +84,35 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
 
 
 def label_known(entity: Entity) -> Labelled:
-    """Mark the known concepts that stand in a definition. The rest of the abstract is left unchecked."""
+    """Mark the known concepts in a definition or, failing any, in the first sentence. The rest is left unchecked."""
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
     grammar = parse(text, subject(entity.name, text))
     definitions, spans, counts = list(grammar.definitions()), [], Counter[str]()
-    defined = {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
+    defined = defined_words(definitions)
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
-        if best and best.last in defined:
+        if best and (best.last in defined if defined else grammar.words[best.last].end <= sentence_end(text, 0)):
             spans.append(grammar.span(best.first, best.last))
-        counts["concepts_in_passing" if best and best.last not in defined else outcome] += 1
+        elif best:
+            outcome = "concepts_in_passing"
+        counts[outcome] += 1
     heads = [grammar.word(it.last).lower() for it in definitions if it.sure and not grammar.is_empty(it.last)]
     known = Labelled(entity.id, grammar.subject, text, [*entity.concepts], sorted(spans), checked=0)
     return replace(known, heads=heads, counts=dict(counts), concept_ids=entity.concept_ids)
 
 
 def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
-    """Return, for each of the concepts, the spans where it occurs in the abstract as whole words."""
+    """Return, for each of the concepts, the spans where it occurs as whole words, the most like a definition first."""
     if not concepts:
         return []
     grammar = parse(entity.text, entity.subject)
-    found = _occurrences(grammar, tuple(concepts)).values()
+    rank = partial(_rank, grammar, defined_words(grammar.definitions()))
+    found = (sorted(phrases, key=rank, reverse=True) for phrases in _occurrences(grammar, tuple(concepts)).values())
     return [[grammar.span(phrase.first, phrase.last) for phrase in phrases] for phrases in found]
+
+
+def defined_words(definitions: Iterable[Phrase]) -> set[int]:
+    return {index for phrase in definitions for index in range(phrase.first, phrase.last + 1)}
 
 
 def _nested(grammar: Grammar, phrase: Phrase) -> list[Span]:
@@ -140,10 +148,14 @@ def _choose(grammar: Grammar, found: list[Phrase], defined: set[int]) -> tuple[P
     heads = [phrase for phrase in found if grammar.ends_phrase(phrase.last)]
     if not heads:
         return None, "concepts_only_as_modifier"
+    return max(heads, key=partial(_rank, grammar, defined)), "concepts_found"
 
-    def rank(phrase: Phrase) -> tuple[bool, bool, bool]:
-        start, end = grammar.span(phrase.first, phrase.last)
-        in_name = end <= len(grammar.subject) and grammar.text[start:end] in grammar.subject
-        return phrase.last in defined, not in_name, grammar.is_predicated(phrase.last)
 
-    return max(heads, key=rank), "concepts_found"
+def _rank(grammar: Grammar, defined: set[int], phrase: Phrase) -> tuple[bool, bool, bool]:
+    return phrase.last in defined, not _is_in_name(grammar, phrase), grammar.is_predicated(phrase.last)
+
+
+def _is_in_name(grammar: Grammar, phrase: Phrase) -> bool:
+    """Whether a phrase is part of the name that opens the abstract, perhaps after an article."""
+    start = grammar.text.find(grammar.subject, 0, len(grammar.subject) + len("The "))
+    return start >= 0 and grammar.words[phrase.last].end <= start + len(grammar.subject)

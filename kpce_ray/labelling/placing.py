@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from kpce_ray.labelling.distant import parse
+from kpce_ray.labelling.distant import defined_words, parse
 from kpce_ray.languages.text import WORD
 from kpce_ray.records import Concept, Span
 
@@ -15,8 +15,8 @@ _QUOTES = " \"'“”‘’«»「」"
 def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]:
     """Keep the phrases that are whole words of the text, each where it best reads as saying what the entity is."""
     grammar, placed = parse(text, name), set[Span]()
-    defined = {index for phrase in grammar.definitions() for index in range(phrase.first, phrase.last + 1)}
-    within_words = {offset for word in WORD.finditer(text) for offset in range(word.start() + 1, word.end())}
+    defined = defined_words(grammar.definitions())
+    within_words = inside_words(text)
     named = _occurrences(name, text)[:1]
 
     def rank(span: Span) -> tuple[bool, ...]:
@@ -32,6 +32,11 @@ def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]
         if whole and placed.isdisjoint(whole):
             placed.add(max(whole, key=rank))
     return [Concept(text[start:end], start, end, 1.0) for start, end in sorted(placed)]
+
+
+def inside_words(text: str) -> set[int]:
+    """The offsets at which a span would cut a word."""
+    return {offset for word in WORD.finditer(text) for offset in range(word.start() + 1, word.end())}
 
 
 def _occurrences(phrase: str, text: str) -> list[Span]:

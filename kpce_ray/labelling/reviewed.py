@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kpce_ray.decisions.store import Decisions
-from kpce_ray.labelling.distant import places_of
+from kpce_ray.labelling.distant import hearst_concepts, places_of
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.languages.text import concept_key
@@ -44,8 +44,15 @@ class ReviewedLabeller:
         def is_rejected(span: Span) -> bool:
             return self._decisions.verdict(ids, found.text[slice(*span)]) is False
 
-        refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, [*found.spans, *found.rated])}
-        added = {_best_place(found, spans) for spans in right if spans and set(spans).isdisjoint(found.spans)}
+        # In a text that nobody has checked, patterns find where a rejected concept would be extracted.
+        suspects = [
+            *found.spans,
+            *found.rated,
+            *(hearst_concepts(found.text, found.subject) if found.checked == 0 else ()),
+        ]
+        refused = {*(span for spans in wrong for span in spans), *filter(is_rejected, suspects)}
+        absent = (spans for spans in right if spans and set(spans).isdisjoint(found.spans))
+        added = {max(spans, key=lambda span: found.rated.get(span, 0)) for spans in absent}
         if not refused and not added:
             return found
         ends = {end for _, end in refused | added}
@@ -56,8 +63,3 @@ class ReviewedLabeller:
             unsure=[(start, end) for start, end in found.unsure if not any(start < it <= end for it in ends)],
             counts=found.counts | {"corrected": 1},
         )
-
-
-def _best_place(entity: Labelled, places: list[Span]) -> Span:
-    """Of a concept's places, the one that the labels rate highest, or else the first."""
-    return max(places, key=lambda span: entity.rated.get(span, 0))

@@ -26,9 +26,11 @@ class LabelSources:
         share = sum(language_of(text).code == TAUGHT_LANGUAGE for text in texts) / len(texts)
         seed = seed_languages(texts) if labels.seed and settings.extractor.head != "softmax" else ()
         is_seeded = bool(seed) and share >= 0.5
-        patterns = not (is_seeded or has_labels or teacher.enabled) if labels.patterns is None else labels.patterns
+        is_taught = has_labels or (teacher.enabled and share >= 0.5)
+        patterns = not (is_seeded or is_taught) if labels.patterns is None else labels.patterns
         is_worth_it = is_seeded and not patterns and share * entities >= teacher.min_entities
-        return cls(seed, patterns, not has_labels and (is_worth_it if teacher.enabled is None else teacher.enabled))
+        is_wanted = is_worth_it if teacher.enabled is None else teacher.enabled and share > 0
+        return cls(seed, patterns, is_wanted and not has_labels)
 
     @property
     def seeded(self) -> tuple[str, ...]:

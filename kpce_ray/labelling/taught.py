@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from kpce_ray.labelling.labelled import LIKELY, Labelled
 from kpce_ray.labelling.labeller import Labeller
+from kpce_ray.labelling.placing import inside_words
 from kpce_ray.labelling.stored import Excerpt, key_of
 from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Entity, Span
@@ -32,12 +33,14 @@ def _taught(entity: Labelled, excerpt: Excerpt) -> Labelled:
     """A known concept is right if the teacher finds it plausible, or stands in a definition that gave no other."""
     text, concepts = excerpt.text, excerpt.concepts or ()
     rated, unsure = {(it.start, it.end): it.score for it in concepts}, list[Span]()
-    ends, in_name = {it.end for it in concepts}, len(entity.subject) * text.startswith(entity.subject)
+    ends = {it.end: it.score for it in sorted(concepts, key=lambda it: it.score)}
+    inside, in_name = inside_words(text), len(entity.subject) * text.startswith(entity.subject)
     # A teacher gives each concept at one place only, which says nothing of its other places.
     for concept in concepts:
-        for place in (it.span() for it in re.finditer(re.escape(concept.concept), text, re.IGNORECASE)):
+        places = (it.span() for it in re.finditer(re.escape(concept.concept), text, re.IGNORECASE))
+        for place in filter(inside.isdisjoint, places):
             if place[1] in ends:
-                rated.setdefault(place, concept.score)
+                rated.setdefault(place, min(concept.score, ends[place[1]]))
             elif place[1] > in_name and concept.score >= LIKELY:
                 unsure.append(place)
     known = set(map(concept_key, entity.concepts))

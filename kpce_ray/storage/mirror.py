@@ -33,6 +33,12 @@ def local_copy(folder: Location) -> Path:
     return target
 
 
+def forget_copy(folder: Location) -> None:
+    """Remove this machine's copy of a folder on S3 that no later job will read."""
+    if isinstance(folder, S3Path):
+        shutil.rmtree(local_copy(folder), ignore_errors=True)
+
+
 def _versions(folder: S3Path) -> dict[str, str]:
     versions = {}
     for name, version in folder.versions():

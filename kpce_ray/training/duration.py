@@ -64,7 +64,7 @@ def announce_training(
         seconds += _READING * cost * len(taught) * _mean_tokens(own, math.inf)
         first = 0 if teacher.model.is_cached else seed_model_seconds(teacher.model, settings)
     once = f" Of that, {_minutes(first)} go to the teacher, which this machine trains only once." if first else ""
-    logger.warning("On this machine's CPUs, training takes about %s.%s", _minutes(seconds + first), once)
+    logger.info("On this machine's CPUs, training takes about %s.%s", _minutes(seconds + first), once)
 
 
 def announce_starter(model: SeedModel, settings: Settings) -> None:

@@ -32,7 +32,8 @@ class SpanExample(NamedTuple):
 
 def token_span(passage: Passage, span: Span) -> Span:
     """The first and last token that a range of characters touches."""
-    return int(np.searchsorted(passage.ends, span[0], side="right")), int(np.searchsorted(passage.starts, span[1])) - 1
+    first = min(np.searchsorted(passage.ends, span[0], side="right"), np.searchsorted(passage.starts, span[0]))
+    return int(first), int(np.searchsorted(passage.starts, span[1])) - 1
 
 
 def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens: int) -> Iterator[SpanExample]:

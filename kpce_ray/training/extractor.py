@@ -68,7 +68,7 @@ class ExtractionTask:
             )
         )
         if self.card.head == "softmax":
-            span, width = (wanted == 1).nonzero().T
+            span, width = ((wanted == 1) & (ends[row, last, None] > 0.5)).nonzero().T
             start_loss = functional.cross_entropy(start[row[span]], last[span] - width, reduction="sum")
             end_loss = functional.cross_entropy(end[row[span]], last[span], reduction="sum")
         else:

@@ -11,7 +11,16 @@ from typing import Self, get_args
 from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.config import Device, Settings
 from kpce_ray.errors import RETRAIN
-from kpce_ray.extraction.card import CARD, FORMAT_VERSION, GATE, SUMMARY_WEIGHTS, Card, model_files, read_card
+from kpce_ray.extraction.card import (
+    CARD,
+    COMPOUNDS,
+    FORMAT_VERSION,
+    GATE,
+    SUMMARY_WEIGHTS,
+    Card,
+    model_files,
+    read_card,
+)
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import local_model
 from kpce_ray.records import OnProgress
@@ -23,7 +32,7 @@ from kpce_ray.storage.results import ResultFolder
 
 class ModelFolder(ResultFolder[Card]):
     manifest, kind, command, version = CARD, "a model", "train", FORMAT_VERSION
-    owned = "|".join(map(re.escape, [GATE, SUMMARY_WEIGHTS, *HEAD_FILES]))
+    owned = "|".join(map(re.escape, [COMPOUNDS, GATE, SUMMARY_WEIGHTS, *HEAD_FILES]))
 
     @classmethod
     def of(cls, folder: Location, settings: Settings, fingerprints: Callable[[Settings], dict[str, str]]) -> Self:

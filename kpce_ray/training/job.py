@@ -27,7 +27,7 @@ class Training:
     """One training job. `init` is a model to adapt, and `decisions` are people's verdicts to learn from.
 
     `classes` are the graph's classes. Without them, the entities' concepts are the classes. `labels` is a folder that
-    `kpce label` wrote.
+    `kpce label` wrote. `kept_labels` is where the built-in teacher's labels go, if several trainings are to share them.
     """
 
     executor: Executor
@@ -35,6 +35,7 @@ class Training:
     decisions: Decisions | None = None
     classes: Sequence[Class] | None = None
     labels: Location | None = None
+    kept_labels: Location | None = None
 
     def __post_init__(self) -> None:
         self._fingerprints(self.executor.settings)  # A wrong topics file or initial model is refused at once.

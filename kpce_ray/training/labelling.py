@@ -1,5 +1,7 @@
 """The first step of a training: draws a sample of the entities, and labels it from every source that there is."""
 
+from collections import Counter
+
 from kpce_ray.errors import KpceError
 from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.labelling.labeller import Labeller
@@ -7,6 +9,7 @@ from kpce_ray.labelling.reviewed import ReviewedLabeller
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import LabelsFolder, key_of, read_labels, store_labels
 from kpce_ray.labelling.taught import TaughtLabeller
+from kpce_ray.languages.detection import language_of
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.shards import Survey
 from kpce_ray.training.duration import announce_training
@@ -14,6 +17,8 @@ from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.job import Training
 from kpce_ray.training.sample import SharedSample, draw_sample, spread
 from kpce_ray.training.teacher import SeedTeacher
+
+_COVERED_SHARE = 0.05
 
 
 def label_sample(
@@ -36,7 +41,10 @@ def label_sample(
     asked = teacher.excerpts(entities) if sources.teacher else []
     announce_training(training, entities, sources, teacher, asked or [*excerpts.values()])
     if asked:
-        store_labels(asked, teacher, folder := target.work / "labels", executor.on_progress, True, confirm)
+        folder = training.kept_labels or target.work / "labels"
+        store_labels(asked, teacher, folder, executor.on_progress, True, confirm)
         excerpts = read_labels(folder)
-    labelled = SharedSample.labelled(entities, labeller(sources.seeded), executor)
+    taught = () if sources.patterns else (language_of(it.text).code for it in spread([*excerpts.values()]))
+    covered = [code for code, count in Counter(taught).items() if count >= len(spread([*excerpts])) * _COVERED_SHARE]
+    labelled = SharedSample.labelled(entities, labeller((*sources.seeded, *covered)), executor)
     return labelled, sources, LabelsFolder.read(folder).teacher if folder else ""

@@ -29,6 +29,7 @@ from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.fitting import fit_both_heads
 
 _PARTLY_LABELLED_SHARE = 1 / 3
+_REMINDERS = 400
 _LEAST_SEED_SHARE, _MAX_SEED_COPIES = 1 / 4, 4
 
 
@@ -124,11 +125,13 @@ def _seed_share(plan: TrainingPlan) -> list[Labelled]:
 def _with_seed(plan: TrainingPlan, classifier: TopicClassifier, own: list[tuple[Labelled, int]]) -> list[SpanExample]:
     """The examples of the prompted entities and of the seed, in shares that keep the seed from being crowded out."""
     seed, framer = _seed_share(plan), plan.framer
-    topics = predict_topics(classifier, [framer.topic_row(framer.passage(it.text, it.subject)) for it in seed])
     partly = [pair for pair in own if pair[0].checked == 0 and pair[0].spans and not pair[0].is_corrected]
     own = [pair for pair in own if pair[0].teaches and (pair[0].checked != 0 or pair[0].is_corrected)]
     if sum(entity.is_taught for entity, _ in own) < len(seed) * _PARTLY_LABELLED_SHARE:
         own += partly[: math.ceil(len(seed) * _PARTLY_LABELLED_SHARE)]
+    if isinstance(plan.start, Path):  # A model to adapt knows the seed, and needs only enough of it not to forget.
+        seed = random.Random(plan.settings.train.seed).sample(seed, min(max(len(own), _REMINDERS), len(seed)))
+    topics = predict_topics(classifier, [framer.topic_row(framer.passage(it.text, it.subject)) for it in seed])
     copies = min(math.ceil(_LEAST_SEED_SHARE * len(own) / (len(seed) or 1)), _MAX_SEED_COPIES) or 1
     return _examples(plan, [*own, *[*zip(seed, topics, strict=True)] * copies], plan.settings.extractor.augment)
 

@@ -1,5 +1,6 @@
 """Models that learn from the seed corpus alone. They depend on no graph, so a machine trains each once and keeps it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -47,6 +48,8 @@ class SeedModel:
 
     def local(self, executor: Executor) -> Path:
         """The model's folder in this machine's cache. If it is absent or damaged, the model is trained there."""
+        if self.is_cached and not os.access(self.folder, os.W_OK):  # As in a container with a ready-made cache.
+            return self.folder
         with self._cache(executor) as (target, lock):
             target.ensure(partial(self._train, target, executor), True, lock)
         return self.folder
@@ -67,7 +70,11 @@ class SeedModel:
     @contextmanager
     def _cache(self, executor: Executor) -> Iterator[tuple[ModelFolder, Confirm]]:
         """Lock the cached model's folder. If another process is training the model there, wait for it."""
-        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise KpceError(f"Cannot keep the {self.role}: {error}. Set XDG_CACHE_HOME to a writable folder.") from None
         with ExitStack() as stack:
             try:
                 lock = stack.enter_context(exclusive(self.folder, wait_seconds=2))

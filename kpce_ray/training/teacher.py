@@ -11,8 +11,10 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.labelling.sources import TAUGHT_LANGUAGE
 from kpce_ray.labelling.stored import Excerpt
 from kpce_ray.languages.detection import language_of
+from kpce_ray.languages.text import subject
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.storage.mirror import forget_copy
 from kpce_ray.tables.scratch import in_batches
 from kpce_ray.tables.shards import sample_rank
 from kpce_ray.training.seed_models import SeedModel
@@ -46,18 +48,25 @@ class SeedTeacher:
     def label(self, excerpts: Sequence[Excerpt], work: Location) -> Iterator[Sequence[Excerpt]]:
         folder = self.model.for_workers(self.executor, work / "teacher")
         # A large encoder can overflow in fp16, and a GPU labels a sample in seconds at any precision.
-        model = PinnedModel.pin(folder, CompleteSettings(gpu_precision="fp32"))
+        train = self.executor.settings.train
+        workers = train.workers if train.device == "gpu" else None
+        how = CompleteSettings(gpu_precision="fp32", device=train.device, workers=workers)
+        model = PinnedModel.pin(folder, how)
+        executor = self.executor.for_step("", replace(self.executor.settings, complete=how))
         parts = {part[0].key: part for part in in_batches(excerpts, _PART_EXCERPTS)}
         while parts:
-            workers = self.executor.model_workers(model, len(parts), str(work))
-            answers = workers.map_parts([[*parts.values()]], iter, _label_part, _PART_BYTES)
+            pool = executor.model_workers(model, len(parts), str(work))
+            answers = pool.map_parts([[*parts.values()]], iter, _label_part, _PART_BYTES)
             with suppress(ClusterChanged), closing(answers):
                 for part in answers:
                     if parts.pop(part[0].key, None):
                         yield part
+        forget_copy(folder)
 
 
 def _label_part(part: list[Excerpt], extract: Extract) -> list[Excerpt]:
-    results = (it for batch in extract([Entity(it.key, it.name, it.text) for it in part]) for it in batch)
+    # Opening words that stand in for a name may be the concept itself, which a name never is.
+    entities = [Entity(it.key, None if it.name == subject(None, it.text) else it.name, it.text) for it in part]
+    results = (it for batch in extract(entities) for it in batch)
     pairs = zip(part, results, strict=True)
     return [replace(it, concepts=result.candidates if result.chars_read else None) for it, result in pairs]

@@ -107,6 +107,7 @@ assert set(result.output.read("edges")["concept"].to_pylist()) == {"hand tool", 
 def test_training_on_a_table_needs_no_ray_logs_and_prints_nothing(tmp_path):
     write_jsonl(tmp_path / "a.jsonl", items(40))
     learns = ["extractor.min_steps=40", "extractor.batch_size=8", "extractor.learning_rate=1e-3"]
+    learns += ["extractor.max_steps=40", "labels.seed=false"]
     done = subprocess.run([sys.executable, "-c", TRAIN, tmp_path, *QUICK, *learns], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert "INFO:kpce_ray:Training the extractor: done" in (tmp_path / "log").read_text()

@@ -132,6 +132,7 @@ def test_a_concept_encoder_s_head_is_the_start_even_with_no_span_to_learn(tiny_b
     concepts = [{"id": "Q1", "label": "poet"}, {"id": "Q2", "label": "birds"}]
     write_json(encoder / "pretraining.json", {"fingerprints": {}, "concepts": concepts})
     settings = [*TYPED, f"extractor.encoder={encoder}", "labels.patterns=false", "types.max_steps=2"]
+    settings += ["labels.seed=false"]
     settings += ["extractor.head_learning_rate=1e-9"]
     model = kpce_ray.train(pa.Table.from_pylist(typed_rows(250)), tmp_path / "model", settings=settings)
     mention = read_class_vectors(model.folder)[:, 16:]

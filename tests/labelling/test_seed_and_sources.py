@@ -6,7 +6,8 @@ import pytest
 from helpers import shared
 
 from kpce_ray.config import LabelSettings, load_settings
-from kpce_ray.labelling.distant import DistantLabeller
+from kpce_ray.labelling.distant import DistantLabeller, places_of
+from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import parse_row, seed_rows
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import Excerpt
@@ -70,6 +71,8 @@ def test_the_seed_holds_no_text_of_the_strict_set_or_the_cases():
         ([ENGLISH], 5000, ["extractor.head=softmax", "labels.patterns=false"], LabelSources(patterns=False)),
         ([CHINESE], 5000, [], LabelSources(("zh",))),
         ([GERMAN], 5000, [], LabelSources()),
+        (["القاهرة هي عاصمة مصر (Cairo).", "서울은 대한민국의 수도이다."], 5000, [], LabelSources()),
+        ([CHINESE], 5000, ["teacher.enabled=true"], LabelSources(("zh",))),
         ([ENGLISH, ENGLISH, CHINESE], 5000, [], LabelSources(("en", "zh"), patterns=False, teacher=True)),
     ],
 )
@@ -108,6 +111,22 @@ def test_the_graph_fills_a_definition_in_which_the_teacher_found_nothing():
 def test_a_concepts_other_places_are_not_taught_as_wrong():
     found = taught("Ada is a film about bees. The film is short.", [], {"film": 0.9})
     assert (found.likely, found.unsure) == ([(9, 13)], [(30, 34)])
+
+
+def test_a_doubted_phrase_neither_gains_a_sure_score_nor_lowers_one_that_holds_it():
+    found = taught(
+        "Ada is an airport by a port and a small airport.", [], {"airport": 0.9, "port": 0.1, "small airport": 0.2}
+    )
+    assert {span: it for span, it in found.rated.items() if span != (13, 17)} == {
+        (10, 17): 0.9,
+        (34, 47): 0.2,
+        (40, 47): 0.2,
+    }
+
+
+def test_a_concepts_first_place_is_its_definition_and_not_the_entitys_name():
+    entity = Labelled("1", "Orll River", "The Orll River is a river in Vessia.", [], [])
+    assert places_of(entity, ["river"]) == [[(20, 25), (9, 14)]]
 
 
 def test_a_label_is_not_used_for_a_text_that_has_changed():

@@ -10,11 +10,15 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import kpce_ray
 from kpce_ray import KpceError
-from kpce_ray.config import TeacherSettings
+from kpce_ray.config import ExtractorSettings, TeacherSettings, load_settings
+from kpce_ray.execution.local import LocalExecutor
 from kpce_ray.labelling.stored import read_labels
 from kpce_ray.nn.encoders import ENGLISH, Encoder, load_encoder
 from kpce_ray.nn.parameters import freeze
+from kpce_ray.records import Entity
 from kpce_ray.storage.files import list_files
+from kpce_ray.training.seed_models import SeedModel
+from kpce_ray.training.teacher import SeedTeacher
 
 TEACHER = [f"teacher.encoder={ENGLISH.name}", "teacher.layers=1", "teacher.max_steps=60", "teacher.learning_rate=1e-3"]
 TEACHER += ["teacher.enabled=true", "teacher.max_entities=150"]
@@ -34,7 +38,7 @@ def stages(watch):
 @pytest.mark.training
 def test_a_teacher_is_trained_once_and_its_labelling_goes_on_after_a_crash(tmp_path, cache, caplog):
     options, out = {"settings": [*QUICK, *TEACHER, IN_PROCESS]}, tmp_path / "model"
-    with pytest.raises(Crash), caplog.at_level(logging.WARNING):
+    with pytest.raises(Crash), caplog.at_level(logging.INFO):
         kpce_ray.train(SAMPLE, out, on_progress=(first := once(LABELLING, 1, crash)), **options)
     assert "Teacher: Training the extractor" in stages(first)
     assert "takes about" in caplog.text and "trains only once" in caplog.text
@@ -67,7 +71,28 @@ def test_the_first_extraction_without_a_model_builds_the_starter_and_the_next_re
 
 
 @pytest.mark.training
-def test_the_default_teachers_family_trains_its_upper_layers_and_exports(tmp_path):
+def test_workers_on_other_machines_get_the_teacher_through_the_jobs_folder(bucket, tiny_bert, cache):
+    class Elsewhere(LocalExecutor):
+        is_on_this_machine = False
+
+    settings = load_settings(None, [f"teacher.encoder={tiny_bert}", "teacher.max_steps=2"])
+    for job, trains in (("january", True), ("february", False)):
+        teacher = SeedTeacher(Elsewhere(settings, watch := once(None, 0, None)))
+        excerpts = teacher.excerpts([Entity("1", "Ada", "Ada is a poet.")])
+        assert [it.concepts is not None for part in teacher.label(excerpts, bucket / job) for it in part] == [True]
+        assert (bool(watch.seen), teacher.model.is_cached) == (trains, True)
+        assert "extractor.onnx" in list_files(bucket / job / "teacher")
+    assert [it for it in cache.iterdir() if it.is_dir()] == [teacher.model.folder]
+
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    with pytest.raises(KpceError, match="XDG_CACHE_HOME"):
+        SeedModel("starter", ExtractorSettings()).local(LocalExecutor(load_settings(), print))
+
+
+@pytest.mark.usefixtures("shared_ray")
+def test_the_default_teachers_family_trains_its_upper_layers_and_labels_on_ray(tmp_path):
     name, folder = TeacherSettings().encoder, tmp_path / "encoder"
     shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
     AutoModel.from_config(AutoConfig.from_pretrained(name, **shape)).save_pretrained(folder)
@@ -77,4 +102,4 @@ def test_the_default_teachers_family_trains_its_upper_layers_and_exports(tmp_pat
     assert trained == {"1", "weight"}
 
     settings = [f"teacher.encoder={folder}", "teacher.layers=2", "teacher.max_steps=2", "teacher.max_entities=5"]
-    assert kpce_ray.label(SAMPLE, tmp_path / "labels", settings=[*settings, IN_PROCESS]).manifest.labelled == 5
+    assert kpce_ray.label(SAMPLE, tmp_path / "labels", settings=settings).manifest.labelled == 5

@@ -70,7 +70,8 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
             entities=len(training),
             sentences=len(examples),
         )
-        validation = map(as_labels, held_out, results := teacher.extractor().extract_many(held_out))
+        results = teacher.extractor().extract_many(held_out)
+        validation = map(partial(as_labels, card=plan.card), held_out, results)
         finish_model(folder, [entity for entity in validation if entity.spans], None, report)
         if teacher.type_threshold:
             pairs, precision = [*zip(held_out, results, strict=True)], settings.types.precision

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.decode import DEFINES
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
@@ -70,7 +71,8 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
     return scored
 
 
-def as_labels(entity: Entity, result: Result) -> Labelled:
+def as_labels(entity: Entity, result: Result, card: Card) -> Labelled:
     """A teacher's edges, as the labels that its student's threshold is tuned on."""
     spans = sorted((concept.start, concept.end) for concept in result.concepts)
-    return Labelled(entity.id, entity.name or "", entity.abstract or "", [], spans)
+    checked = result.chars_read if card.later_weight == 1 else None
+    return Labelled(entity.id, entity.name or "", entity.abstract or "", [], spans, checked=checked)
