@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from kpce_ray.errors import damage_in
 from kpce_ray.execution.executor import Executor
 from kpce_ray.records import Bytes, Reject
-from kpce_ray.storage.files import Location, in_parallel, list_files, write_bytes
+from kpce_ray.storage.files import Location, in_parallel, list_files, read_json, write_bytes, write_json
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
@@ -23,7 +23,7 @@ from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
 from kpce_ray.tables.scratch import in_batches
 
-_AT_ONCE = 8
+_AT_ONCE, BATCH_PARTS = 8, 32
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
@@ -79,6 +79,10 @@ class Scanned:
         for some in in_batches(self._files, _AT_ONCE):
             yield from filter(len, in_parallel(read, some))
 
+    def batches(self) -> list[Iterator[pa.Table]]:
+        """The tables, in batches that are the same in every run. A batch is read only when it is iterated."""
+        return [Scanned(self.tally, some).tables() for some in in_batches(self._files, BATCH_PARTS)]
+
 
 _REMEDY = "Delete it, and run the command again."
 
@@ -117,7 +121,13 @@ class Scan:
                 receipts[receipt.name], done = receipt, done + receipt.size
                 executor.on_progress(self.stage, min(done, total - 1), total)
         executor.on_progress(self.stage, total, total)
-        return _gathered(sorted(receipts.values(), key=lambda it: (it.file, len(it.name), it.name)), folder, notes)
+        ordered = sorted(receipts.values(), key=lambda it: (it.file, len(it.name), it.name))
+        if not (sums := read_json(file := target.work / f"sums-{self.name}.json", _REMEDY)):
+            sums = _gathered(ordered, folder, notes)
+            confirm()
+            write_json(file, sums)
+        (tally := Tally()).add(sums["tally"])
+        return Scanned(tally, [(folder / str(it), line) for it, line in zip(ordered, sums["starts"], strict=True)])
 
     def _found(self, part: Part) -> bytes:
         """A part's findings as two Arrow streams: what is left out, with the counts, and then the table."""
@@ -146,7 +156,7 @@ def _unfinished(files: Sequence[InputFile], receipts: Iterable[_Receipt]) -> lis
     return [file for file in files if file.chunk_name(counts[file.key] - 1) not in lasts]
 
 
-def _gathered(receipts: list[_Receipt], folder: Location, notes: Location) -> Scanned:
+def _gathered(receipts: list[_Receipt], folder: Location, notes: Location) -> dict[str, Any]:
     """Add up the parts. Only now is it known at which line each begins, so their rejects are written here."""
 
     def read(receipt: _Receipt) -> tuple[pa.Table, dict[str, Any]]:
@@ -158,11 +168,11 @@ def _gathered(receipts: list[_Receipt], folder: Location, notes: Location) -> Sc
         (own := Tally()).leave_out(notes, *note)
         return own
 
-    tally, files, lines = Tally(), [], Counter[str]()
+    tally, starts, lines = Tally(), [], Counter[str]()
     for some in in_batches(receipts, _AT_ONCE):
         waiting = []
         for receipt, (table, card) in zip(some, in_parallel(read, some), strict=True):
-            files.append((folder / str(receipt), lines[receipt.file]))
+            starts.append(lines[receipt.file])
             table = _moved(table, lines[receipt.file])
             lines[receipt.file] += card["lines"]
             tally.add(card["tally"])
@@ -171,7 +181,7 @@ def _gathered(receipts: list[_Receipt], folder: Location, notes: Location) -> Sc
                 table = table[count:]
         for own in in_parallel(write, waiting):
             tally.add(vars(own))
-    return Scanned(tally, files)
+    return {"tally": vars(tally), "starts": starts}
 
 
 def _moved(table: pa.Table, lines: int) -> pa.Table:

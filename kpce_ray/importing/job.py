@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
+import pyarrow as pa
+
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
 from kpce_ray.execution.scan import Scan
@@ -16,10 +18,10 @@ from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.dumps.chunks import InputFile
 from kpce_ray.tables.dumps.markup import ALGORITHM
 from kpce_ray.tables.dumps.statements import STATEMENTS
-from kpce_ray.tables.scratch import scratch
+from kpce_ray.tables.journal import journalled_scratch
 from kpce_ray.tables.shards import CHANGED
 
-_READING = "Reading records"
+_READING, _LOADING = "Reading records", "Loading records"
 
 
 def import_files(
@@ -30,6 +32,7 @@ def import_files(
     settings, dumps = executor.settings, find_dumps(paths, executor.settings.input)
     language, stamps = (language or usual_language(dumps)).lower(), in_parallel(InputFile.stamp, dumps)
     used = settings.input.as_dict("columns", "encoding", "concept_separator")
+    used |= {} if settings.input.similar_columns else {"similar_columns": False}  # Stored imports lack the default.
     fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
     mix = Mix(dumps, language)
     target = ImportFolder(out, fingerprints | (ALGORITHM if mix.has_pages else {}))
@@ -37,14 +40,21 @@ def import_files(
     if not target.is_here:
         mix.check()
 
+    def shown(batches: list[Iterator[pa.Table]]) -> Iterator[Iterator[pa.Table]]:
+        for done, batch in enumerate(batches, 1):
+            yield batch
+            executor.on_progress(_LOADING, done, len(batches))
+
     def build(confirm: Confirm) -> ImportManifest:
+        if (target.staged / target.manifest).is_file():  # The files had begun to move in.
+            return target.read(target.staged)
         with executor.session():
             scanned = reading.run(target, target.notes, executor, confirm)
         if in_parallel(InputFile.stamp, dumps) != stamps:
             raise KpceError(CHANGED)
-        with scratch() as db:
-            db.load("statements", STATEMENTS, scanned.tables())
-            manifest = target.write(JoinedStatements(db), scanned.tally, settings.labels, executor.on_progress)
+        with journalled_scratch(out, target.fingerprints) as db:
+            db.load_batches("statements", STATEMENTS, shown(scanned.batches()))
+            manifest = target.write(JoinedStatements(db), scanned.tally, settings.labels, executor.on_progress, confirm)
         if not manifest.profile["rows"]:
             raise KpceError("\n  ".join(_why_empty(manifest)))
         return manifest

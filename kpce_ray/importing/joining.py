@@ -1,6 +1,7 @@
 """Joins the statements of all files into entities, on disk."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import regex
@@ -32,12 +33,21 @@ _SETTING_ASIDE = f"""
 """
 
 
+@dataclass
+class Passed:
+    """How many rows of `left_out` and subjects with a text have been dealt with, and how many types had no label."""
+
+    left_out: int = 0
+    subjects: int = 0
+    unlabelled_types: int = 0
+
+
 class JoinedStatements(Subjects):
     """If no file has any abstract, descriptions are used instead. A term with neither has its definition."""
 
     def __init__(self, db: Scratch) -> None:
         super().__init__(db)
-        self.unlabelled_types, texts = 0, (Field.ABSTRACT, Field.DESCRIPTION, Field.DEFINITION)
+        texts = Field.ABSTRACT, Field.DESCRIPTION, Field.DEFINITION
         self.text = next((it for it in texts if db.count(f"statements WHERE field = '{it}'")), Field.DESCRIPTION)
         if db.count("statements WHERE field IN ('ambiguous', 'doubted')"):
             db.run(_AMBIGUOUS)
@@ -45,18 +55,22 @@ class JoinedStatements(Subjects):
         db.run("CREATE TABLE written AS SELECT DISTINCT id FROM said WHERE field IN (?, 'definition')", self.text.value)
         typed = f"SELECT DISTINCT id FROM said WHERE field IN {LINKS} OR field IN {_NAMED}"
         self.without_text = db.count(f"({typed}) ANTI JOIN written USING (id)")
+        self.with_text = db.count("written")
 
-    def entities(self, set_aside: Callable[[Reject], None]) -> Iterator[Entity]:
-        for row in self._db.rows("FROM left_out ORDER BY subject"):
+    def entities(self, passed: Passed, set_aside: Callable[[Reject], None]) -> Iterator[Entity]:
+        """Yield the entities that follow those `passed`, in the order of their subjects, and keep counting there."""
+        for row in self._db.rows(f"FROM left_out ORDER BY subject OFFSET {passed.left_out:d}"):
+            passed.left_out += 1
             set_aside(Reject(row["source"], row["line"], row["reason"], row["subject"]))
         rows = f"""
             SELECT id, field, value, rank, line, source, label, CASE WHEN field = 'abstract' THEN subject END AS page,
                 id IN (SELECT id FROM classes) AS is_class
-            FROM said SEMI JOIN written USING (id)
+            FROM said SEMI JOIN (FROM written ORDER BY id OFFSET {passed.subjects:d}) USING (id)
             LEFT JOIN (SELECT value AS class, label FROM labels) ON class = CASE WHEN field IN {LINKS} THEN value END
             WHERE field <> 'alias' ORDER BY id
         """
         for subject, values in by_subject(self._db.rows(rows)):
+            passed.subjects += 1
             best, *others = values[self.text] or values[Field.DEFINITION]
             types = [*values[Field.TYPE], *values[Field.IS_A]]
             reason = next(filter(None, (_NO_ENTITIES.get(it["value"]) for it in types)), None)
@@ -66,15 +80,15 @@ class JoinedStatements(Subjects):
             for other in others:
                 if other["rank"] == best["rank"] and other["value"] != best["value"]:
                     set_aside(Reject(other["source"], other["line"], "second text", f"{subject}\t{other['value']}"))
-            yield self._entity(subject, best, values)
+            yield self._entity(subject, best, values, passed)
 
-    def _entity(self, subject: str, text: dict[str, Any], values: Values) -> Entity:
+    def _entity(self, subject: str, text: dict[str, Any], values: Values, passed: Passed) -> Entity:
         def given(field: Field) -> list[str]:
             return [it["value"] for it in values.get(field, ())]
 
         def labels(field: Field) -> dict[str, str]:
             found = [(it["value"], it["label"] or own_label(it["value"])) for it in values.get(field, ())]
-            self.unlabelled_types += sum(label is None for _, label in found)
+            passed.unlabelled_types += sum(label is None for _, label in found)
             return {class_id: label for class_id, label in found if label}
 
         types, parents, others = labels(Field.TYPE) | labels(Field.OCCUPATION), labels(Field.PARENT), labels(Field.IS_A)

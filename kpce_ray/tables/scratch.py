@@ -38,6 +38,9 @@ class Scratch:
 
     def load(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         self._connection.from_arrow(schema.empty_table()).create(name)
+        self.insert(name, tables)
+
+    def insert(self, name: str, tables: Iterable[pa.Table]) -> None:
         for table in tables:
             self._connection.from_arrow(table).insert_into(name)
 
@@ -57,17 +60,22 @@ class Scratch:
 
 @contextmanager
 def scratch() -> Iterator[Scratch]:
+    with TemporaryDirectory() as folder, connected(Path(folder) / "scratch.db") as connection:
+        yield Scratch(connection)
+
+
+@contextmanager
+def connected(file: Path) -> Iterator[Any]:
     import duckdb
 
-    with TemporaryDirectory() as folder:
-        try:
-            with duckdb.connect(Path(folder) / "scratch.db", config=_CONFIG) as connection:
-                connection.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
-                yield Scratch(connection)
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            advice = "If that disk is full, free some space or set TMPDIR to a larger one."
-            failed = KpceError(f"A join in {folder} failed: {str(error).splitlines()[0].rstrip('.')}. {advice}")
-            raise full_disk(error) or failed from None
+    try:
+        with duckdb.connect(file, config=_CONFIG) as connection:
+            connection.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
+            yield connection
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        advice = "If that disk is full, free some space or set TMPDIR to a larger one."
+        failed = KpceError(f"A join in {file.parent} failed: {str(error).splitlines()[0].rstrip('.')}. {advice}")
+        raise full_disk(error) or failed from None
 
 
 def in_batches(rows: Iterable[Any], size: int = BATCH_ROWS) -> Iterator[list[Any]]:

@@ -36,6 +36,7 @@ from kpce_ray.nn.loop import Fitter
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.folder import EncoderFolder
 from kpce_ray.pretraining.held_out import choose
+from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 from kpce_ray.pretraining.training import STAGE, Pretraining, fit_encoder
 from kpce_ray.storage import results
@@ -114,6 +115,17 @@ def test_an_interrupted_taxonomy_resumes(world, tmp_path):
         concept_job(tmp_path, IN_PROCESS, on_progress=once(stage, 1, crash)).taxonomy(*inputs)
     concept_job(tmp_path, IN_PROCESS, on_progress=(watch := once(None, 0, None))).taxonomy(*inputs)
     assert next(done for name, done, _ in watch.seen if name == stage) > 0
+    assert "Counting mentions" not in {name for name, *_ in watch.seen}
+    assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
+
+
+def test_a_taxonomy_keeps_its_edges_when_it_is_interrupted_at_the_labels(world, tmp_path, monkeypatch):
+    inputs = [world / "isa.csv"], world / "corpus"
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(isa, "describe", lambda *_: crash())
+        concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
+    monkeypatch.setattr(isa, "distinct_edges", lambda *_: crash())
+    concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
     assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
 

@@ -1,6 +1,7 @@
 """`kpce taxonomy`: scan a corpus and the dumps for the edges of the entities that the corpus mentions."""
 
 from collections import Counter
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +28,7 @@ from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.tally import Tally, TallyManifest
 from kpce_ray.tables.dumps.wikidata import sieve_for
 from kpce_ray.tables.lookup import Lookup
-from kpce_ray.tables.parquet import parquet_bytes
+from kpce_ray.tables.parquet import parquet_bytes, read_parquet
 from kpce_ray.tables.shards import CHANGED
 
 _LEAST_MERGED_ROWS = 2**20
@@ -67,7 +68,16 @@ def _read_decisions(out: Location, given: Location | None, encoding: str) -> lis
 
 
 def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: Confirm) -> TallyManifest:
-    mentions, relations, language = _count_mentions(plan.corpus, executor), plan.relations, plan.language
+    def kept(name: str, make: Callable[[], pa.Table]) -> pa.Table:
+        """Make a table and store it, unless an interrupted run has done that."""
+        if not (file := target.work / f"{name}.parquet").is_file():
+            content = parquet_bytes(make())
+            confirm()
+            write_bytes(file, content)
+        return read_parquet(file)
+
+    mentions = kept("mentions", lambda: _count_mentions(plan.corpus, executor))
+    relations, language = plan.relations, plan.language
     example, advice = mentions["entity"][0].as_py(), "For Wikidata's ids, give `kpce corpus` its --titles."
     if not pc.any(pc.match_substring_regex(mentions["entity"], r"^[QPL]\d+$")).as_py() and plan.is_all_wikidata():
         raise KpceError(
@@ -85,7 +95,8 @@ def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: C
         raise KpceError(CHANGED)
     tally.check(plan.settings.input.max_reject_rate, target.staged)
     found = (table.filter(pc.invert(isa.is_note(table))) for table in scanned.tables())
-    if not len(edges := isa.distinct_edges(pa.concat_tables([isa.FACTS.empty_table(), *found]))):
+    edges = kept("edges", lambda: isa.distinct_edges(pa.concat_tables([isa.FACTS.empty_table(), *found])))
+    if not len(edges):
         raise KpceError(
             f"None of {tally.counts['edges']:,} isA edges is from one of the corpus's {len(mentions):,} entities, "
             f"such as {example!r}, and {tally.counts['other_relations']:,} more rows have a "

@@ -65,8 +65,8 @@ class Subjects:
         db.run(_PREPARATION)
         self._db = db
 
-    def classes(self) -> Iterator[Class]:
-        """Yield every class. A parent that no file describes is one too, and a warning names it."""
+    def classes(self, skip: int = 0) -> Iterator[Class]:
+        """Yield the classes after the first `skip`. A parent that no file describes is one too, with a warning."""
         described = """
             SELECT DISTINCT id, CASE field WHEN 'parent' THEN value END AS parent FROM said SEMI JOIN classes USING (id)
             WHERE field IN ('label', 'description', 'definition', 'parent') ORDER BY ALL
@@ -75,8 +75,8 @@ class Subjects:
             Class(subject, None, [], [it["parent"] for it in own if it["parent"]], None, False, 0)
             for subject, own in groupby(self._db.rows(described), itemgetter("id"))
         )
-        rows = """
-            SELECT id, field, value, rank, typed, occupied FROM classes LEFT JOIN (
+        rows = f"""
+            SELECT id, field, value, rank, typed, occupied FROM (FROM classes ORDER BY id OFFSET {skip:d}) LEFT JOIN (
                 FROM said WHERE field IN ('label', 'alias', 'description', 'definition', 'parent', 'merged')
             ) USING (id) ORDER BY id
         """
