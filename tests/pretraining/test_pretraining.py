@@ -92,7 +92,7 @@ def test_what_is_set_aside_is_counted_and_too_much_of_it_fails(tiny_bert, tmp_pa
     assert (manifest["counts"]["texts"], manifest["counts"]["passed_over"]) == (2, 1)
     assert sorted((row["line"], row["reason"][:14]) for row in table(out, "rejects")) == [
         (1, "a mention runs"),
-        (2, "the line is no"),
+        (2, "the record is "),
     ]
     assert "1 of 4 in the text" in of_corpus(Corpus.open(out))[-1]
 
