@@ -36,6 +36,7 @@ from kpce_ray.nn.loop import Fitter
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.folder import EncoderFolder
 from kpce_ray.pretraining.held_out import choose
+from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.pretraining.taxonomy.folder import Taxonomy
 from kpce_ray.pretraining.training import STAGE, Pretraining, fit_encoder
 from kpce_ray.storage import results
@@ -91,7 +92,7 @@ def test_what_is_set_aside_is_counted_and_too_much_of_it_fails(tiny_bert, tmp_pa
     assert (manifest["counts"]["texts"], manifest["counts"]["passed_over"]) == (2, 1)
     assert sorted((row["line"], row["reason"][:14]) for row in table(out, "rejects")) == [
         (1, "a mention runs"),
-        (2, "the line is no"),
+        (2, "the record is "),
     ]
     assert "1 of 4 in the text" in of_corpus(Corpus.open(out))[-1]
 
@@ -114,6 +115,17 @@ def test_an_interrupted_taxonomy_resumes(world, tmp_path):
         concept_job(tmp_path, IN_PROCESS, on_progress=once(stage, 1, crash)).taxonomy(*inputs)
     concept_job(tmp_path, IN_PROCESS, on_progress=(watch := once(None, 0, None))).taxonomy(*inputs)
     assert next(done for name, done, _ in watch.seen if name == stage) > 0
+    assert "Counting mentions" not in {name for name, *_ in watch.seen}
+    assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
+
+
+def test_a_taxonomy_keeps_its_edges_when_it_is_interrupted_at_the_labels(world, tmp_path, monkeypatch):
+    inputs = [world / "isa.csv"], world / "corpus"
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(isa, "describe", lambda *_: crash())
+        concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
+    monkeypatch.setattr(isa, "distinct_edges", lambda *_: crash())
+    concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
     assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
 
