@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kpce_ray.config import Settings
 from kpce_ray.labelling.seed_corpus import seed_languages
 from kpce_ray.languages.detection import language_of
+from kpce_ray.languages.language import Language
 
 TAUGHT_LANGUAGE = "en"
 """The language whose seed is large enough to train a teacher, and to take the place of patterns."""
@@ -34,5 +35,8 @@ class LabelSources:
 
     @property
     def seeded(self) -> tuple[str, ...]:
-        """The languages in which an abstract needs no labels but its teacher's and its known concepts."""
-        return (TAUGHT_LANGUAGE,) if TAUGHT_LANGUAGE in self.seed and not self.patterns else ()
+        """The languages in which an abstract needs no labels but its teacher's and its known concepts.
+
+        A text in no known language counts too, since many in an English table are only short or technical.
+        """
+        return (TAUGHT_LANGUAGE, Language.code) if TAUGHT_LANGUAGE in self.seed and not self.patterns else ()

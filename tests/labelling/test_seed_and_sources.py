@@ -18,7 +18,7 @@ from kpce_ray.records import Concept, Entity
 ENGLISH, CHINESE, GERMAN = (
     "Oslo is a city.",
     "奥斯陆是一座城市。",
-    "Ulm ist eine kreisfreie Stadt an der Donau gelegen.",
+    "Ulm ist eine kreisfreie Großstadt, die südöstlich liegt.",
 )
 
 
@@ -70,6 +70,7 @@ def test_the_seed_holds_no_text_of_the_strict_set_or_the_cases():
         ([ENGLISH], 5000, ["labels.seed=false", "labels.patterns=false"], LabelSources(patterns=False)),
         ([ENGLISH], 5000, ["extractor.head=softmax", "labels.patterns=false"], LabelSources(patterns=False)),
         ([CHINESE], 5000, [], LabelSources(("zh",))),
+        (["A mycosis that has_material_basis_in Exophiala dermatitidis."], 200, [], LabelSources(("en",), False)),
         ([GERMAN], 5000, [], LabelSources()),
         (["القاهرة هي عاصمة مصر (Cairo).", "서울은 대한민국의 수도이다."], 5000, [], LabelSources()),
         ([CHINESE], 5000, ["teacher.enabled=true"], LabelSources(("zh",))),
