@@ -31,6 +31,7 @@ class SeedModel:
 
     role: str
     extractor: ExtractorSettings
+    int8: bool = True
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -105,7 +106,7 @@ class SeedModel:
         )
         with target.finishing(executor.on_progress) as folder:
             report = TrainingReport(fingerprints=self.fingerprints, settings=settings.as_dict("extractor"))
-            finish_model(folder, seed_rows(_SOURCES.seed, held_out=True), extractor.threshold, report)
+            finish_model(folder, seed_rows(_SOURCES.seed, held_out=True), extractor.threshold, report, self.int8)
 
 
 def _copy(source: ModelFolder, target: ModelFolder, confirm: Confirm) -> None:

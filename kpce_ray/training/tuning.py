@@ -20,19 +20,25 @@ _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
 
 
-def finish_model(folder: Path, validation: Sequence[Labelled], threshold: float | None, report: TrainingReport) -> None:
+def finish_model(
+    folder: Path, validation: Sequence[Labelled], threshold: float | None, report: TrainingReport, int8: bool = True
+) -> None:
     """Export, quantise and tune the model in a folder, and add `report` to its card. A given `threshold` is kept."""
-    card, validation = read_card(folder), [*map(checked_part, validation[:: len(validation) // (MAX_ENTITIES + 1) + 1])]
+    card = read_card(folder)
+    validation = [*map(checked_part, validation[:: len(validation) // (MAX_ENTITIES + 1) + 1])]
     export_graphs(folder, card)
-    graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
-    exact_threshold, exact = _tune(folder, validation, threshold)
-    quantize(graph.rename(spare), graph)
-    (chosen, scores), precision = _tune(folder, validation, threshold), "int8"
-    if exact["f1"] - scores["f1"] > max(_MAX_INT8_LOSS, 1 / max(len(validation), 1)):
-        spare.replace(graph)
-        chosen, scores, precision = exact_threshold, exact, "fp32"
-    spare.unlink(missing_ok=True)
-    scores = scores | Validation(cpu_precision=precision, fp32_f1=exact["f1"])
+    chosen, exact = _tune(folder, validation, threshold)
+    scores = exact | Validation(cpu_precision="fp32")
+    if int8:
+        graph, spare = folder / EXTRACTOR_GRAPH, folder / "fp32.onnx"
+        quantize(graph.rename(spare), graph)
+        rounded_threshold, rounded = _tune(folder, validation, threshold)
+        if exact["f1"] - rounded["f1"] > max(_MAX_INT8_LOSS, 1 / max(len(validation), 1)):
+            spare.replace(graph)
+        else:
+            chosen, scores = rounded_threshold, rounded | Validation(cpu_precision="int8")
+            spare.unlink()
+    scores |= Validation(fp32_f1=exact["f1"])
     replace(card, threshold=chosen, training=card.training | report | {"validation": scores}).save(folder)
 
 
