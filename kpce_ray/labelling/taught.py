@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from kpce_ray.labelling.conventions import opening_words
 from kpce_ray.labelling.labelled import LIKELY, Labelled
 from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.labelling.placing import inside_words
@@ -12,21 +13,38 @@ from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Entity, Span
 
 _PLAUSIBLE = 0.1
+_SECOND_BEST = 0.65
 
 
 @dataclass(frozen=True)
 class TaughtLabeller:
-    """Puts a teacher's labels in the place of another labeller's, for the entities that the teacher has read."""
+    """Puts a teacher's labels in the place of another labeller's, for the entities that the teacher has read.
+
+    `conventions` are the keys of the words on which the graph overrules the teacher.
+    """
 
     inner: Labeller
     excerpts: Mapping[str, Excerpt]
+    conventions: frozenset[str] = frozenset()
 
     def label(self, entities: Sequence[Entity]) -> list[Labelled]:
         pairs = zip(map(self.excerpts.get, map(key_of, entities)), self.inner.label(entities), strict=True)
-        return [_taught(it, excerpt) if excerpt and it.text.startswith(excerpt.text) else it for excerpt, it in pairs]
+        return [
+            self._by_convention(_taught(it, excerpt), excerpt) if excerpt and it.text.startswith(excerpt.text) else it
+            for excerpt, it in pairs
+        ]
 
     def insists_on(self, entity: Entity) -> bool:
         return key_of(entity) in self.excerpts or self.inner.insists_on(entity)
+
+    def _by_convention(self, entity: Labelled, excerpt: Excerpt) -> Labelled:
+        """Make such a word the best concept of an entity that holds it. The teacher's concepts stay, below it."""
+        known = self.conventions.intersection(map(concept_key, entity.concepts))
+        added = {span for key, span in opening_words(excerpt).items() if key in known} if known else set()
+        if added.issubset(entity.likely):
+            return entity
+        rated = {span: min(score, _SECOND_BEST) for span, score in entity.rated.items()}
+        return replace(entity, spans=sorted({*entity.spans, *added}), rated=rated)
 
 
 def _taught(entity: Labelled, excerpt: Excerpt) -> Labelled:

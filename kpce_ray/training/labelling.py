@@ -3,6 +3,7 @@
 from collections import Counter
 
 from kpce_ray.errors import KpceError
+from kpce_ray.labelling.conventions import find_conventions
 from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.labelling.reviewed import ReviewedLabeller
@@ -28,9 +29,9 @@ def label_sample(
     executor, settings, folder = training.executor, training.executor.settings, training.labels
     excerpts = read_labels(folder) if folder else {}
 
-    def labeller(seeded: tuple[str, ...] = ()) -> Labeller:
+    def labeller(seeded: tuple[str, ...] = (), conventions: frozenset[str] = frozenset()) -> Labeller:
         found: Labeller = DistantLabeller(settings.labels, settings.train.seed, seeded)
-        found = TaughtLabeller(found, excerpts) if excerpts else found
+        found = TaughtLabeller(found, excerpts, conventions) if excerpts else found
         return ReviewedLabeller(found, training.decisions) if training.decisions else found
 
     entities = draw_sample(survey, executor, settings.train.max_entities, also=labeller().insists_on)
@@ -46,5 +47,6 @@ def label_sample(
         excerpts = read_labels(folder)
     taught = () if sources.patterns else (language_of(it.text).code for it in spread([*excerpts.values()]))
     covered = [code for code, count in Counter(taught).items() if count >= len(spread([*excerpts])) * _COVERED_SHARE]
-    labelled = SharedSample.labelled(entities, labeller((*sources.seeded, *covered)), executor)
+    conventions = find_conventions(entities, excerpts)
+    labelled = SharedSample.labelled(entities, labeller((*sources.seeded, *covered), conventions), executor)
     return labelled, sources, LabelsFolder.read(folder).teacher if folder else ""

@@ -1,16 +1,18 @@
 import gzip
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from helpers import shared
 
 from kpce_ray.config import LabelSettings, load_settings
+from kpce_ray.labelling.conventions import find_conventions
 from kpce_ray.labelling.distant import DistantLabeller, places_of
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import parse_row, seed_rows
 from kpce_ray.labelling.sources import LabelSources
-from kpce_ray.labelling.stored import Excerpt
+from kpce_ray.labelling.stored import Excerpt, key_of
 from kpce_ray.labelling.taught import TaughtLabeller
 from kpce_ray.languages.text import RUN
 from kpce_ray.records import Concept, Entity
@@ -107,6 +109,24 @@ def test_the_graph_confirms_a_doubted_concept_but_does_not_overrule_the_teacher(
 def test_the_graph_fills_a_definition_in_which_the_teacher_found_nothing():
     found = taught("Ada is a routine for sorting.", ["routine"], {})
     assert (phrases(found, found.spans), found.is_taught) == ({"routine"}, True)
+
+
+def test_a_word_that_the_graph_regularly_holds_overrules_the_teacher_and_a_stray_one_does_not():
+    texts = {"version": "a version of a tool {}", "type": "a type of tool {}", "tool": "a tool {}"}
+    entities = [
+        Entity(f"{word}{n}", "X", text.format(n), (word if word != "type" or n < 4 else "tool",))
+        for word, text in texts.items()
+        for n in range(10)
+    ]
+    excerpts = {
+        key_of(it): replace(Excerpt.of(it), concepts=[Concept("tool", at := it.abstract.index("tool"), at + 4, 0.99)])
+        for it in entities
+    }
+    conventions = find_conventions(entities, excerpts)
+    assert conventions == {"version"}
+    found = TaughtLabeller(DistantLabeller(LabelSettings(), seeded=("en",)), excerpts, conventions).label(entities)
+    assert (phrases(found[0], found[0].spans), phrases(found[0], found[0].likely)) == ({"version"}, {"version", "tool"})
+    assert phrases(found[10], found[10].likely) == {"tool"}
 
 
 def test_a_concepts_other_places_are_not_taught_as_wrong():
