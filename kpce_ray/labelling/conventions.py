@@ -13,10 +13,11 @@ _LEAST_SHARE = 0.6
 
 
 def opening_words(excerpt: Excerpt) -> dict[str, Span]:
-    """The key of each word of the first sentence, after any name that opens it, and the word's first place."""
-    text = excerpt.text
+    """The key and first place of each word of the first sentence, but for an opening name and a concept's modifiers."""
+    text, likely = excerpt.text, [it for it in excerpt.concepts or () if it.score >= LIKELY]
     words = WORD.finditer(text, len(excerpt.name) * text.startswith(excerpt.name), sentence_end(text, 0))
-    return {concept_key(word[0]): word.span() for word in reversed([*words])}
+    free = [word for word in words if not any(it.start < word.end() < it.end for it in likely)]
+    return {concept_key(word[0]): word.span() for word in reversed(free)}
 
 
 def find_conventions(entities: Iterable[Entity], excerpts: Mapping[str, Excerpt]) -> frozenset[str]:
@@ -24,10 +25,10 @@ def find_conventions(entities: Iterable[Entity], excerpts: Mapping[str, Excerpt]
     seen, held, refused = Counter[str](), Counter[str](), Counter[str]()
     for entity in entities:
         if entity.concepts and (excerpt := excerpts.get(key_of(entity))):
-            words, taught = opening_words(excerpt), {it.end for it in excerpt.concepts or () if it.score >= LIKELY}
+            words, taught = opening_words(excerpt), [it for it in excerpt.concepts or () if it.score >= LIKELY]
             known = words.keys() & map(concept_key, entity.concepts)
             seen.update(words.keys())
             held.update(known)
-            refused.update(key for key in known if words[key][1] not in taught)
+            refused.update(known - {concept_key(it.concept).rpartition(" ")[2] for it in taught})
     usual = (key for key, count in held.items() if count >= max(_LEAST_ENTITIES, _LEAST_SHARE * seen[key]))
     return frozenset(key for key in usual if 2 * refused[key] > held[key])

@@ -12,7 +12,7 @@ from kpce_ray.labelling.stored import Excerpt, key_of
 from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Entity, Span
 
-_PLAUSIBLE = 0.1
+_PLAUSIBLE = 0.2
 _SECOND_BEST = 0.65
 
 

@@ -129,6 +129,12 @@ def test_a_word_that_the_graph_regularly_holds_overrules_the_teacher_and_a_stray
     assert phrases(found[10], found[10].likely) == {"tool"}
 
 
+def test_a_modifier_is_never_a_graphs_regular_word():
+    entities = [Entity(str(n), "X", f"a restaurant chain {n}", ("restaurant",)) for n in range(10)]
+    found = [Concept("restaurant chain", 2, 18, 0.99)]
+    assert not find_conventions(entities, {key_of(it): replace(Excerpt.of(it), concepts=found) for it in entities})
+
+
 def test_a_concepts_other_places_are_not_taught_as_wrong():
     found = taught("Ada is a film about bees. The film is short.", [], {"film": 0.9})
     assert (found.likely, found.unsure) == ([(9, 13)], [(30, 34)])
