@@ -22,7 +22,7 @@ from kpce_ray.extraction.card import (
     SUMMARY_WEIGHTS,
     Card,
 )
-from kpce_ray.nn.encoders import Encoder, load_encoder, load_weights
+from kpce_ray.nn.encoders import Encoder, load_encoder, load_weights, save_encoder
 
 _MASKED = -1e4
 _POINTER_WIDTH = 64
@@ -183,7 +183,7 @@ def save_networks(folder: Path, classifier: TopicClassifier, extractor: SpanExtr
     save_file(extractor.head.state_dict(), folder / POINTER_WEIGHTS)
     if extractor.summariser:
         save_file(extractor.summariser.state_dict(), folder / SUMMARY_WEIGHTS)
-    extractor.encoder.save_pretrained(folder / ENCODER)
+    save_encoder(extractor.encoder, folder / ENCODER)
 
 
 def read_classifier(folder: Path, card: Card) -> TopicClassifier:

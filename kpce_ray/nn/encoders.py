@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_model
 from tokenizers import Tokenizer, normalizers
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
@@ -78,6 +78,12 @@ def max_positions(name: str) -> int:
 def load_encoder(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedModel:
     config = encoder_config(encoder, dropout, attention_dropout)
     return pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+
+
+def save_encoder(encoder: PreTrainedModel, folder: Path) -> None:
+    """Write an encoder as `save_pretrained` does. With accelerate installed, that imports DeepSpeed, which prints."""
+    encoder.config.save_pretrained(folder)
+    save_model(encoder, str(folder / "model.safetensors"), {"format": "pt"})
 
 
 def encoder_config(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedConfig:
