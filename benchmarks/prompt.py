@@ -1,6 +1,7 @@
 """KPCE's prompt in the paper's own regime: labels from the graph alone, a plain decoder, and several seeds."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -11,6 +12,8 @@ from kpce_ray.config import TopicSettings
 from kpce_ray.evaluation.bias import bias_rates
 from kpce_ray.evaluation.judges import EdgeJudge
 from kpce_ray.evaluation.runs import model_run
+from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.runtimes import OnnxRuntime
 from kpce_ray.topics.topics import read_topics
 
 REGIME = ["labels.seed=false", "labels.patterns=false", "types.enabled=false", "extractor.training_topics=graph"]
@@ -24,12 +27,14 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[])
     arguments = parser.parse_args()
     judged, unseen = entities("en-judged", "concepts"), entities("en_wikipedia_wikidata", "entities")[::10]
+    unseen = [replace(it, abstract=it.abstract[:500]) for it in unseen]
     table = {name: [] for name in SOURCES}
     for seed in range(arguments.seeds):
         for name, source in SOURCES.items():
             settings = [*REGIME, f"topics.source={source}", f"train.seed={seed}", "execution.executor=process"]
             folder = arguments.out / f"{source}-{seed}"
-            model = kpce_ray.load(kpce_ray.train(dataset("en-train"), folder, settings=[*settings, *arguments.set]))
+            kpce_ray.train(dataset("en-train"), folder, settings=[*settings, *arguments.set])
+            model = Extractor(folder, OnnxRuntime(folder, threads=1))
             topics = read_topics(arguments.out / f"{SOURCES['With the prompt']}-{seed}/topics.json")
             votes = judged_scores("en-judged", edges(model, judged, arguments.out / "edges.jsonl"))["EDGES"]
             bias = bias_rates(model_run(name, model, unseen), EdgeJudge(unseen, {}), topics)

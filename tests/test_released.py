@@ -205,4 +205,4 @@ def test_a_short_training_has_its_stored_losses(tmp_path):
     short += " classifier.max_steps=8 classifier.dropout=0 topics.source=paper train.precision=fp32 labels.seed=false"
     model = train_here(tmp_path / "model", load_settings(None, short.split()), labelled_sample())
     losses = json.loads((model / "model.json").read_text())["training"]["losses"]
-    assert losses == pytest.approx([], rel=0.01)
+    assert losses == pytest.approx([4.4651, 3.8094, 3.7084, 2.2906, 3.0883, 1.7561, 2.2835, 1.9022], rel=0.01)
