@@ -1,16 +1,18 @@
 """Varies labelled abstracts, so that a model learns from what a text says and not from where it says it."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.text import sentences, subject
+from kpce_ray.languages.text import sentence_end, sentences, subject
 from kpce_ray.records import Span
 
 _NAMELESS_SHARE = 0.15
 _LATER_SHARE = 0.1
 _SHORTENED_SHARE = 0.08
+_BURIED_SHARE, _FILLERS, _MAX_FILLER_CHARS = 0.15, (1, 1, 2, 3, 4, 6), 110
 _THINNED_SHARE = 0.85
 _KEPT_SENTENCES = 0.2
 _MOVED_SHARE = 0.25
@@ -38,9 +40,35 @@ def _of_taught(entity: Labelled, generator: random.Random) -> Iterator[Labelled]
         yield _without(entity, parts[:1])
 
 
+def buried(entities: Sequence[Labelled], seed: int) -> Iterator[tuple[int, Labelled]]:
+    """Yield the places of some checked abstracts, each with its definition put after sentences that define nothing.
+
+    Nearly every abstract defines its entity first, so a model would otherwise miss a definition that comes later.
+    """
+    taught = [(place, checked_part(it)) for place, it in enumerate(entities) if it.is_taught]
+    plain = [it.text[a:b].strip() for _, it in taught for a, b in _unmarked(it) if a and b - a <= _MAX_FILLER_CHARS]
+    generator = random.Random(seed)
+    for place, entity in taught if plain else ():
+        stop = sentence_end(entity.text, 0)
+        is_named = entity.subject and entity.subject.split()[-1] in entity.text[:stop]
+        if is_named and any(end <= stop for _, end in entity.likely) and generator.random() < _BURIED_SHARE:
+            lead = " ".join(generator.choices(plain, k=generator.choice(_FILLERS))) + " "
+            first = _without(entity, [(stop, len(entity.text))])
+            yield place, _moved(first, lead + first.text, partial(_shifted, len(lead)))
+
+
+def _shifted(shift: int, start: int, end: int) -> Span:
+    return start + shift, end + shift
+
+
+def _unmarked(entity: Labelled) -> list[Span]:
+    """The sentences that have no label of any kind."""
+    marked = [*entity.spans, *entity.rated, *entity.optional, *entity.unsure]
+    return [(a, b) for a, b in sentences(entity.text) if not any(start < b and a < end for start, end in marked)]
+
+
 def _of_distant(entity: Labelled, generator: random.Random) -> Iterator[Labelled]:
-    marked = [*entity.spans, *entity.rated, *entity.unsure]
-    plain = [(a, b) for a, b in sentences(entity.text) if not any(start < b and a < end for start, end in marked)]
+    plain = _unmarked(entity)
     # Most sentences have no label, and would take most of the training's time.
     thinned = entity.checked == 0 or generator.random() < _THINNED_SHARE
     shown = _without(entity, [part for part in plain if thinned and generator.random() >= _KEPT_SENTENCES])

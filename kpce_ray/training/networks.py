@@ -15,7 +15,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import TOKENIZER, TOPICS, TrainingReport
 from kpce_ray.extraction.networks import TopicClassifier, read_classifier, save_networks
 from kpce_ray.extraction.torch_runtime import predict_topics
-from kpce_ray.labelling.augment import checked_part, variations
+from kpce_ray.labelling.augment import buried, checked_part, variations
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.nn import group
@@ -133,7 +133,11 @@ def _with_seed(plan: TrainingPlan, classifier: TopicClassifier, own: list[tuple[
         seed = random.Random(plan.settings.train.seed).sample(seed, min(max(len(own), _REMINDERS), len(seed)))
     topics = predict_topics(classifier, [framer.topic_row(framer.passage(it.text, it.subject)) for it in seed])
     copies = min(math.ceil(_LEAST_SEED_SHARE * len(own) / (len(seed) or 1)), _MAX_SEED_COPIES) or 1
-    return _examples(plan, [*own, *[*zip(seed, topics, strict=True)] * copies], plan.settings.extractor.augment)
+    if plan.types and any(entity.is_taught for entity, _ in own):
+        copies += 1  # The concept head's rows teach the teacher's labels several times more.
+    prompted, augment = [*own, *[*zip(seed, topics, strict=True)] * copies], plan.settings.extractor.augment
+    later = buried([entity for entity, _ in prompted], plan.settings.train.seed) if augment and plan.reads_on else ()
+    return _examples(plan, prompted, augment) + _examples(plan, [(it, prompted[n][1]) for n, it in later], False)
 
 
 def _examples(plan: TrainingPlan, prompted: Iterable[tuple[Labelled, int]], augment: bool) -> list[SpanExample]:

@@ -56,6 +56,8 @@ class TrainingPlan:
     keywords: KeywordTopics | None = None
     types: TypePlan | None = None
     sources: LabelSources = field(default_factory=LabelSources)
+    reads_on: bool = True
+    """Whether the model will read whole abstracts. A teacher reads only their openings."""
 
     @property
     def fingerprint(self) -> str:

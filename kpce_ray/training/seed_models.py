@@ -31,7 +31,10 @@ class SeedModel:
 
     role: str
     extractor: ExtractorSettings
-    int8: bool = True
+
+    @property
+    def is_teacher(self) -> bool:
+        return self.role == "teacher"
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -97,7 +100,7 @@ class SeedModel:
         settings = replace(settings, topics=TopicSettings(source="none"), classifier=ClassifierSettings())
         executor, plan = (
             executor.for_step(self.role.capitalize(), settings),
-            make_plan(seed_rows(_SOURCES.seed), settings, _SOURCES),
+            replace(make_plan(seed_rows(_SOURCES.seed), settings, _SOURCES), reads_on=not self.is_teacher),
         )
         executor.fit(
             lambda fitter: target.save_networks(partial(train_networks, plan, [], fitter)),
@@ -106,7 +109,8 @@ class SeedModel:
         )
         with target.finishing(executor.on_progress) as folder:
             report = TrainingReport(fingerprints=self.fingerprints, settings=settings.as_dict("extractor"))
-            finish_model(folder, seed_rows(_SOURCES.seed, held_out=True), extractor.threshold, report, self.int8)
+            held_out = seed_rows(_SOURCES.seed, held_out=True)  # int8 would add a third to a teacher's errors.
+            finish_model(folder, held_out, extractor.threshold, report, int8=not self.is_teacher)
 
 
 def _copy(source: ModelFolder, target: ModelFolder, confirm: Confirm) -> None:

@@ -29,7 +29,7 @@ class SeedTeacher:
     @property
     def model(self) -> SeedModel:
         own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers", "frozen_share")
-        return SeedModel("teacher", ExtractorSettings(**own), int8=False)  # int8 adds a third to its errors.
+        return SeedModel("teacher", ExtractorSettings(**own))
 
     @property
     def name(self) -> str:

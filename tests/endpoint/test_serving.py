@@ -146,7 +146,7 @@ def test_overload_is_refused_and_passes(server):
 def test_one_requests_fault_stays_out_of_its_batch(extractor):
     good = [Entity("", None, "Porto is a city.")]
     first, bad, last = run_together(extractor.extract_many, [good, [Entity("", None, 123)], good * 2])
-    assert isinstance(bad, AttributeError)
+    assert isinstance(bad, TypeError)
     assert first * 2 == last == extractor.extract_many(good * 2)
 
 

@@ -1,9 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kpce_ray.config import LabelSettings
-from kpce_ray.labelling.augment import variations
+from kpce_ray.labelling.augment import buried, variations
 from kpce_ray.labelling.distant import hearst_concepts, label
 from kpce_ray.labelling.seed_corpus import parse_row
 from kpce_ray.languages.text import concept_key, sentences
@@ -114,6 +116,14 @@ def test_a_seed_rows_labels_stay_on_their_words_through_every_variation():
         (row.text.replace(" of Rhyl", ""), frozenset({"Welsh poet", "poet", "cook"}), 1),
         ("It rained. She was also a cook at sea.", frozenset({"cook"}), 0),
     }
+
+
+def test_a_definition_is_buried_under_sentences_that_define_nothing_and_keeps_its_labels():
+    rows = [parse_row("1", "Ada\tAda was a [Welsh [poet]. It rained. She was a [cook]."), parse_row("2", "X\ta [tool]")]
+    made = list(buried(rows * 100, 0))
+    assert {place % 2 for place, _ in made} == {0}
+    assert all(re.fullmatch(r"(It rained\. )+Ada was a Welsh poet\. ", it.text) for _, it in made)
+    assert {frozenset(phrases(it)) for _, it in made} == {frozenset({"Welsh poet", "poet"})}
 
 
 def test_a_gloss_is_labelled_like_a_definition():
