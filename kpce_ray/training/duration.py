@@ -33,7 +33,7 @@ _TIMED_SHAPE = 8, 64
 _FRAME_TOKENS = 14
 _BYTES_PER_TOKEN = 4.4
 _READING = 0.3  # What it costs to read a token, as a share of what it costs to learn from it.
-_OVERHEAD, _FIXED_SECONDS = 1.15, 30
+_FIXED_SECONDS = 30
 
 
 def announce_training(
@@ -100,7 +100,7 @@ def _seconds_per_token(encoder: Encoder, settings: Settings) -> float:
                 hidden = network(input_ids=torch.ones(_TIMED_SHAPE, dtype=torch.int64)).last_hidden_state
             hidden.sum().backward()
             times.append(time.perf_counter() - started)
-    return _OVERHEAD * layers * min(times) / math.prod(_TIMED_SHAPE)
+    return layers * min(times) / math.prod(_TIMED_SHAPE)
 
 
 def _minutes(seconds: float) -> str:

@@ -64,7 +64,9 @@ def test_empty_and_null_shards_keep_the_schema(job, model, tmp_path):
     job(tmp_path / "in", out).complete(model)
     for name, rows in {"entities": 51, "edges": 1, "rejects": 0}.items():
         assert all(pq.read_schema(file) == SCHEMAS[name] for file in out.glob(f"{name}/*"))
-        assert pq.read_table(out / name).num_rows == len(duckdb.read_parquet(f"{out}/{name}/*.parquet")) == rows
+        assert (
+            pq.read_table(out / name).num_rows == len(duckdb.connect().read_parquet(f"{out}/{name}/*.parquet")) == rows
+        )
 
 
 def test_last_months_output_stays_whole_until_the_new_one_is(job, local_job, model, store):

@@ -332,14 +332,14 @@ def test_tables_in_memory_give_what_their_output_gives(tmp_path, monkeypatch, ki
 @pytest.mark.browser
 def test_the_page_shows_a_type_with_its_class_and_evidence(tmp_path):
     chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
-    out = written(tmp_path / "out", of(entity("a", "harbour", name="<b>Lume"), "Q21"))
+    out = written(tmp_path / "out", of(entity("a", "harbour", name="<blink>Lume"), "Q21"))
     with kpce_ray.review_page(out) as url, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.goto(url)
         expect(page.locator("mark")).to_have_text("harbour", timeout=30_000)
         page.keyboard.press("t")
-        expect(page.get_by_role("heading")).to_have_text("Is <b>Lume in the class “town”?")
-        expect(page.locator("mark")).to_have_text("<b>Lume is a harbour.")
+        expect(page.get_by_role("heading")).to_have_text("Is <blink>Lume in the class “town”?")
+        expect(page.locator("mark")).to_have_text("<blink>Lume is a harbour.")
         expect(page.locator("#class")).to_have_text("It will be written as town [Q21]")
         expect(page.locator("#correction")).to_be_hidden()
         page.screenshot(path=tmp_path / "page.png")
