@@ -129,8 +129,12 @@ def _with_seed(plan: TrainingPlan, classifier: TopicClassifier, own: list[tuple[
     own = [pair for pair in own if pair[0].teaches and (pair[0].checked != 0 or pair[0].is_corrected)]
     if sum(entity.is_taught for entity, _ in own) < len(seed) * _PARTLY_LABELLED_SHARE:
         own += partly[: math.ceil(len(seed) * _PARTLY_LABELLED_SHARE)]
+    schedule = plan.settings.extractor
+    most = schedule.max_steps * schedule.batch_size if schedule.max_steps else len(seed)
     if isinstance(plan.start, Path):  # A model to adapt knows the seed, and needs only enough of it not to forget.
-        seed = random.Random(plan.settings.train.seed).sample(seed, min(max(len(own), _REMINDERS), len(seed)))
+        most = min(most, max(len(own), _REMINDERS))
+    if most < len(seed):
+        seed = random.Random(plan.settings.train.seed).sample(seed, most)
     topics = predict_topics(classifier, [framer.topic_row(framer.passage(it.text, it.subject)) for it in seed])
     copies = min(math.ceil(_LEAST_SEED_SHARE * len(own) / (len(seed) or 1)), _MAX_SEED_COPIES) or 1
     if plan.types and any(entity.is_taught for entity, _ in own):

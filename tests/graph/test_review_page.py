@@ -63,7 +63,7 @@ def settled(page):
 
 
 def test_the_command_takes_a_verdict_for_each_key_and_says_how_to_start_again(tmp_path, visit):
-    name = 'Lume 😀 <img src=x onerror="document.title=1">'
+    name = 'Lume 😀 <video src=x onerror="document.title=1">'
     out = write_output(tmp_path / "my out", [entity(str(n), "port town", name=name) for n in range(3)])
     with subprocess.Popen([*COMMAND, "review", link(out, CLASSES)], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -82,7 +82,7 @@ def test_the_command_takes_a_verdict_for_each_key_and_says_how_to_start_again(tm
             expect(page.locator("#place")).to_have_text("3 of 3, 2 decided")
             page.keyboard.press("d")
             expect(page.get_by_role("listitem")).to_have_count(2)
-            assert page.locator("img").count() == 0
+            assert page.locator("video").count() == 0
             for header in ("Host", "Origin"):
                 assert httpx.get(url, headers={header: "other.example"}, trust_env=False).status_code == 403
             assert httpx.get(httpx.URL(url).join("/items"), trust_env=False).status_code == 404
