@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -56,4 +57,5 @@ def parse_row(key: str, line: str) -> Labelled:
                 found[mark].append((start, len(text)))
         else:
             text += part
-    return Labelled(key, subject(name, text), text, [], sorted(found["["]), optional=found["{"], checked=len(text))
+    row = Labelled(key, subject(name, text), text, [], sorted(found["["]), counts={"seed": 1})
+    return replace(row, optional=found["{"], checked=len(text))

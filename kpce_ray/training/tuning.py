@@ -18,6 +18,7 @@ MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
 _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
+_PREFERRED, _PREFERRED_FOR_SEED = 0.5, 0.65  # A model that knows only the seed is too sure of itself on real text.
 
 
 def finish_model(
@@ -51,7 +52,7 @@ def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None)
 def best_threshold(
     entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray
 ) -> tuple[float, Validation]:
-    """The threshold with the best F1 against the labels, and its scores. Of near ties, it is the closest to 0.5."""
+    """The threshold with the best F1 against the labels, and its scores. Of near ties, it is the most usual."""
     right, wrong, labels = [], [], 0
     for entity, result in zip(entities, results, strict=True):
         later, likely = entity.checked, entity.likely
@@ -72,7 +73,8 @@ def best_threshold(
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)
     good = np.flatnonzero(f1 >= f1.max() - _TOLERANCE)
-    best = good[np.abs(thresholds[good] - 0.5).argmin()]
+    has_only_seed = bool(entities) and all("seed" in entity.counts for entity in entities)
+    best = good[np.abs(thresholds[good] - (_PREFERRED_FOR_SEED if has_only_seed else _PREFERRED)).argmin()]
     return float(thresholds[best]), {
         "entities": len(entities),
         "precision": float(hits[best] / max(hits[best] + misses[best], 1)),

@@ -49,8 +49,24 @@ def test_a_text_can_have_no_concept(extractor):
         ("Kelo Anuhea", {("ʻukulele player", 26, 41), ("calligrapher", 54, 66)}),
     ],
 )
-def test_hard_english_abstracts(extractor, name, expected):
-    assert spans(extractor.extract(hard_case(name), name)) >= expected
+def test_hard_english_abstracts(model, name, expected):
+    assert spans(Extractor(model, threshold=0.4).extract(hard_case(name), name)) >= expected
+
+
+@pytest.mark.parametrize(
+    ("abstract", "wanted", "forbidden"),
+    [
+        ("Ann Roe is a Welsh stage and radio actress.", "actress", "stage"),
+        ("Vell Ltd is a coal and steel company.", "coal and steel company", "coal"),
+        ("Tam is a mineral. It is also a white pigment.", "pigment", "white"),
+        ('Lume is a "frazione" in Vessia.', "frazione", "Vessia"),
+        ("Low Tide is a novel.", "novel", "Tide"),
+        ("Little is known of the early years. Orsa Veltri was an Italian cartographer.", "cartographer", "years"),
+    ],
+)
+def test_a_model_reads_what_patterns_could_not(extractor, abstract, wanted, forbidden):
+    found = {it.concept for it in extractor.extract(abstract).concepts}
+    assert (wanted in found, forbidden in found) == (True, False)
 
 
 def test_chinese_works_with_the_default_encoder(chinese_model):

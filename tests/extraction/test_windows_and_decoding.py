@@ -10,6 +10,7 @@ from kpce_ray.extraction.card import Card, ClassifierShape
 from kpce_ray.extraction.decode import decode
 from kpce_ray.extraction.windows import Framer, split_windows
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.seed_corpus import parse_row
 from kpce_ray.nn import encoders
 from kpce_ray.nn.batching import token_batches
 from kpce_ray.nn.loop import batches
@@ -166,6 +167,12 @@ def test_whole_words(framer, text, part, whole):
     table = np.zeros((len(passage.ids), 24))
     table[last, last - first] = 1
     assert (part in [concept.concept for concept in decode(passage, [table], 0.5, CARD)]) == whole
+
+
+def test_a_model_that_is_tuned_on_the_seed_alone_gets_a_higher_threshold():
+    row, found = parse_row("1", "Ada\tAda is a [poet]."), Result("ok", candidates=(Concept("poet", 9, 13, 0.9),))
+    chosen = [best_threshold([it], [found], np.arange(10, 91) / 100)[0] for it in (row, replace(row, counts={}))]
+    assert chosen == [0.65, 0.5]
 
 
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
