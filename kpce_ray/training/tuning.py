@@ -18,7 +18,8 @@ MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
 _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
-_PREFERRED, _PREFERRED_FOR_SEED = 0.5, 0.65  # A model that knows only the seed is too sure of itself on real text.
+# A model is surer of real text than its labels justify, and most of all if it knows only the seed.
+_PREFERRED, _PREFERRED_IF_TAUGHT, _PREFERRED_FOR_SEED = 0.5, 0.6, 0.65
 
 
 def finish_model(
@@ -73,8 +74,10 @@ def best_threshold(
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)
     good = np.flatnonzero(f1 >= f1.max() - _TOLERANCE)
-    has_only_seed = bool(entities) and all("seed" in entity.counts for entity in entities)
-    best = good[np.abs(thresholds[good] - (_PREFERRED_FOR_SEED if has_only_seed else _PREFERRED)).argmin()]
+    preferred = _PREFERRED
+    if any(entity.is_taught for entity in entities):
+        preferred = _PREFERRED_FOR_SEED if all("seed" in it.counts for it in entities) else _PREFERRED_IF_TAUGHT
+    best = good[np.abs(thresholds[good] - preferred).argmin()]
     return float(thresholds[best]), {
         "entities": len(entities),
         "precision": float(hits[best] / max(hits[best] + misses[best], 1)),

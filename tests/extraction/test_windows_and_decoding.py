@@ -172,7 +172,7 @@ def test_whole_words(framer, text, part, whole):
 def test_a_model_that_is_tuned_on_the_seed_alone_gets_a_higher_threshold():
     row, found = parse_row("1", "Ada\tAda is a [poet]."), Result("ok", candidates=(Concept("poet", 9, 13, 0.9),))
     chosen = [best_threshold([it], [found], np.arange(10, 91) / 100)[0] for it in (row, replace(row, counts={}))]
-    assert chosen == [0.65, 0.5]
+    assert chosen == [0.65, 0.6]
 
 
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
