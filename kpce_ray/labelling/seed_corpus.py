@@ -22,10 +22,15 @@ def seed_files(language: str) -> list[Path]:
     return sorted((FOLDER / language).glob("*.tsv"))
 
 
-def seed_languages(texts: Sequence[str]) -> tuple[str, ...]:
-    """The languages that have a seed and are common among some texts, the commonest first."""
+def common_languages(texts: Sequence[str]) -> tuple[str, ...]:
+    """The languages of at least a twentieth of some texts, the commonest first."""
     counts = Counter(language_of(text).code for text in texts).most_common()
-    return tuple(code for code, count in counts if count >= _LEAST_SHARE * len(texts) and seed_files(code))
+    return tuple(code for code, count in counts if count >= _LEAST_SHARE * len(texts))
+
+
+def seed_languages(texts: Sequence[str]) -> tuple[str, ...]:
+    """Those of the common languages that have a seed."""
+    return tuple(filter(seed_files, common_languages(texts)))
 
 
 def seed_rows(languages: Iterable[str], held_out: bool = False) -> list[Labelled]:

@@ -1,16 +1,14 @@
 """The first step of a training: draws a sample of the entities, and labels it from every source that there is."""
 
-from collections import Counter
-
 from kpce_ray.errors import KpceError
 from kpce_ray.labelling.conventions import find_conventions
 from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.labelling.labeller import Labeller
 from kpce_ray.labelling.reviewed import ReviewedLabeller
+from kpce_ray.labelling.seed_corpus import common_languages
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import LabelsFolder, key_of, read_labels, store_labels
 from kpce_ray.labelling.taught import TaughtLabeller
-from kpce_ray.languages.detection import language_of
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.shards import Survey
 from kpce_ray.training.duration import announce_training
@@ -18,8 +16,6 @@ from kpce_ray.training.folder import ModelFolder
 from kpce_ray.training.job import Training
 from kpce_ray.training.sample import SharedSample, draw_sample, spread
 from kpce_ray.training.teacher import SeedTeacher
-
-_COVERED_SHARE = 0.05
 
 
 def label_sample(
@@ -45,8 +41,7 @@ def label_sample(
         folder = training.kept_labels or target.work / "labels"
         store_labels(asked, teacher, folder, executor.on_progress, True, confirm)
         excerpts = read_labels(folder)
-    taught = () if sources.patterns else (language_of(it.text).code for it in spread([*excerpts.values()]))
-    covered = [code for code, count in Counter(taught).items() if count >= len(spread([*excerpts])) * _COVERED_SHARE]
+    covered = () if sources.patterns else common_languages([it.text for it in spread([*excerpts.values()])])
     conventions = find_conventions(entities, excerpts)
     labelled = SharedSample.labelled(entities, labeller((*sources.seeded, *covered), conventions), executor)
     return labelled, sources, LabelsFolder.read(folder).teacher if folder else ""

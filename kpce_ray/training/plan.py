@@ -62,8 +62,8 @@ class TrainingPlan:
     @property
     def fingerprint(self) -> str:
         """Names the training's checkpoints. With no concept head it is as in model format 1, so those resume."""
-        card = {key: value for key, value in asdict(self.card).items() if self.types or key not in NEW_IN_FORMAT_2}
-        card = {key: value for key, value in card.items() if key not in NEW_IN_FORMAT_3}
+        later = NEW_IN_FORMAT_3 if self.types else (*NEW_IN_FORMAT_2, *NEW_IN_FORMAT_3)
+        card = {key: value for key, value in asdict(self.card).items() if key not in later}
         topics = [topic.model_dump() for topic in self.topics.topics]
         return fingerprint([card | {"format_version": 2 if self.types else 1}, topics])
 

@@ -31,9 +31,8 @@ from kpce_ray.training.types.plan import TypePlan, plan_types
 def train_model(training: Training, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
     settings, on_progress = training.executor.settings, training.executor.on_progress
     labelled, sources, labelled_by = label_sample(training, survey, target, confirm)
-    sample = list(
-        islice(labelled, 0, None, -(-len(labelled) // settings.topics.max_entities))
-    )  # This must fit in memory.
+    step = -(-len(labelled) // settings.topics.max_entities)
+    sample = list(islice(labelled, 0, None, step))  # This must fit in memory.
     planned = plan_types(sample, training.classes, settings)
     types = planned if isinstance(planned, TypePlan) else None
     if not types and not sources.seeded and not any(entity.likely for entity in sample):

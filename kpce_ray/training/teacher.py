@@ -47,9 +47,9 @@ class SeedTeacher:
 
     def label(self, excerpts: Sequence[Excerpt], work: Location) -> Iterator[Sequence[Excerpt]]:
         folder = self.model.for_workers(self.executor, work / "teacher")
-        # A large encoder can overflow in fp16, and a GPU labels a sample in seconds at any precision.
         train = self.executor.settings.train
         workers = train.workers if train.device == "gpu" else None
+        # A large encoder can overflow in fp16, and a GPU labels a sample in seconds at any precision.
         how = CompleteSettings(gpu_precision="fp32", device=train.device, workers=workers)
         model = PinnedModel.pin(folder, how)
         executor = self.executor.for_step("", replace(self.executor.settings, complete=how))
