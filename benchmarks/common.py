@@ -8,13 +8,15 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from cpuinfo import get_cpu_info
 
-from kpce_ray import Entity
-from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.records import Entity
+
+if TYPE_CHECKING:  # Release 0.4.0 imports this file too, and keeps the class elsewhere.
+    from kpce_ray.extraction.extractor import Extractor
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 KPCE = [sys.executable, "-m", "kpce_ray"]
@@ -44,12 +46,12 @@ def entities(name: str, folder: str) -> list[Entity]:
     ]
 
 
-def edges(model: Extractor, table: list[Entity], file: Path) -> Path:
+def edges(model: "Extractor", table: list[Entity], file: Path) -> Path:
     pairs = zip(table, model.extract_many(table), strict=True)
     return write_rows(file, [{"entity_id": it.id, "concept": c.concept} for it, found in pairs for c in found.concepts])
 
 
-def strict_scores(model: Extractor, scratch: Path) -> dict[str, float]:
+def strict_scores(model: "Extractor", scratch: Path) -> dict[str, float]:
     file = edges(model, entities("en", "strict"), scratch)
     command = [sys.executable, SHARED / "bin/score-strict", dataset("en", "strict"), file, "--json"]
     return json.loads(subprocess.check_output(command))["all"]
