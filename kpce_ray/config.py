@@ -45,6 +45,7 @@ class Columns(Section):
     name: Text = "name"
     abstract: Text = "abstract"
     concepts: Text = "concepts"
+    language: Text = "language"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class InputSettings(Section):
     columns: Columns = Columns()
     format: Literal["auto", "parquet", "jsonl", "csv", "tsv", "xlsx"] = "auto"
     encoding: Text = "utf-8-sig"
+    language: Text | None = None
     concept_separator: Text = "|"
     check_separator: bool = True
     similar_columns: bool = True
@@ -151,11 +153,11 @@ class TeacherSettings(Schedule):
     enabled: bool | None = None
     min_entities: Count = 1000
     max_entities: Count = 4000
-    encoder: Text = "answerdotai/ModernBERT-base"
+    encoder: Text = "auto"
     layers: Count | None = None
     max_steps: Count | None = None
     batch_size: Count = 8
-    learning_rate: Rate = 8e-5
+    learning_rate: Rate | None = None  # type: ignore[assignment]
     frozen_share: Dropout = 0.32
 
 
@@ -184,6 +186,7 @@ class TypeSettings(Section):
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Section):
     max_entities: Count = 10_000
+    languages: Text | None = None
     validation_share: Annotated[float, Limits(gt=0, le=0.5)] = 0.1
     seed: Annotated[int, Limits(ge=0, lt=2**31)] = 0
     device: Device = "auto"

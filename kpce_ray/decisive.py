@@ -38,7 +38,7 @@ def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
 def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
     """Like `decisive`, for pre-training or fine-tuning. It omits the `train` settings that do not affect those."""
     values = decisive(settings, section, "train")
-    unused = "max_entities", "validation_share", "device"
+    unused = "max_entities", "validation_share", "device", "languages"
     return values | {"train": {key: value for key, value in values["train"].items() if key not in unused}}
 
 

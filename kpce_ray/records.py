@@ -39,7 +39,8 @@ class Entity:
     """A row of the user's table. `concepts` are the entity's concepts that the graph already holds.
 
     `instance_of` and `subclass_of` are those of the concepts for which the graph says which kind of edge it is.
-    `concept_ids` are the ids of their classes, which tell apart classes that share a name.
+    `concept_ids` are the ids of their classes, which tell apart classes that share a name. `language` is the
+    code of the abstract's language, if the table gives it.
     """
 
     id: str
@@ -55,6 +56,7 @@ class Entity:
     url: str | None = None
     has_own_id: bool = True
     concept_ids: tuple[str, ...] = ()
+    language: str | None = None
 
     @property
     def has_text(self) -> bool:
@@ -114,7 +116,7 @@ class Result:
 
     `concepts` reach the threshold. `candidates` also holds those that reach only the candidate floor.
     `types` are the accepted classes. They come from `type_candidates`, the likeliest classes whether accepted or not,
-    or from `broader_types`, the classes above those.
+    or from `broader_types`, the classes above those. `language` is the code of the abstract's language.
     """
 
     status: Status
@@ -126,6 +128,7 @@ class Result:
     types: tuple[Type, ...] = ()
     type_candidates: tuple[Type, ...] = ()
     broader_types: tuple[Type, ...] = ()
+    language: str | None = None
 
 
 ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]

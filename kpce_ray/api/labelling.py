@@ -11,6 +11,7 @@ from kpce_ray.labelling.llm_teacher import LlmTeacher
 from kpce_ray.labelling.stored import LabelsManifest, store_labels
 from kpce_ray.storage.manifests import Stored
 from kpce_ray.tables.fields import entity_layout
+from kpce_ray.training.languages import settle_languages
 from kpce_ray.training.sample import draw_sample
 from kpce_ray.training.teacher import SeedTeacher
 
@@ -29,10 +30,12 @@ def label(
     settings = executor.settings
     if llm is not None and settings.execution.executor == "auto":  # The server does the work, so Ray would only wait.
         executor = LocalExecutor(settings, executor.on_progress)
-    teacher = SeedTeacher(executor) if llm is None else LlmTeacher.at(llm, llm_model, settings.llm)
+    asked = None if llm is None else LlmTeacher.at(llm, llm_model, settings.llm)
     with holding(readable(entities, entity_layout(settings.input)), executor, folder) as (sources, [lock]):
         sample = draw_sample(survey_input(sources, executor), executor, settings.teacher.max_entities)
+        languages, sample = settle_languages(sample, settings)
+        teacher = asked or SeedTeacher(executor, tuple(languages))
         if not (excerpts := teacher.excerpts(sample)):
-            raise KpceError("The built-in teacher reads only English, and no sampled abstract is in it. Give --llm.")
+            raise KpceError("No sampled abstract is in the language of train.languages.")
         overwrite = options.get("overwrite", False)
         return Stored(folder, store_labels(excerpts, teacher, folder, executor.on_progress, overwrite, lock))

@@ -68,7 +68,7 @@ class TypePredictor:
 def _evidence(entity: Described, found: Shortlist, places: list[int]) -> dict[int, Span]:
     """For each class, the sentence whose words vote most for it. The first has a head start, as it usually defines."""
     offsets = entity.offsets[found.votes.tokens]
-    parts = sentences(entity.text[: offsets.max(initial=0) + _EVIDENCE_CHARS])
+    parts = sentences(entity.text[: offsets.max(initial=0) + _EVIDENCE_CHARS], entity.language)
     chosen = [0] * len(places)
     if len(parts) > 1:
         owners, votes = np.searchsorted([end for _, end in parts], offsets, side="right"), found.votes

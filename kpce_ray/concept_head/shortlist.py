@@ -42,6 +42,7 @@ class Described(NamedTuple):
     offsets: np.ndarray
     summary: np.ndarray
     concepts: Sequence[Concept]
+    language: str | None = None
 
 
 class Shortlist(NamedTuple):

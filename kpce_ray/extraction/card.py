@@ -9,9 +9,10 @@ from kpce_ray.concept_head.expectation import Expectation, for_precision
 from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
 NEW_IN_FORMAT_3 = "decoder", "neighbour_width"
+NEW_IN_FORMAT_4 = "languages", "multilingual"
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -105,6 +106,8 @@ class Card:
 
     `type_threshold` is None without a concept head. A topic less sure than `topic_threshold` is given as "other".
     The `decoder` "rules" corrects a network that learnt from patterns, as all did before format 3.
+    `languages` are those that the model was trained for, and are empty before format 4. A `multilingual` model also
+    reads any other language that its vocabulary covers.
     """
 
     encoder: str
@@ -122,6 +125,8 @@ class Card:
     type_threshold: float | None = None
     type_curve: tuple[Expectation, ...] = ()
     topic_threshold: float | None = None
+    languages: list[str] = field(default_factory=list)
+    multilingual: bool = False
     training: TrainingReport = field(default_factory=TrainingReport)
     format_version: int = FORMAT_VERSION
 
@@ -130,6 +135,9 @@ class Card:
         return self.type_threshold and (
             given or (for_precision(self.type_curve, precision) if precision else self.type_threshold)
         )
+
+    def reads(self, language: str) -> bool:
+        return self.multilingual or not self.languages or language in self.languages
 
     def save(self, folder: Path) -> None:
         (folder / CARD).write_text(json.dumps(asdict(self), ensure_ascii=False, indent=2), encoding="utf-8")
@@ -166,6 +174,8 @@ def _checks(card: Card) -> dict[str, bool]:
         "topic_threshold": card.topic_threshold is None or is_between(card.topic_threshold, 0, 2),
         "summary": card.summary in get_args(Summary),
         "whole_words": isinstance(card.whole_words, bool),
+        "languages": isinstance(card.languages, list) and all(isinstance(code, str) for code in card.languages),
+        "multilingual": isinstance(card.multilingual, bool),
         "prompts": isinstance(card.prompts, list) and all(isinstance(prompt, str) for prompt in card.prompts),
         "classifier": all(is_between(size, 1, 2**24, (int,)) for size in asdict(card.classifier).values()),
         "training": isinstance(card.training, dict),

@@ -19,6 +19,7 @@ from kpce_ray.extraction.reader import AbstractReader, Prompted, Reading
 from kpce_ray.extraction.runtimes import OnnxRuntime, Runtime
 from kpce_ray.extraction.topic_choice import TopicChooser
 from kpce_ray.extraction.windows import Passage, Scored
+from kpce_ray.languages.codes import language_code
 from kpce_ray.languages.text import concept_key, is_unicode, subject
 from kpce_ray.nn.batching import within_memory
 from kpce_ray.records import DEFAULT_FLOOR, DEFAULT_MAX_CHARS, OTHER_TOPIC, Concept, Entity, Result, Status
@@ -54,12 +55,12 @@ class Extractor:
         self.reader = AbstractReader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
         self._floor = min(floor, self.threshold)
 
-    def extract(self, abstract: str | None, name: str | None = None) -> Result:
-        """Return the topic, concepts and types of one entity."""
+    def extract(self, abstract: str | None, name: str | None = None, language: str | None = None) -> Result:
+        """Return the topic, concepts and types of one entity. With no code for its `language`, that is detected."""
         for value in (abstract, name):
             if value is not None and (not isinstance(value, str) or not is_unicode(value)):
                 raise KpceError(f"An abstract or name must be valid Unicode text, and {value!r:.60} is not.")
-        return self.extract_many([Entity("", name, abstract)])[0]
+        return self.extract_many([Entity("", name, abstract, language=language and language_code(language))])[0]
 
     def extract_many(self, entities: Sequence[Entity]) -> list[Result]:
         """Return one result for each entity, in order."""
@@ -112,17 +113,16 @@ class Extractor:
         if self._chooser and self._card.topic_threshold is not None:
             number, sureness = self._chooser.choose(reading, candidates, typed.candidates)
             topic = self.topics[number] if sureness >= self._card.topic_threshold else OTHER_TOPIC
-        read = len(passage.text), truncated
-        result = Result(
-            status, topic, concepts, candidates, *read, tuple(sorted(types, key=lambda it: -it.score)), *typed[:2]
-        )
+        read, accepted = (len(passage.text), truncated), tuple(sorted(types, key=lambda it: -it.score))
+        result = Result(status, topic, concepts, candidates, *read, accepted, *typed[:2], reading.language)
         return reading.as_given(result)
 
 
 def _described(reading: Prompted, summary: np.ndarray, found: list[Concept]) -> Described:
     passage = reading.passage
     offsets = np.concatenate([np.zeros(len(passage.subject), np.int64), passage.starts])
-    return Described(subject(reading.name, passage.text), passage.text, passage.with_subject(), offsets, summary, found)
+    about = subject(reading.name, passage.text)
+    return Described(about, passage.text, passage.with_subject(), offsets, summary, found, passage.language)
 
 
 def _mixed(answers: list[tuple[float, Scored]]) -> Scored:

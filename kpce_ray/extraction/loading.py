@@ -38,6 +38,7 @@ class PinnedModel:
     rehearse: bool = False
     type_curve: tuple[Expectation, ...] = ()
     type_threshold: float | None = None
+    languages: tuple[str, ...] = ()
 
     @classmethod
     def pin(cls, folder: Location, settings: CompleteSettings, precision: float | None = None) -> "PinnedModel":
@@ -55,6 +56,7 @@ class PinnedModel:
                 replace(settings, type_threshold=for_types) if precision else settings,
                 type_curve=card.type_curve,
                 type_threshold=for_types,
+                languages=tuple(card.languages),
             )
 
     def classes(self) -> ClassIndex:

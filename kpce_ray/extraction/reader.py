@@ -10,6 +10,7 @@ import numpy as np
 from kpce_ray.extraction.card import TOKENIZER, read_card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.windows import Framer, Passage
+from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.text import sentences, subject
 from kpce_ray.languages.visible import Visible, visible
 from kpce_ray.nn.tokenizer import PlainTokenizer
@@ -34,6 +35,7 @@ class Prompted(NamedTuple):
     truncated: bool
     topic_probability: float = 1
     markup: tuple[Visible, int] | None = None
+    language: str | None = None
 
     def as_given(self, result: Result) -> Result:
         """Move a result's offsets from the passage to the abstract as it was given."""
@@ -74,12 +76,14 @@ class AbstractReader:
             shown, name = visible(entity.abstract or ""), entity.name and visible(entity.name).text
             if shown.text and not shown.text.isspace():
                 text = self._readable_part(shown.text)
-                passage, truncated = self.framer.passage(text, subject(name, text)), text != shown.text
+                language = language_of(text, self.framer.card.languages, entity.language)
+                passage, truncated = self.framer.passage(text, subject(name, text), language), text != shown.text
                 read = shown.given(0, len(text))[1] if truncated else len(entity.abstract or "")
-                if self.framer.tokenizer.can_read(text, passage.ids):
-                    prompts[index] = Prompted(name, passage, {}, truncated, 1, (shown, read) if shown.steps else None)
+                if self.framer.can_read(passage, language):
+                    markup = (shown, read) if shown.steps else None
+                    prompts[index] = Prompted(name, passage, {}, truncated, 1, markup, language)
                 else:
-                    readings[index] = Result("unreadable_text")
+                    readings[index] = Result("unreadable_text", language=language)
         classified = self._topics([self.framer.topic_row(prompt.passage) for prompt in prompts.values()])
         for (index, prompt), logits in zip(prompts.items(), classified, strict=True):
             topics, probability = likely_topics(logits, self._max_topics), 1 / np.exp(logits - logits.max()).sum()

@@ -8,7 +8,7 @@ import numpy as np
 
 from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, IN_SUBJECT, Card
 from kpce_ray.extraction.gate import Gate
-from kpce_ray.languages.text import WORD, sentences
+from kpce_ray.languages.text import sentences, word_pattern
 from kpce_ray.nn.tokenizer import PlainTokenizer
 
 MAX_TOPIC_TOKENS = 12
@@ -46,6 +46,7 @@ class Passage:
     """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
 
     `opens` and `closes` say whether each token starts and ends a word. `doubted` numbers the windows the gate failed.
+    `language` is that by whose rules the text was cut.
     """
 
     text: str
@@ -58,6 +59,7 @@ class Passage:
     closes: np.ndarray
     windows: list[Window]
     doubted: frozenset[int] = frozenset()
+    language: str | None = None
 
     def with_subject(self) -> np.ndarray:
         return np.concatenate([np.array(self.subject, np.int64), self.ids])
@@ -86,9 +88,11 @@ def split_windows(breaks: list[int], size: int, margin: int, start: int = 0) -> 
     return [*windows, Window(start, stop, start, stop)] if stop > start else windows
 
 
-def _words(text: str, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _words(
+    text: str, language: str | None, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each token's role, and whether it opens and closes a word."""
-    bounds = np.fromiter(chain.from_iterable(word.span() for word in WORD.finditer(text)), np.int64)
+    bounds = np.fromiter(chain.from_iterable(word.span() for word in word_pattern(language).finditer(text)), np.int64)
     opens, closes = np.zeros((2, len(text) + 1), dtype=bool)
     opens[bounds[::2]] = closes[bounds[1::2]] = True
     continues = (bounds.searchsorted(starts, side="right") % 2 == 1) & ~opens[starts]
@@ -96,8 +100,8 @@ def _words(text: str, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray,
     return np.where(continues, CONTINUES_WORD, BEGINS_WORD), opens[starts], closes[ends]
 
 
-def _breaks(text: str, ends: np.ndarray) -> list[int]:
-    return np.searchsorted(ends, [end for _, end in sentences(text)], side="right").tolist()
+def _breaks(text: str, language: str | None, ends: np.ndarray) -> list[int]:
+    return np.searchsorted(ends, [end for _, end in sentences(text, language)], side="right").tolist()
 
 
 class Framer:
@@ -107,36 +111,40 @@ class Framer:
     """
 
     def __init__(self, tokenizer: PlainTokenizer, card: Card, gate: Gate | None = None) -> None:
-        self.tokenizer, self._card, self._gate = tokenizer, card, gate
+        self.tokenizer, self.card, self._gate = tokenizer, card, gate
         self._prompts = [tokenizer.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
-    def passage(self, text: str, subject: str) -> Passage:
+    def passage(self, text: str, subject: str, language: str | None = None) -> Passage:
+        language = language if self.card.languages else None  # Earlier models cut every language alike.
         encoding = self.tokenizer.encode(text)
         ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
         # Some tokenizers count the space before a word.
         starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
         ends = np.array([end for _, end in offsets], dtype=np.int64)
-        size, doubted = self._card.window_tokens, frozenset[int]()
+        size, doubted = self.card.window_tokens, frozenset[int]()
         if self._gate:
-            windows = self.sentence_windows(text, ends)
+            windows = self.sentence_windows(text, language, ends)
             if len(windows) > 1:  # The first is always read.
                 passes = self._gate.passes(ids, [window.own_start for window in windows])
                 doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
         else:
-            breaks = _breaks(text, ends) if len(ends) > size else [len(ends)]
-            windows = split_windows(breaks, size, self._card.max_span_tokens)
-        roles, opens, closes = _words(text, starts, ends)
+            breaks = _breaks(text, language, ends) if len(ends) > size else [len(ends)]
+            windows = split_windows(breaks, size, self.card.max_span_tokens)
+        roles, opens, closes = _words(text, language, starts, ends)
         about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
-        return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted)
+        return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted, language)
 
-    def sentence_windows(self, text: str, ends: np.ndarray) -> list[Window]:
-        size, margin = self._card.window_tokens, self._card.max_span_tokens
-        bounds = pairwise([0, *_breaks(text, ends)])
+    def can_read(self, passage: Passage, language: str) -> bool:
+        return self.card.reads(language) and self.tokenizer.can_read(passage.text, passage.ids)
+
+    def sentence_windows(self, text: str, language: str | None, ends: np.ndarray) -> list[Window]:
+        size, margin = self.card.window_tokens, self.card.max_span_tokens
+        bounds = pairwise([0, *_breaks(text, language, ends)])
         return [window for start, stop in bounds for window in split_windows([stop], size, margin, start)]
 
     def topic_row(self, passage: Passage) -> np.ndarray:
         """The classifier's input: the subject and the opening of the abstract."""
-        limit = self._card.classifier.max_tokens
+        limit = self.card.classifier.max_tokens
         lead = np.array([*self.tokenizer.prefix, *passage.subject, *self.tokenizer.comma], dtype=np.int64)
         return np.concatenate([lead, passage.ids[:limit]])[:limit]
 
@@ -146,7 +154,7 @@ class Framer:
         ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *tokenizer.suffix], dtype=np.int64)
         roles, stop = np.zeros_like(ids), len(ids) - len(tokenizer.suffix)
         roles[len(lead) : stop] = passage.roles[window.start : window.stop]
-        if self._card.summary != "none":
+        if self.card.summary != "none":
             comma = len(lead) - len(tokenizer.comma)
             roles[comma - len(passage.subject) : comma] = IN_SUBJECT
         return Row(ids, roles, len(lead), stop)

@@ -1,6 +1,7 @@
 """Varies labelled abstracts, so that a model learns from what a text says and not from where it says it."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,8 +31,8 @@ def _of_taught(entity: Labelled, generator: random.Random) -> Iterator[Labelled]
     entity = checked_part(entity)
     if generator.random() < _NAMELESS_SHARE:
         entity = replace(entity, subject=subject(None, entity.text))
-    parts = sentences(entity.text)
-    stop = len(entity.text[: parts[0][1]].rstrip(". ")) if parts else 0
+    parts = sentences(entity.text, entity.language)
+    stop = len(entity.text[: parts[0][1]].rstrip(". 。")) if parts else 0
     if (ends := [end for _, end in entity.likely if end < stop]) and generator.random() < _SHORTENED_SHARE:
         yield _without(entity, [(max(ends), stop)])
     else:
@@ -46,10 +47,14 @@ def buried(entities: Sequence[Labelled], seed: int) -> Iterator[tuple[int, Label
     Nearly every abstract defines its entity first, so a model would otherwise miss a definition that comes later.
     """
     taught = [(place, checked_part(it)) for place, it in enumerate(entities) if it.is_taught]
-    plain = [it.text[a:b].strip() for _, it in taught for a, b in _unmarked(it) if a and b - a <= _MAX_FILLER_CHARS]
+    fillers = defaultdict[str, list[str]](list)
+    for _, it in taught:
+        fillers[it.language] += [it.text[a:b].strip() for a, b in _unmarked(it) if a and b - a <= _MAX_FILLER_CHARS]
     generator = random.Random(seed)
-    for place, entity in taught if plain else ():
-        stop = sentence_end(entity.text, 0)
+    for place, entity in taught:
+        if not (plain := fillers[entity.language]):
+            continue
+        stop = sentence_end(entity.text, 0, entity.language)
         is_named = entity.subject and entity.subject.split()[-1] in entity.text[:stop]
         if is_named and any(end <= stop for _, end in entity.likely) and generator.random() < _BURIED_SHARE:
             lead = " ".join(generator.choices(plain, k=generator.choice(_FILLERS))) + " "
@@ -64,7 +69,8 @@ def _shifted(shift: int, start: int, end: int) -> Span:
 def _unmarked(entity: Labelled) -> list[Span]:
     """The sentences that have no label of any kind."""
     marked = [*entity.spans, *entity.rated, *entity.optional, *entity.unsure]
-    return [(a, b) for a, b in sentences(entity.text) if not any(start < b and a < end for start, end in marked)]
+    parts = sentences(entity.text, entity.language)
+    return [(a, b) for a, b in parts if not any(start < b and a < end for start, end in marked)]
 
 
 def _of_distant(entity: Labelled, generator: random.Random) -> Iterator[Labelled]:
@@ -72,7 +78,7 @@ def _of_distant(entity: Labelled, generator: random.Random) -> Iterator[Labelled
     # Most sentences have no label, and would take most of the training's time.
     thinned = entity.checked == 0 or generator.random() < _THINNED_SHARE
     shown = _without(entity, [part for part in plain if thinned and generator.random() >= _KEPT_SENTENCES])
-    parts = sentences(shown.text)
+    parts = sentences(shown.text, shown.language)
     if len(parts) > 1 and generator.random() < _MOVED_SHARE:
         shown = _rotated(shown, generator.choice(parts[1:])[0])
     yield shown

@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping
 
 from kpce_ray.labelling.labelled import LIKELY
 from kpce_ray.labelling.stored import Excerpt, key_of
-from kpce_ray.languages.text import WORD, concept_key, sentence_end
+from kpce_ray.languages.text import concept_key, sentence_end, word_pattern
 from kpce_ray.records import Entity, Span
 
 _LEAST_ENTITIES = 4
 _LEAST_SHARE = 0.6
 
 
-def opening_words(excerpt: Excerpt) -> dict[str, Span]:
+def opening_words(excerpt: Excerpt, language: str | None) -> dict[str, Span]:
     """The key and first place of each word of the first sentence, but for an opening name and a concept's modifiers."""
     text, likely = excerpt.text, [it for it in excerpt.concepts or () if it.score >= LIKELY]
-    words = WORD.finditer(text, len(excerpt.name) * text.startswith(excerpt.name), sentence_end(text, 0))
+    bounds = len(excerpt.name) * text.startswith(excerpt.name), sentence_end(text, 0, language)
+    words = word_pattern(language).finditer(text, *bounds)
     free = [word for word in words if not any(it.start < word.end() < it.end for it in likely)]
     return {concept_key(word[0]): word.span() for word in reversed(free)}
 
@@ -25,10 +26,11 @@ def find_conventions(entities: Iterable[Entity], excerpts: Mapping[str, Excerpt]
     seen, held, refused = Counter[str](), Counter[str](), Counter[str]()
     for entity in entities:
         if entity.concepts and (excerpt := excerpts.get(key_of(entity))):
-            words, taught = opening_words(excerpt), [it for it in excerpt.concepts or () if it.score >= LIKELY]
+            words = opening_words(excerpt, entity.language)
+            taught = [it for it in excerpt.concepts or () if it.score >= LIKELY]
             known = words.keys() & map(concept_key, entity.concepts)
             seen.update(words.keys())
             held.update(known)
-            refused.update(known - {concept_key(it.concept).rpartition(" ")[2] for it in taught})
+            refused.update(known - {word for it in taught for word in concept_key(it.concept).split()})
     usual = (key for key, count in held.items() if count >= max(_LEAST_ENTITIES, _LEAST_SHARE * seen[key]))
     return frozenset(key for key in usual if 2 * refused[key] > held[key])

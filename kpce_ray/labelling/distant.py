@@ -10,6 +10,7 @@ from kpce_ray.config import LabelSettings
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.grammar import Grammar, Phrase
+from kpce_ray.languages.registry import language_for
 from kpce_ray.languages.text import concept_key, sentence_end, subject
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 
@@ -22,27 +23,30 @@ _IN_PASSING = 0.25
 class DistantLabeller:
     """Labels abstracts from the graph's known concepts and from Hearst patterns, such as "X is a Y".
 
-    In the languages of `seeded`, which a seed or a teacher covers, it marks the known concepts and nothing as wrong.
+    If `is_covered` by a seed or a teacher, it marks only the known concepts and nothing as wrong.
     """
 
     settings: LabelSettings
     seed: int = 0
-    seeded: tuple[str, ...] = ()
+    is_covered: bool = False
 
     def label(self, entities: Sequence[Entity]) -> list[Labelled]:
-        return [
-            label_known(entity)
-            if self.seeded and language_of(entity.abstract or "").code in self.seeded
-            else label(entity, self.settings, self.seed)
-            for entity in entities
-        ]
+        return [label_known(it) if self.is_covered else label(it, self.settings, self.seed) for it in entities]
 
     def insists_on(self, entity: Entity) -> bool:
         return False
 
 
-def parse(text: str, about: str) -> Grammar:
-    return language_of(text).grammar(text, about)
+def parse(text: str, about: str, language: str | None = None) -> Grammar:
+    return language_for(language or language_of(text)).grammar(text, about)
+
+
+def _parsed(entity: Entity) -> tuple[Grammar, Labelled]:
+    """An entity's grammar, and its abstract with no labels yet."""
+    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
+    about, language = subject(entity.name, text), entity.language or language_of(text)
+    blank = Labelled(entity.id, about, text, [*entity.concepts], [], concept_ids=entity.concept_ids, language=language)
+    return parse(text, about, language), blank
 
 
 def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:
@@ -53,8 +57,7 @@ def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:
 
 def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
     """Label an entity's abstract from its known concepts and from patterns."""
-    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
-    grammar = parse(text, subject(entity.name, text))
+    grammar, blank = _parsed(entity)
     definitions, patterns = list(grammar.definitions()), settings.patterns is not False
     sure = [phrase for phrase in definitions if patterns and phrase.sure]
     stated = [(phrase, nested) for phrase in sure if (nested := _nested(grammar, phrase))]
@@ -79,33 +82,33 @@ def label(entity: Entity, settings: LabelSettings, seed: int = 0) -> Labelled:
         spans, weak = {random.Random(f"{seed}:{entity.id}").choice(sorted(spans))}, set()
 
     heads = [grammar.word(phrase.last).lower() for phrase, _ in stated if not grammar.is_empty(phrase.last)]
-    labels = sorted(spans), dict.fromkeys(sorted(weak - spans), _IN_PASSING), unsure, heads
-    return Labelled(entity.id, grammar.subject, text, list(entity.concepts), *labels, dict(counts), entity.concept_ids)
+    rated = dict.fromkeys(sorted(weak - spans), _IN_PASSING)
+    return replace(blank, spans=sorted(spans), rated=rated, unsure=unsure, heads=heads, counts=dict(counts))
 
 
 def label_known(entity: Entity) -> Labelled:
     """Mark the known concepts in a definition or, failing any, in the first sentence. The rest is left unchecked."""
-    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
-    grammar = parse(text, subject(entity.name, text))
+    grammar, blank = _parsed(entity)
     definitions, spans, counts = list(grammar.definitions()), [], Counter[str]()
-    defined = defined_words(definitions)
+    defined, first_end = defined_words(definitions), sentence_end(blank.text, 0, blank.language)
     for found in _occurrences(grammar, entity.concepts).values():
         best, outcome = _choose(grammar, found, defined)
-        if best and (best.last in defined if defined else grammar.words[best.last].end <= sentence_end(text, 0)):
+        if best and type(grammar) is Grammar and entity.name and _is_in_name(grammar, best):
+            outcome = "concepts_in_passing"
+        elif best and (best.last in defined if defined else grammar.words[best.last].end <= first_end):
             spans.append(grammar.span(best.first, best.last))
         elif best:
             outcome = "concepts_in_passing"
         counts[outcome] += 1
     heads = [grammar.word(it.last).lower() for it in definitions if it.sure and not grammar.is_empty(it.last)]
-    known = Labelled(entity.id, grammar.subject, text, [*entity.concepts], sorted(spans), checked=0)
-    return replace(known, heads=heads, counts=dict(counts), concept_ids=entity.concept_ids)
+    return replace(blank, spans=sorted(spans), checked=0, heads=heads, counts=dict(counts))
 
 
 def places_of(entity: Labelled, concepts: list[str]) -> list[list[Span]]:
     """Return, for each of the concepts, the spans where it occurs as whole words, the most like a definition first."""
     if not concepts:
         return []
-    grammar = parse(entity.text, entity.subject)
+    grammar = parse(entity.text, entity.subject, entity.language)
     rank = partial(_rank, grammar, defined_words(grammar.definitions()))
     found = (sorted(phrases, key=rank, reverse=True) for phrases in _occurrences(grammar, tuple(concepts)).values())
     return [[grammar.span(phrase.first, phrase.last) for phrase in phrases] for phrases in found]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kpce_ray.records import Span
+from kpce_ray.records import Entity, Span
 
 LIKELY = 0.5
 """The probability from which a span counts as a concept."""
@@ -33,6 +33,10 @@ class Labelled:
     type_verdicts: dict[str, bool] = field(default_factory=dict)
     optional: list[Span] = field(default_factory=list)
     checked: int | None = None
+    language: str = "en"
+
+    def as_entity(self) -> Entity:
+        return Entity(self.id, self.subject, self.text, language=self.language)
 
     @property
     def is_corrected(self) -> bool:

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 
 from kpce_ray.labelling.distant import defined_words, parse
-from kpce_ray.languages.text import WORD
+from kpce_ray.languages.detection import language_of
+from kpce_ray.languages.text import WORD, word_pattern
 from kpce_ray.records import Concept, Span
 
 _MAX_PHRASE_CHARS = 100
@@ -14,9 +15,10 @@ _QUOTES = " \"'“”‘’«»「」"
 
 def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]:
     """Keep the phrases that are whole words of the text, each where it best reads as saying what the entity is."""
-    grammar, placed = parse(text, name), set[Span]()
+    language = language_of(text)
+    grammar, placed = parse(text, name, language), set[Span]()
     defined = defined_words(grammar.definitions())
-    within_words = inside_words(text)
+    within_words = inside_words(text, language)
     named = _occurrences(name, text)[:1]
 
     def rank(span: Span) -> tuple[bool, ...]:
@@ -34,9 +36,10 @@ def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]
     return [Concept(text[start:end], start, end, 1.0) for start, end in sorted(placed)]
 
 
-def inside_words(text: str) -> set[int]:
+def inside_words(text: str, language: str) -> set[int]:
     """The offsets at which a span would cut a word."""
-    return {offset for word in WORD.finditer(text) for offset in range(word.start() + 1, word.end())}
+    words = word_pattern(language).finditer(text)
+    return {offset for word in words for offset in range(word.start() + 1, word.end())}
 
 
 def _occurrences(phrase: str, text: str) -> list[Span]:

@@ -4,39 +4,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kpce_ray.config import Settings
-from kpce_ray.labelling.seed_corpus import seed_languages
-from kpce_ray.languages.detection import language_of
-from kpce_ray.languages.language import Language
+from kpce_ray.labelling.seed_corpus import seed_files
+from kpce_ray.languages.codes import ENGLISH
 
-TAUGHT_LANGUAGE = "en"
-"""The language whose seed is large enough to train a teacher, and to take the place of patterns."""
+_LATIN_SEEDS = ENGLISH, "de", "es", "fr", "pt"
 
 
 @dataclass(frozen=True)
 class LabelSources:
-    """`seed` lists the languages whose seed is trained on. With `patterns`, those label most of the table."""
+    """`languages` are the model's, and `seed` those whose seed is trained on. With `patterns`, those give labels."""
 
     seed: tuple[str, ...] = ()
     patterns: bool = True
     teacher: bool = False
+    languages: tuple[str, ...] = (ENGLISH,)
 
     @classmethod
-    def choose(cls, settings: Settings, texts: Sequence[str], entities: int, has_labels: bool) -> "LabelSources":
-        """`texts` are a sample of the abstracts of so many `entities`. With `has_labels`, a teacher has read some."""
+    def choose(cls, settings: Settings, languages: Sequence[str], entities: int, has_labels: bool) -> "LabelSources":
+        """The sources for so many `entities`. With `has_labels`, a teacher has read some of them."""
         labels, teacher = settings.labels, settings.teacher
-        share = sum(language_of(text).code == TAUGHT_LANGUAGE for text in texts) / len(texts)
-        seed = seed_languages(texts) if labels.seed and settings.extractor.head != "softmax" else ()
-        is_seeded = bool(seed) and share >= 0.5
-        is_taught = has_labels or (teacher.enabled and share >= 0.5)
-        patterns = not (is_seeded or is_taught) if labels.patterns is None else labels.patterns
-        is_worth_it = is_seeded and not patterns and share * entities >= teacher.min_entities
-        is_wanted = is_worth_it if teacher.enabled is None else teacher.enabled and share > 0
-        return cls(seed, patterns, is_wanted and not has_labels)
+        is_seeded = labels.seed and settings.extractor.head != "softmax"
+        patterns = not (is_seeded or has_labels or teacher.enabled) if labels.patterns is None else labels.patterns
+        is_worth_it = is_seeded and not patterns and entities >= teacher.min_entities
+        is_wanted = is_worth_it if teacher.enabled is None else teacher.enabled
+        seed = [*filter(seed_files, languages)]
+        # With few labels of its own, a multilingual encoder gains from other languages. Its vocabulary keeps Latin.
+        if [*languages] not in ([ENGLISH], ["zh"]) and not patterns and not (seed and (is_wanted or has_labels)):
+            seed += [code for code in _LATIN_SEEDS if code not in seed]
+        return cls(tuple(seed) if is_seeded else (), patterns, is_wanted and not has_labels, tuple(languages))
 
     @property
-    def seeded(self) -> tuple[str, ...]:
-        """The languages in which an abstract needs no labels but its teacher's and its known concepts.
-
-        A text in no known language counts too, since many in an English table are only short or technical.
-        """
-        return (TAUGHT_LANGUAGE, Language.code) if TAUGHT_LANGUAGE in self.seed and not self.patterns else ()
+    def is_seeded(self) -> bool:
+        """Whether an abstract needs no labels but its teacher's and its known concepts."""
+        return bool(self.seed) and not self.patterns

@@ -35,6 +35,7 @@ _SCHEMA = pa.schema(
     {**dict.fromkeys(["key", "entity_id", "name", "text"], pa.string()), "concepts": pa.list_(_CONCEPT)}
 )
 _OPENING_CHARS, _LONG_CHARS, _LONG_EVERY = 400, 1200, 10
+_DENSITY = {"zh": 3, "ja": 3, "ko": 2}  # How many English letters one character is worth.
 _LABELLING = "Labelling with the teacher"
 
 
@@ -55,10 +56,11 @@ class Excerpt:
     def of(cls, entity: Entity) -> "Excerpt":
         """Most concepts stand in the first sentences. A few excerpts are longer, to teach how to read the rest."""
         text = entity.abstract or ""
-        most = _OPENING_CHARS if text_digest(entity) % _LONG_EVERY else _LONG_CHARS
-        ends = [end for _, end in sentences(text[: _LONG_CHARS + 1]) if end <= _LONG_CHARS]
-        stop = max([*ends[:1], *(end for end in ends if end <= most)], default=text.rfind(" ", 1, _LONG_CHARS))
-        return cls(key_of(entity), entity.id, subject(entity.name, text), text[: stop if stop > 0 else _LONG_CHARS])
+        usual, longest = (chars // _DENSITY.get(entity.language or "", 1) for chars in (_OPENING_CHARS, _LONG_CHARS))
+        most = usual if text_digest(entity) % _LONG_EVERY else longest
+        ends = [end for _, end in sentences(text[: longest + 1], entity.language) if end <= longest]
+        stop = max([*ends[:1], *(end for end in ends if end <= most)], default=text.rfind(" ", 1, longest))
+        return cls(key_of(entity), entity.id, subject(entity.name, text), text[: stop if stop > 0 else longest])
 
 
 def key_of(entity: Entity) -> str:

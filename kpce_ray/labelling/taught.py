@@ -40,7 +40,9 @@ class TaughtLabeller:
     def _by_convention(self, entity: Labelled, excerpt: Excerpt) -> Labelled:
         """Make such a word the best concept of an entity that holds it. The teacher's concepts stay, below it."""
         known = self.conventions.intersection(map(concept_key, entity.concepts))
-        added = {span for key, span in opening_words(excerpt).items() if key in known} if known else set()
+        added = (
+            {span for key, span in opening_words(excerpt, entity.language).items() if key in known} if known else set()
+        )
         if added.issubset(entity.likely):
             return entity
         rated = {span: min(score, _SECOND_BEST) for span, score in entity.rated.items()}
@@ -52,7 +54,7 @@ def _taught(entity: Labelled, excerpt: Excerpt) -> Labelled:
     text, concepts = excerpt.text, excerpt.concepts or ()
     rated, unsure = {(it.start, it.end): it.score for it in concepts}, list[Span]()
     ends = {it.end: it.score for it in sorted(concepts, key=lambda it: it.score)}
-    inside, in_name = inside_words(text), len(entity.subject) * text.startswith(entity.subject)
+    inside, in_name = inside_words(text, entity.language), len(entity.subject) * text.startswith(entity.subject)
     # A teacher gives each concept at one place only, which says nothing of its other places.
     for concept in concepts:
         places = (it.span() for it in re.finditer(re.escape(concept.concept), text, re.IGNORECASE))
@@ -63,8 +65,8 @@ def _taught(entity: Labelled, excerpt: Excerpt) -> Labelled:
                 unsure.append(place)
     known = set(map(concept_key, entity.concepts))
     spans = {span for span, it in rated.items() if it >= _PLAUSIBLE and concept_key(text[slice(*span)]) in known}
-    stated = {sentence_end(text, end) for (_, end), it in rated.items() if it >= LIKELY}
+    stated = {sentence_end(text, end, entity.language) for (_, end), it in rated.items() if it >= LIKELY}
     defined = (span for span in entity.spans if span[1] <= len(text) and concept_key(text[slice(*span)]) in known)
-    spans |= {span for span in defined if sentence_end(text, span[1]) not in stated}
+    spans |= {span for span in defined if sentence_end(text, span[1], entity.language) not in stated}
     counts = entity.counts | {"taught": 1}
     return replace(entity, spans=sorted(spans), rated=rated, unsure=unsure, counts=counts, checked=len(text))

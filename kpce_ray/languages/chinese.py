@@ -4,16 +4,12 @@ import regex
 
 from kpce_ray.languages.grammar import Grammar
 from kpce_ray.languages.language import Language
-from kpce_ray.languages.text import is_chinese
 
 _DOUBTFUL = regex.compile(r"假|伪|偽|仿|疑似|所[谓謂]|[拟擬]建|[规規][划劃]中|[虚虛][构構拟擬]|玩具|人造|副$|前$")
 
 
 class Chinese(Language):
-    code, cancelling_words = "zh", frozenset("假 伪 偽 仿 疑似 所谓 所謂 拟建 擬建 规划中 規劃中".split())
-
-    def is_written_in(self, text: str) -> bool:
-        return is_chinese(text)
+    cancelling_words = frozenset("假 伪 偽 仿 疑似 所谓 所謂 拟建 擬建 规划中 規劃中".split())
 
     def grammar(self, text: str, subject: str) -> Grammar:
         from kpce_ray.languages.chinese_grammar import ChineseGrammar  # Only Chinese text needs its dictionary.

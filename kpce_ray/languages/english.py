@@ -50,12 +50,7 @@ _IDIOM_HEADS = tuple(idiom.split()[-1] for idiom in _IDIOMS)
 
 
 class English(Language):
-    code, cancelling_words = "en", _CANCELLING
-
-    def is_written_in(self, text: str) -> bool:
-        from kpce_ray.languages.english_grammar import is_english  # Its tagger takes a second to import.
-
-        return is_english(text)
+    cancelling_words = _CANCELLING
 
     def grammar(self, text: str, subject: str) -> Grammar:
         from kpce_ray.languages.english_grammar import EnglishGrammar

@@ -68,20 +68,6 @@ def _kinds(words: list[str]) -> list[str]:
     return kinds
 
 
-_COMMONEST = frozenset("that which with from".split())
-_OTHER_SCRIPTS = regex.compile(r"[^\P{L}\p{Latin}]")
-
-
-def is_english(text: str) -> bool:
-    """Whether a text has an English definition, English's commonest words, or mostly English words."""
-    opening = text[:1000]
-    words = [word for word in WORD.findall(opening) if word.islower()]
-    if regex.search(r"\b(?:is|was) (?:an?|the) ", opening) or 20 * sum(it in _COMMONEST for it in words) > len(words):
-        return True
-    is_latin = opening.isascii() or len(regex.findall(r"\p{Latin}", opening)) > len(_OTHER_SCRIPTS.findall(opening))
-    return is_latin and 3 * sum(word in lexicon for word in words) >= 2 * len(words)
-
-
 class EnglishGrammar(Grammar):
     def __init__(self, text: str, subject: str) -> None:
         matches = list(_TOKEN.finditer(text))

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from kpce_ray.languages.detection import LANGUAGES, language_of_phrase
+from kpce_ray.languages.registry import LANGUAGES, language_of_phrase
 from kpce_ray.languages.text import concept_key, is_acronym, is_empty_head
 
-MAY_CANCEL = "(?i)" + "|".join(sorted(word for language in LANGUAGES for word in language.cancelling_words))
+MAY_CANCEL = "(?i)" + "|".join(sorted(word for language in LANGUAGES.values() for word in language.cancelling_words))
 """A fast prefilter for DuckDB: a pattern that matches at least every text for which `is_cancelled` is true."""
 CANCELLING_REACH = 80
 
@@ -35,4 +35,4 @@ def heads(concept: str) -> list[str]:
 
 def is_cancelled(before: str) -> bool:
     """Whether the words before a concept, such as "is a fake", say that the entity is not one."""
-    return any(language.cancels(before[-CANCELLING_REACH:]) for language in LANGUAGES)
+    return any(language.cancels(before[-CANCELLING_REACH:]) for language in LANGUAGES.values())

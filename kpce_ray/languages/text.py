@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import regex
 
@@ -15,6 +16,11 @@ _JOINER = r"[-‐‑'’&]|\.(?=[\p{Ll}\d])|(?<=\b\p{Lu})\."
 
 WORD = regex.compile(rf"(?:{_LETTERS}|[{_UNSPACED}]\p{{M}}*)(?:(?:{_JOINER}){_LETTERS})*[+#]*", regex.V1)
 """A word, such as `singer-songwriter`, `R&B` or `C++`. In scripts without spaces, one character."""
+
+# An elided article, as in "l'écrivain", is no part of its noun. Korean writes particles on to a noun with no space.
+_ELIDING = regex.compile(WORD.pattern.replace("[-‐‑'’&]", "[-‐‑&]"), regex.V1)
+_WORDS = dict.fromkeys(["ca", "co", "fr", "fur", "it", "mt", "oc", "rm", "wa"], _ELIDING)
+_WORDS["ko"] = regex.compile(WORD.pattern.replace(_UNSPACED, _UNSPACED + r"\p{Hangul}"), regex.V1)
 
 RUN = regex.compile(rf"{_LETTERS}|[{_UNSPACED}]\p{{M}}*", regex.V1)
 """An unbroken run of letters and digits. In scripts without spaces, one character."""
@@ -38,6 +44,7 @@ _SENTENCE_END = regex.compile(
     rf"[。！？][”’」）]?\s*|\.(?=[\"”’)]?\s+[\"“‘(]?[\p{{Lu}}\p{{Lo}}]){_IS_STOP}[\"”’)]?\s+"
     rf"|\.(?<=\p{{Ll}}{{3}}\.)(?=\p{{Lu}}\p{{Ll}}){_IS_STOP}|\n\s*\n\s*"
 )
+_OWN_RULES = None, "en", "zh"
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
 _ACRONYM = regex.compile(r"(?=(?:\P{Lu}*\p{Lu}){2})[\p{Lu}\d.&-]+s?")
 _WORD_GAP = regex.compile(r"[\s_‐-]+")
@@ -49,14 +56,29 @@ _EMPTY_HEADS = frozenset(
 )
 
 
-def sentences(text: str) -> list[Span]:
-    """Split text into sentences that together cover all of it."""
-    cuts = {0, len(text), *(match.end() for match in _SENTENCE_END.finditer(text))}
-    return list(pairwise(sorted(cuts)))
+def word_pattern(language: str | None) -> Any:
+    """The pattern of the pieces of a language's text that a concept cannot cut."""
+    return _WORDS.get(language or "", WORD)
 
 
-def sentence_end(text: str, offset: int) -> int:
+def sentences(text: str, language: str | None = None) -> list[Span]:
+    """Split text into sentences that together cover all of it.
+
+    English and Chinese, and text of no given language, go by our own rules, on which stored models' results depend.
+    """
+    if language in _OWN_RULES:
+        ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    else:
+        import sentencex
+
+        ends = [it["start_index"] for it in sentencex.get_sentence_boundaries(language, text) if it["text"].strip()][1:]
+    return list(pairwise(sorted({0, len(text), *ends})))
+
+
+def sentence_end(text: str, offset: int, language: str | None = None) -> int:
     """Return the offset of the first sentence end at or after `offset`."""
+    if language not in _OWN_RULES:
+        return next((end for _, end in sentences(text, language) if end > offset), len(text))
     match = _SENTENCE_END.search(text, offset)
     return match.end() if match else len(text)
 

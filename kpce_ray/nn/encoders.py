@@ -1,7 +1,7 @@
 """Chooses and loads a pre-trained encoder that can read the user's text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from transformers.utils import logging
 
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
-from kpce_ray.languages.text import WORD, is_chinese
+from kpce_ray.languages.detection import common_languages
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.records import Entity
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
@@ -22,32 +23,27 @@ logging.disable_progress_bar()
 
 @dataclass(frozen=True)
 class Encoder:
-    """A hub name or folder, and how many of its lowest layers to keep."""
+    """A hub name or folder, and how many of its lowest layers to keep. `tokens` are the ids to keep, if not all."""
 
     name: str
     layers: int | None = None
+    tokens: tuple[int, ...] = field(default=(), repr=False)
 
 
 ENGLISH = Encoder("sentence-transformers/all-MiniLM-L6-v2")
 CHINESE = Encoder("google-bert/bert-base-chinese", layers=3)
 MULTILINGUAL = Encoder("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", layers=6)
 
-_ONE_LANGUAGE = 0.95
 _MIN_READABLE = 0.8
-_ENGLISH_WORDS = frozenset("the of and to is was by with for that from or which are were its at".split())
+
+
+def encoder_for(languages: Sequence[str]) -> Encoder:
+    return {"en": ENGLISH, "zh": CHINESE}.get(",".join(languages), MULTILINGUAL)
 
 
 def default_encoder(texts: Sequence[str]) -> Encoder:
-    """The encoder that suits the language of a sample of abstracts."""
-    if sum(map(is_chinese, texts)) >= _ONE_LANGUAGE * len(texts):
-        return CHINESE
-    # Short English texts can lack every common word, so only long ones count against English.
-    foreign = sum(
-        is_chinese(text) or (not _ENGLISH_WORDS.intersection(words) and (len(words) > 12 or not text.isascii()))
-        for text in texts
-        for words in [WORD.findall(text[:1000].lower())]
-    )
-    return ENGLISH if foreign <= (1 - _ONE_LANGUAGE) * len(texts) else MULTILINGUAL
+    """The encoder that suits the languages of a sample of texts."""
+    return encoder_for([*common_languages(Entity("", None, text) for text in texts)])
 
 
 def check_readable(
@@ -77,7 +73,12 @@ def max_positions(name: str) -> int:
 
 def load_encoder(encoder: Encoder, dropout: float = 0.1, attention_dropout: float = 0.1) -> PreTrainedModel:
     config = encoder_config(encoder, dropout, attention_dropout)
-    return pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+    network = pretrained(AutoModel, encoder.name, config=config, dtype=torch.float32)
+    if encoder.tokens:
+        whole, network.config.vocab_size = network.get_input_embeddings(), len(encoder.tokens)
+        rows = whole.weight.detach()[list(encoder.tokens)]
+        network.set_input_embeddings(torch.nn.Embedding.from_pretrained(rows, False, whole.padding_idx))
+    return network
 
 
 def save_encoder(encoder: PreTrainedModel, folder: Path) -> None:

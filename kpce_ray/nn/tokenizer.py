@@ -1,18 +1,20 @@
 """An encoder's tokenizer, reduced to what extraction needs."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import regex
 from tokenizers import Encoding, Tokenizer
 
 from kpce_ray.errors import RETRAIN, damage_in
-from kpce_ray.languages.text import WORD
 
 _MAX_UNKNOWN_SHARE = 0.25
 _MAX_PIECES_PER_LETTER = 0.75
-_MIN_LETTERS = 20
+_MIN_LETTERS = 12
 _OPENING_TOKENS = 48
+_SPELT_WORD = regex.compile(r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1)
 
 
 class PlainTokenizer:
@@ -51,8 +53,13 @@ class PlainTokenizer:
             return False
         if text.isascii():
             return True
-        words = [word for word in WORD.findall(text[:500]) if len(word) > 3 and word.isalpha()]
-        letters = sum(map(len, words))
-        if letters < max(_MIN_LETTERS, len(text[:500]) / 2):
+        words = [word for word in _SPELT_WORD.findall(text[:500]) if len(_letters(word)) > 3 or not word.isalpha()]
+        letters = len(_letters("".join(words)))
+        if letters < _MIN_LETTERS or sum(map(len, words)) < len(text[:500]) / 2:
             return True
         return len(self.ids(" ".join(words))) <= _MAX_PIECES_PER_LETTER * letters
+
+
+def _letters(word: str) -> str:
+    """The signs that spell a word: those of Korean syllables one by one, and no accents."""
+    return "".join(it for it in unicodedata.normalize("NFD", word) if unicodedata.category(it) != "Mn")

@@ -50,7 +50,7 @@ class OutputFolder(StoredResult[OutputManifest]):
 
     provenance: Provenance = field(default_factory=Provenance)
 
-    manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 4
+    manifest, manifest_type, kind, command, version = MANIFEST, OutputManifest, "an output", "complete", 5
 
     @property
     def work(self) -> Location:

@@ -85,7 +85,10 @@ HEADS: dict[str, Head] = {"topic": TopicHead(), "spans": SpanHead(), "types": Ty
 
 
 def _candidates(entity: Entity, result: Result) -> Iterator[tuple[Any, ...]]:
-    known, sentence_of = {name_key(concept) for concept in entity.concepts}, _sentences(entity, result.candidates)
+    known, sentence_of = (
+        {name_key(concept) for concept in entity.concepts},
+        _sentences(entity, result, result.candidates),
+    )
     for found in result.candidates:
         is_known = bool(known) and name_key(found.concept) in known
         yield found.concept, found.start, found.end, found.score, is_known, *sentence_of(found.start, found.end)
@@ -96,7 +99,7 @@ def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tup
         return [[], []]
     held = classes.of(entity.concepts, entity.concept_ids)
     implied, keys = classes.with_ancestors(held), {*map(concept_key, entity.concepts)}
-    sentence_of = _sentences(entity, result.type_candidates + result.broader_types)
+    sentence_of = _sentences(entity, result, result.type_candidates + result.broader_types)
 
     def row(it: Type) -> tuple[Any, ...]:
         place = classes.places[it.class_id]
@@ -108,14 +111,16 @@ def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tup
     return [[*map(row, result.type_candidates)], [*map(row, result.broader_types)]]
 
 
-def _sentences(entity: Entity, found: Sequence[Concept | Type]) -> Callable[[int, int], tuple[str, int]]:
+def _sentences(
+    entity: Entity, result: Result, found: Sequence[Concept | Type]
+) -> Callable[[int, int], tuple[str, int]]:
     """Return a function that gives the sentence around the offsets of any of `found`, and where that starts.
 
     The sentence is as a reader sees it. Its start is counted back from the offsets, so that it locates them within it.
     """
     shown = visible(entity.abstract or "")
     text, reach = shown.text, shown.seen(0, max((it.end for it in found), default=0))[1]
-    cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS]))] if reach else [0]
+    cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS], result.language))] if reach else [0]
 
     def sentence_of(given_start: int, given_end: int) -> tuple[str, int]:
         start, end = shown.seen(given_start, given_end)

@@ -17,14 +17,14 @@ from kpce_ray.tables.shards import Shard, text_digest
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 _NAMED = pa.schema({"entity_id": _TEXT, "entity_name": _TEXT})
 _ANSWERS = [field for head in HEADS.values() for field in head.schema]
-_READING = pa.schema({"truncated": pa.bool_(), "chars_read": pa.int32()})
+_READING = pa.schema({"truncated": pa.bool_(), "chars_read": pa.int32(), "language": _TEXT})
 _PLACE = pa.schema({"source": _TEXT, "line": pa.int64(), "concepts": _TEXTS})
 _GRAPH = pa.schema(
     {"instance_of": _TEXTS, "subclass_of": _TEXTS, "is_class": pa.bool_(), "former_ids": _TEXTS, "url": _TEXT}
     | {"concept_ids": _TEXTS}
 )
 SCHEMAS = {
-    "edges": pa.schema([*_NAMED, *CANDIDATE.fields[:4], ("topic", _TEXT), *CANDIDATE.fields[4:]]),
+    "edges": pa.schema([*_NAMED, *CANDIDATE.fields[:4], ("topic", _TEXT), *CANDIDATE.fields[4:], ("language", _TEXT)]),
     "entities": pa.schema([*_NAMED, ("status", _TEXT), *_ANSWERS, *_READING, *_PLACE, ("digest", pa.int64()), *_GRAPH]),
     "types": pa.schema([*_NAMED, *TYPE.fields[:8]]),
     "rejects": REJECTS,
@@ -78,7 +78,7 @@ def at_threshold(entities: pa.Table, threshold: float, type_threshold: float | N
     accepted = pc.greater_equal(found.field("score").cast(pa.float64()), threshold)
     owners = pc.list_parent_indices(candidates).filter(accepted)
     edges = pa.Table.from_struct_array(found.filter(accepted))
-    for name in (*_NAMED.names, "topic"):
+    for name in (*_NAMED.names, "topic", "language"):
         edges = edges.append_column(name, entities[name].take(owners))
     has_edges = np.isin(np.arange(len(entities)), owners.to_numpy())
     was_read = pc.is_in(entities["status"], pa.array(["ok", "no_concepts"]))
@@ -105,7 +105,7 @@ def accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
 def result_of(row: Mapping[str, Any]) -> Result:
     """Rebuild a `Result` from a row of `entities`. It has no `concepts` or `types`, which depend on the thresholds."""
     answers = {name: value for head in HEADS.values() for name, value in head.answer(row).items()}
-    return Result(row["status"], chars_read=row["chars_read"], truncated=row["truncated"], **answers)
+    return Result(row["status"], **answers, **{name: row[name] for name in _READING.names if name in row})
 
 
 def select(table: str, columns: Sequence[str] | None) -> pa.Schema:

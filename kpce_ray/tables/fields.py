@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
+from kpce_ray.languages.codes import given_languages, language_code
 from kpce_ray.languages.text import is_unicode
 from kpce_ray.records import Entity, Reject
 from kpce_ray.tables.identity import digest_of, text_id
@@ -130,10 +131,12 @@ class Layout(Generic[Record]):
 
 def entity_layout(settings: InputSettings) -> Layout[Entity]:
     """Return the entity table's layout. It requires the abstract, and every column that a setting has renamed."""
+    if len(languages := given_languages("input.language", settings.language)) > 1:
+        raise KpceError("Invalid setting input.language: give one code. For several, use a column `language`.")
     return Layout(
         {field: (column,) for field, column in settings.columns.as_dict().items()} | {it: (it,) for it in GRAPH_FIELDS},
         ("abstract", *(field for field, column in settings.columns.as_dict().items() if column != field)),
-        partial(_to_entity, separator=settings.concept_separator),
+        partial(_to_entity, separator=settings.concept_separator, language=next(iter(languages), None)),
         "input.columns",
         separated=separated(settings, "concepts", "instance_of", "subclass_of"),
         similar=settings.similar_columns,
@@ -154,7 +157,7 @@ def reject(source: str, line: int, reason: str, record: str) -> Reject:
     )
 
 
-def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str) -> Entity:
+def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str, language: str | None) -> Entity:
     if isinstance(values.get("abstract"), Number):
         raise ValueError("abstract is a number, not text")
     identifier, name, abstract = (as_text(field, values.get(field)) for field in ("id", "name", "abstract"))
@@ -177,7 +180,14 @@ def _to_entity(values: Mapping[str, Any], source: str, line: int, separator: str
         as_url(values.get("url")),
         own_id is not None,
         as_class_ids(values.get("concept_ids"), separator),
+        language or as_language(values.get("language")),
     )
+
+
+def as_language(value: Any) -> str | None:
+    """The code of the language that a cell names, or None, since a `language` column may be used for other things."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return language_code(text[:40]) if isinstance(text, str) else None
 
 
 def as_class_ids(value: Any, separator: str) -> tuple[str, ...]:

@@ -107,6 +107,7 @@ class ShardSummary:
     first_rejects: list[Reject]
     class_ids: str | None
     has_markup: bool
+    languages: str | None
 
     @classmethod
     def of(cls, shard: Shard) -> "ShardSummary":
@@ -116,7 +117,9 @@ class ShardSummary:
         size, rejects = len(pickle.dumps(shard)), shard.rejects
         class_ids = fingerprint(ids) if any(ids := [entity.concept_ids for entity in shard.entities]) else None
         marked = any(map(has_markup, shard.entities))
-        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1], class_ids, marked)
+        languages = fingerprint(codes) if any(codes := [entity.language for entity in shard.entities]) else None
+        optional = class_ids, marked, languages
+        return cls(shard.name, shard.digest(), size, hashes, tiers, made, len(rejects), rejects[:1], *optional)
 
 
 class Survey:
@@ -140,6 +143,12 @@ class Survey:
         """A fingerprint of the column `concept_ids`, if it is filled. It decides only results that have types."""
         found = [summary.class_ids for summary in self._summaries]
         return {"class_ids": fingerprint(found)} if any(found) else {}
+
+    @property
+    def languages_fingerprint(self) -> dict[str, str]:
+        """A fingerprint of the languages that the table declares. Models before format 4 do not depend on them."""
+        found = [summary.languages for summary in self._summaries]
+        return {"languages": fingerprint(found)} if any(found) else {}
 
     @property
     def markup_fingerprint(self) -> dict[str, str]:

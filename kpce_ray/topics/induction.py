@@ -11,7 +11,7 @@ from sklearn.preprocessing import minmax_scale, normalize
 
 from kpce_ray.config import TopicSettings
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.detection import language_of_phrase
+from kpce_ray.languages.registry import language_of_phrase
 from kpce_ray.languages.text import concept_key
 from kpce_ray.topics.topics import Topic, Topics, one_topic
 

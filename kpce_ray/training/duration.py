@@ -13,7 +13,7 @@ from transformers import AutoModel
 from kpce_ray.config import ExtractorSettings, Settings
 from kpce_ray.extraction.card import ENCODER
 from kpce_ray.labelling.seed_corpus import seed_rows
-from kpce_ray.labelling.sources import TAUGHT_LANGUAGE, LabelSources
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import Excerpt
 from kpce_ray.nn.encoders import Encoder, encoder_config
 from kpce_ray.nn.engines import has_fast_bf16
@@ -47,10 +47,10 @@ def announce_training(
     if training.init:
         encoder = Encoder(str(local_copy(training.init) / ENCODER))
     else:
-        encoder = base_encoder(settings.extractor, texts).local()
+        encoder = base_encoder(settings.extractor, sources.languages).local()
     window, seed = settings.extractor.window_tokens, [row.text for row in seed_rows(sources.seed)]
     own = [it.text for it in taught] or [entity.abstract or "" for entity in entities][
-        : len(seed) // 3 if sources.seeded else None
+        : len(seed) // 3 if sources.is_seeded else None
     ]
     tokens = _trained_tokens([*own, *seed], settings.extractor)
     typed = sum(bool(entity.concepts) for entity in entities) * settings.types.enabled
@@ -60,7 +60,7 @@ def announce_training(
         tokens += rows * _mean_tokens(texts, window)
     seconds, first = _FIXED_SECONDS + tokens * _seconds_per_token(encoder, settings), 0.0
     if sources.teacher and taught:
-        cost = _seconds_per_token(base_encoder(teacher.model.extractor, texts).local(), settings)
+        cost = _seconds_per_token(base_encoder(teacher.model.extractor, sources.languages).local(), settings)
         seconds += _READING * cost * len(taught) * _mean_tokens(own, math.inf)
         first = 0 if teacher.model.is_cached else seed_model_seconds(teacher.model, settings)
     once = f" Of that, {_minutes(first)} go to the teacher, which this machine trains only once." if first else ""
@@ -73,8 +73,8 @@ def announce_starter(model: SeedModel, settings: Settings) -> None:
 
 
 def seed_model_seconds(model: SeedModel, settings: Settings) -> float:
-    texts = [row.text for row in seed_rows([TAUGHT_LANGUAGE])]
-    cost = _seconds_per_token(base_encoder(model.extractor, spread(texts)).local(), settings)
+    texts = [row.text for row in seed_rows(model.languages)]
+    cost = _seconds_per_token(base_encoder(model.extractor, model.languages).local(), settings)
     return _FIXED_SECONDS + cost * _trained_tokens(texts, model.extractor)
 
 

@@ -38,7 +38,7 @@ def token_span(passage: Passage, span: Span) -> Span:
 
 def span_examples(framer: Framer, entity: Labelled, topic: int, max_span_tokens: int) -> Iterator[SpanExample]:
     """One example for each window of an abstract."""
-    passage = framer.passage(entity.text, entity.subject)
+    passage = framer.passage(entity.text, entity.subject, entity.language)
     ends, taught, starts = _targets(passage, entity, max_span_tokens)
     for window in passage.windows:
         row = framer.row(passage, window, topic)

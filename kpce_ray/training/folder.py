@@ -50,6 +50,10 @@ class ModelFolder(ResultFolder[Card]):
             return None
         return with_present_keys(self.read(self.folder).training.get("fingerprints", {}))
 
+    @property
+    def records_languages(self) -> bool:
+        return (self.folder / CARD).is_file() and bool(self.read(self.folder).languages)
+
     def verify(self) -> None:
         folder = local_model(self.folder)
         for file in model_files(folder):

@@ -11,6 +11,7 @@ from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.card import Card, model_files
 from kpce_ray.extraction.loading import local_model
 from kpce_ray.labelling.stored import LabelsFolder
+from kpce_ray.languages.codes import given_languages
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.storage.files import Location, fingerprint, fingerprint_files
 from kpce_ray.storage.locks import Confirm
@@ -39,6 +40,7 @@ class Training:
 
     def __post_init__(self) -> None:
         self._fingerprints(self.executor.settings)  # A wrong topics file or initial model is refused at once.
+        given_languages("train.languages", self.executor.settings.train.languages)
 
     def run(self, survey: Survey, out: Location, overwrite: bool, lock: Confirm) -> Card:
         """Train a model into `out`, unless this very one is there. The caller holds the folder's `lock`."""
@@ -48,7 +50,11 @@ class Training:
         if target.is_here and not overwrite:  # A release up to 0.6.0 made this model, or began to.
             settings = replace(released, labels=replace(released.labels, seed=False))
         else:
-            target = ModelFolder.of(out, settings, lambda it: read | self._fingerprints(it) | {"algorithm": "2"})
+            read |= {"algorithm": "2"}
+            target = ModelFolder.of(out, settings, lambda it: read | self._fingerprints(it))
+            if overwrite or not target.is_here or target.records_languages:  # Release 0.7.0 read no column of them.
+                read |= survey.languages_fingerprint
+                target = ModelFolder.of(out, settings, lambda it: read | self._fingerprints(it))
         training = replace(self, executor=self.executor.for_step("", settings))
 
         def build(confirm: Confirm) -> None:

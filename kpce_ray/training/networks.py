@@ -48,9 +48,9 @@ def train_networks(plan: TrainingPlan, entities: list[Labelled], fitter: Fitter,
     training: list[_Item] = []
     validation: list[_Item] = []
     for entity, topic in zip(entities, plan.topics_of(entities), strict=True):
-        passage = framer.passage(entity.text, entity.subject)
+        passage = framer.passage(entity.text, entity.subject, entity.language)
         counts.update(entity.counts)
-        if not framer.tokenizer.can_read(entity.text, passage.ids):
+        if not framer.can_read(passage, entity.language):
             counts["unreadable"] += 1
             continue
         held_out = is_validation(entity, settings)

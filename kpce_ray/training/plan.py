@@ -14,6 +14,7 @@ from kpce_ray.extraction.card import (
     FORMAT_VERSION,
     NEW_IN_FORMAT_2,
     NEW_IN_FORMAT_3,
+    NEW_IN_FORMAT_4,
     TOKENIZER,
     TOPICS,
     Card,
@@ -25,12 +26,14 @@ from kpce_ray.extraction.gate import Gate
 from kpce_ray.extraction.pattern_rules import LATER_WEIGHT
 from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.batching import BUCKET
 from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.nn.vocabulary import scripts_of, trimmed
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.topics.induction import induce_topics
@@ -42,6 +45,7 @@ from kpce_ray.training.types.plan import TypePlan
 
 _MAX_CLASSIFIER_VOCABULARY = 32_768
 _NEIGHBOUR_WIDTH = 96
+_MAX_MONOLINGUAL_VOCABULARY = 100_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ class TrainingPlan:
     def fingerprint(self) -> str:
         """Names the training's checkpoints. With no concept head it is as in model format 1, so those resume."""
         later = NEW_IN_FORMAT_3 if self.types else (*NEW_IN_FORMAT_2, *NEW_IN_FORMAT_3)
-        card = {key: value for key, value in asdict(self.card).items() if key not in later}
+        is_as_before = not self.card.multilingual and (self.sources.patterns or self.card.languages == ["en"])
+        left_out = (*later, *NEW_IN_FORMAT_4) if is_as_before else later
+        card = {key: value for key, value in asdict(self.card).items() if key not in left_out}
         topics = [topic.model_dump() for topic in self.topics.topics]
         return fingerprint([card | {"format_version": 2 if self.types else 1}, topics])
 
@@ -93,7 +99,7 @@ def make_plan(
     types: TypePlan | None = None,
 ) -> TrainingPlan:
     """Choose the encoder and the topics from a sample of labelled entities."""
-    texts = [entity.text for entity in spread(sample)]
+    texts = [entity.text for entity in spread(sample) if entity.language in sources.languages]
     weight = settings.extractor.later_weight
     decoding: dict[str, Any] = {
         "decoder": "rules" if sources.patterns else "plain",
@@ -105,13 +111,18 @@ def make_plan(
         encoders.check_readable(str(init), tokenizer, texts)
         summary: Summary = "none" if not types else "pooled" if card.summary == "none" else card.summary
         card = replace(card, summary=summary, format_version=FORMAT_VERSION, type_threshold=None, type_curve=())
-        card, topics = replace(card, **decoding), read_topics(local / TOPICS)
+        reading = _reading([*dict.fromkeys([*card.languages, *sources.languages])], tokenizer, card.multilingual)
+        card, topics = replace(card, **decoding, **reading), read_topics(local / TOPICS)
         return TrainingPlan(settings, card, topics, init, tokenizer.backend.to_str(), None, types, sources)
 
     extractor, classifier = settings.extractor, settings.classifier
-    base = base_encoder(extractor, texts)
+    base = base_encoder(extractor, sources.languages)
     encoder, source = base.encoder, base.local().name
     tokenizer = PlainTokenizer(encoders.load_tokenizer(source))
+    reading = _reading(sources.languages, tokenizer)
+    if extractor.encoder == "auto" and reading["multilingual"]:
+        smaller, kept = trimmed(tokenizer.backend, _scripts(sample, sources, types))
+        tokenizer, base = PlainTokenizer(smaller), replace(base, encoder=replace(encoder, tokens=kept))
     encoders.check_readable(encoder.name, tokenizer, texts)
     room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
     if extractor.window_tokens > room:
@@ -126,6 +137,7 @@ def make_plan(
         max_span_tokens=extractor.max_span_tokens,
         whole_words=extractor.whole_words,
         **decoding,
+        **reading,
         neighbour_width=0 if sources.patterns else _NEIGHBOUR_WIDTH,
         summary="none" if not types else "mention" if (Path(source) / CONCEPT_WEIGHTS).is_file() else "pooled",
         prompts=[""] if settings.topics.source == "none" else [topic.name for topic in topics.topics],
@@ -136,9 +148,24 @@ def make_plan(
     return TrainingPlan(settings, card, topics, base, tokenizer.backend.to_str(), keywords, types, sources)
 
 
-def base_encoder(settings: ExtractorSettings, texts: Sequence[str]) -> BaseEncoder:
-    encoder = encoders.default_encoder(texts) if settings.encoder == "auto" else encoders.Encoder(settings.encoder)
+def base_encoder(settings: ExtractorSettings, languages: Sequence[str]) -> BaseEncoder:
+    encoder = encoders.encoder_for(languages) if settings.encoder == "auto" else encoders.Encoder(settings.encoder)
+    if encoder == encoders.MULTILINGUAL:  # Its top layers are those that make languages comparable.
+        encoder = replace(encoder, layers=None)
     return BaseEncoder.of(encoder, settings.layers)
+
+
+def _reading(languages: Sequence[str], tokenizer: PlainTokenizer, multilingual: bool = False) -> dict[str, Any]:
+    """The card's fields that say what a model reads. An encoder of one language has a far smaller vocabulary."""
+    is_large = tokenizer.backend.get_vocab_size() > _MAX_MONOLINGUAL_VOCABULARY
+    return {"languages": [*languages], "multilingual": multilingual or is_large}
+
+
+def _scripts(sample: Sequence[Labelled], sources: LabelSources, types: TypePlan | None) -> set[str]:
+    """The scripts of each language's abstracts and seed rows, and of the classes' names."""
+    rows = [*sample, *seed_rows(sources.seed)]
+    groups = [[it.text for it in spread([it for it in rows if it.language == code])] for code in sources.languages]
+    return set().union(*map(scripts_of, [*groups, types.texts if types else []]))
 
 
 def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:

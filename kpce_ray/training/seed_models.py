@@ -13,7 +13,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
 from kpce_ray.extraction.card import CARD, TrainingReport
 from kpce_ray.labelling.seed_corpus import seed_files, seed_rows
-from kpce_ray.labelling.sources import TAUGHT_LANGUAGE, LabelSources
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.records import WAITING
 from kpce_ray.storage.cache import cache_folder
@@ -21,7 +21,6 @@ from kpce_ray.storage.files import Location, copy_tree, fingerprint, fingerprint
 from kpce_ray.storage.locks import Confirm, exclusive
 from kpce_ray.training.folder import ModelFolder
 
-_SOURCES = LabelSources((TAUGHT_LANGUAGE,), patterns=False)
 _LONGEST_WAIT = 24 * 3600
 
 
@@ -31,6 +30,7 @@ class SeedModel:
 
     role: str
     extractor: ExtractorSettings
+    languages: tuple[str, ...] = ("en",)
 
     @property
     def is_teacher(self) -> bool:
@@ -39,7 +39,8 @@ class SeedModel:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         settings = fingerprint(decisive(Settings(extractor=self.extractor), "extractor"))
-        found = {"seed": fingerprint_files(seed_files(TAUGHT_LANGUAGE)), "settings": settings, "algorithm": "1"}
+        seed = fingerprint_files([file for language in self.languages for file in seed_files(language)])
+        found = {"seed": seed, "settings": settings, "algorithm": "1" if self.is_teacher else "2"}
         return found | pretraining_fingerprint(self.extractor.encoder)
 
     @property
@@ -98,10 +99,9 @@ class SeedModel:
         extractor = replace(self.extractor, batch_size=-(-self.extractor.batch_size // given.train.workers))
         settings = replace(given, extractor=extractor, train=replace(given.train, seed=0))
         settings = replace(settings, topics=TopicSettings(source="none"), classifier=ClassifierSettings())
-        executor, plan = (
-            executor.for_step(self.role.capitalize(), settings),
-            replace(make_plan(seed_rows(_SOURCES.seed), settings, _SOURCES), reads_on=not self.is_teacher),
-        )
+        sources = LabelSources(self.languages, patterns=False, languages=self.languages)
+        executor = executor.for_step(self.role.capitalize(), settings)
+        plan = replace(make_plan(seed_rows(self.languages), settings, sources), reads_on=not self.is_teacher)
         executor.fit(
             lambda fitter: target.save_networks(partial(train_networks, plan, [], fitter)),
             target,
@@ -109,7 +109,7 @@ class SeedModel:
         )
         with target.finishing(executor.on_progress) as folder:
             report = TrainingReport(fingerprints=self.fingerprints, settings=settings.as_dict("extractor"))
-            held_out = seed_rows(_SOURCES.seed, held_out=True)  # int8 would add a third to a teacher's errors.
+            held_out = seed_rows(self.languages, held_out=True)  # int8 would add a third to a teacher's errors.
             finish_model(folder, held_out, extractor.threshold, report, int8=not self.is_teacher)
 
 

@@ -35,7 +35,7 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
     sample = list(islice(labelled, 0, None, step))  # This must fit in memory.
     planned = plan_types(sample, training.classes, settings)
     types = planned if isinstance(planned, TypePlan) else None
-    if not types and not sources.seeded and not any(entity.likely for entity in sample):
+    if not types and not sources.is_seeded and not any(entity.likely for entity in sample):
         raise KpceError(
             f"None of {len(sample):,} sampled abstracts has a label: no known concept stands in its entity's text"
             + (', and no "X is a Y" pattern matches.' if sources.patterns else ", and labels.patterns is off.")
@@ -59,7 +59,8 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
             labelled_by=labelled_by,
         )
         checked = (it for it in sample if it.is_taught or (it.spans and it.checked is None))
-        validation = [it for it in checked if is_validation(it, settings)] + seed_rows(sources.seeded, held_out=True)
+        validation = [it for it in checked if is_validation(it, settings)]
+        validation += seed_rows(sources.seed, held_out=True) if sources.is_seeded else []
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
         finish_model(folder, validation, settings.extractor.threshold, report)
         held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]

@@ -8,9 +8,9 @@ from itertools import islice
 from kpce_ray.config import CompleteSettings, ExtractorSettings, Schedule
 from kpce_ray.execution.executor import ClusterChanged, Executor, Extract
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.labelling.sources import TAUGHT_LANGUAGE
+from kpce_ray.labelling.seed_corpus import seeded_languages
 from kpce_ray.labelling.stored import Excerpt
-from kpce_ray.languages.detection import language_of
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.text import subject
 from kpce_ray.records import Entity
 from kpce_ray.storage.files import Location, fingerprint
@@ -20,29 +20,42 @@ from kpce_ray.tables.shards import sample_rank
 from kpce_ray.training.seed_models import SeedModel
 
 _PART_EXCERPTS, _PART_BYTES = 64, 2**16
+_FOR_ENGLISH = {"encoder": "answerdotai/ModernBERT-base", "learning_rate": 8e-5}
+_FOR_ALL = {"encoder": "FacebookAI/xlm-roberta-base", "learning_rate": 5e-5}
 
 
 @dataclass(frozen=True)
 class SeedTeacher:
+    """The teacher for a table's `languages`. One knows English, and another serves every other table."""
+
     executor: Executor
+    languages: tuple[str, ...] = (ENGLISH,)
+
+    @property
+    def _is_english(self) -> bool:
+        return self.languages == (ENGLISH,)
 
     @property
     def model(self) -> SeedModel:
         own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers", "frozen_share")
-        return SeedModel("teacher", ExtractorSettings(**own))
+        usual = _FOR_ENGLISH if self._is_english else _FOR_ALL
+        own |= {key: value for key, value in usual.items() if own[key] in (None, "auto")}
+        return SeedModel(
+            "teacher", ExtractorSettings(**own), (ENGLISH,) if self._is_english else (*seeded_languages(),)
+        )
 
     @property
     def name(self) -> str:
-        return self.executor.settings.teacher.encoder
+        return self.model.extractor.encoder
 
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.model.fingerprints)
 
     def excerpts(self, entities: Sequence[Entity]) -> list[Excerpt]:
-        """Choose what to label: the first entities of a sample's own order that are in the teacher's language."""
+        """Choose what to label: the first entities of a sample's own order that the teacher can read."""
         ordered = sorted(entities, key=sample_rank)
-        readable = (it for it in ordered if language_of(it.abstract or "").code == TAUGHT_LANGUAGE)
+        readable = (it for it in ordered if not self._is_english or it.language in (None, ENGLISH))
         return [*map(Excerpt.of, islice(readable, self.executor.settings.teacher.max_entities))]
 
     def label(self, excerpts: Sequence[Excerpt], work: Location) -> Iterator[Sequence[Excerpt]]:

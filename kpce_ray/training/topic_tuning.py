@@ -11,7 +11,6 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.reader import Prompted
 from kpce_ray.extraction.topic_choice import TopicChooser
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.records import Entity
 from kpce_ray.topics.topics import Topics
 from kpce_ray.training.tuning import MAX_ENTITIES
 
@@ -28,7 +27,7 @@ def tune_topics(folder: Path, topics: Topics, held_out: Sequence[Labelled]) -> N
     judged = [(it, topic) for it in held_out if (topic := topics.of(it.concepts, it.heads)) is not None][:MAX_ENTITIES]
     card, extractor, chooser, marks = read_card(folder), Extractor(folder), TopicChooser(folder), []
     for entity, truth in judged:
-        [reading] = extractor.reader.read([Entity(entity.id, entity.subject, entity.text)])
+        [reading] = extractor.reader.read([entity.as_entity()])
         if isinstance(reading, Prompted):
             [result] = extractor.finish([reading])
             topic, how_sure = chooser.choose(reading, result.candidates, result.type_candidates)

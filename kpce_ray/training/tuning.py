@@ -12,7 +12,7 @@ from kpce_ray.extraction.onnx_export import export_graphs, quantize
 from kpce_ray.labelling.augment import checked_part
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.languages.text import concept_key, sentence_end
-from kpce_ray.records import Entity, Result
+from kpce_ray.records import Result
 
 MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
@@ -46,7 +46,7 @@ def finish_model(
 
 def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None) -> tuple[float, Validation]:
     extractor = Extractor(folder, threshold=threshold)
-    results = extractor.extract_many([Entity(entity.id, entity.subject, entity.text) for entity in validation])
+    results = extractor.extract_many([entity.as_entity() for entity in validation])
     return best_threshold(validation, results, _THRESHOLDS if threshold is None else np.array([threshold]))
 
 
@@ -58,7 +58,7 @@ def best_threshold(
     for entity, result in zip(entities, results, strict=True):
         later, likely = entity.checked, entity.likely
         if later is None:  # Patterns' labels past the first labelled sentence are unreliable, and count neither way.
-            later = sentence_end(entity.text, min(end for _, end in likely))
+            later = sentence_end(entity.text, min(end for _, end in likely), entity.language)
         keys = {concept_key(entity.text[start:end]) for start, end in likely if end <= later}
         optional = {concept_key(entity.text[start:end]) for start, end in entity.optional}
         doubted = () if entity.is_taught else [*entity.rated, *entity.unsure]

@@ -93,6 +93,6 @@ def _reference(edge: dict[str, Any]) -> list[str]:
     # The quotation stays verbatim, so it ends where the text has something that a command cannot hold.
     text = _SYNTAX.split(before)[-1] + _SYNTAX.split(concept + after)[0]
     if quotation := text.strip()[:_MAX_QUOTATION] or _SYNTAX.sub(" ", concept).strip():
-        language = wiki[1].replace("simple", "en") if wiki else language_of(before + concept + after).code
+        language = wiki[1].replace("simple", "en") if wiki else language_of(before + concept + after)
         parts += ["S1683", f'{language}:"{quotation}"']
     return parts

@@ -13,7 +13,9 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.reader import Prompted
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.labelling.seed_corpus import seed_languages, seed_rows
+from kpce_ray.labelling.seed_corpus import seed_rows
+from kpce_ray.languages.codes import UNKNOWN
+from kpce_ray.languages.detection import common_languages
 from kpce_ray.records import Entity, Result
 from kpce_ray.training.distillation.student import SoftExample
 
@@ -36,9 +38,9 @@ def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) 
     The gate learns from the real abstracts alone.
     """
     (number, entities), extractor = part, _loaded(teacher)
-    rows = seed_rows(seed_languages([entity.abstract or "" for entity in entities]))
+    rows = seed_rows(teacher.languages or [*common_languages(entities)])
     drawn = random.Random(f"{seed}:{number}").sample(rows, min(len(entities) // _ABSTRACTS_PER_SEED_ROW, len(rows)))
-    made = [Entity(row.id, row.subject, row.text) for row in drawn]
+    made = [row.as_entity() for row in drawn]
     extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, made, seed)]
     return number, score_sentences(extractor, entities, seed) + extra
 
@@ -57,7 +59,7 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
         owned = [answer.spans[it.own_start - it.start : it.own_stop - it.start] for it, answer in answers]
         abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
-        for number, window in enumerate(framer.sentence_windows(passage.text, passage.ends)):
+        for number, window in enumerate(framer.sentence_windows(passage.text, passage.language, passage.ends)):
             table = np.tril(whole[window.start : window.stop])  # No span starts before its window.
             if number:
                 best = whole[window.own_start : window.own_stop].max()
@@ -75,4 +77,5 @@ def as_labels(entity: Entity, result: Result, card: Card) -> Labelled:
     """A teacher's edges, as the labels that its student's threshold is tuned on."""
     spans = sorted((concept.start, concept.end) for concept in result.concepts)
     checked = result.chars_read if card.later_weight == 1 else None
-    return Labelled(entity.id, entity.name or "", entity.abstract or "", [], spans, checked=checked)
+    text, language = entity.abstract or "", result.language or UNKNOWN
+    return Labelled(entity.id, entity.name or "", text, [], spans, checked=checked, language=language)

@@ -22,7 +22,7 @@ from kpce_ray.extraction.reader import Prompted
 from kpce_ray.extraction.runtimes import OnnxRuntime
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn.tokenizer import PlainTokenizer
-from kpce_ray.records import Entity, OnProgress
+from kpce_ray.records import OnProgress
 from kpce_ray.training.types.measuring import measure
 from kpce_ray.training.types.plan import TypePlan
 from kpce_ray.training.types.weights import fit_weights, held_out_cases
@@ -105,7 +105,7 @@ def read_members(
 
     def member(number: int, entity: Labelled, classes: list[int], is_needed: bool = True) -> Member | None:
         is_held_out = number < len(held_out)
-        [reading] = extractor.reader.read([Entity(entity.id, entity.subject, entity.text)])
+        [reading] = extractor.reader.read([entity.as_entity()])
         if not isinstance(reading, Prompted) or not (passage := reading.passage).windows:
             return None
         if not is_held_out:  # A centre needs only the summary, which comes from the first window.

@@ -65,7 +65,8 @@ def _type_examples(
     for entity, classes in types.typed(entities):
         if not types.holds_out(entity):
             if not entity.is_taught or is_validation(entity, plan.settings):
-                entity = Labelled(entity.id, entity.subject, entity.text, [], [], checked=None if silent else 0)
+                blank = Labelled(entity.id, entity.subject, entity.text, [], [], language=entity.language)
+                entity = replace(blank, checked=None if silent else 0)
             prompt = generator.randrange(len(plan.card.prompts))
             for example in islice(span_examples(plan.framer, entity, prompt, plan.card.max_span_tokens), 1):
                 yield example._replace(classes=classes)
