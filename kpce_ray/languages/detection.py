@@ -14,12 +14,14 @@ from kpce_ray.records import Entity
 
 _OPENING_CHARS = 240
 _SURE, _IMPLAUSIBLE = 0.8, 0.02
-_FEW_WORDS, _MANY_WORDS = 4, 10
+_FEW_WORDS, _MANY_WORDS = 4, 8
 _LEAST_SHARE, _ONLY_SHARE = 0.01, 0.95
 _ALIASES = {"wuu": CHINESE, "yue": CHINESE, "arz": "ar", "als": "gsw", "sh": "sr", "tl": "fil"}
 _DEFINES_IN_ENGLISH = regex.compile(r" (?:is|was|are|were) (?:an?|the) ")
 _HAN, _KANA = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _HIRAGANA_IN_TEXT = regex.compile(r"[(（《「][^)）》」]*+.?(*SKIP)(*FAIL)|\p{Hiragana}")
+_CHINESE_WORD, _LONGEST_WITHOUT_KANA = regex.compile("是|的(?![なに])|[为于们这，]"), 20
+_ENGLISH_WORDS = frozenset("a an the of and or who that which with for from to".split())
 _LATIN, _OTHER = regex.compile(r"\p{Latin}+"), regex.compile(r"[^\P{L}\p{Latin}]")
 _COMMON_WORD = regex.compile(r"(?<!\S)\p{Ll}{2}")
 
@@ -49,9 +51,12 @@ def language_of(text: str, expected: Sequence[str] = (), declared: str | None = 
 def common_languages(entities: Iterable[Entity]) -> dict[str, float]:
     """The languages of a sample with their shares, the commonest first. A language that nearly all have is alone."""
     texts = [(it.abstract or "", it.language) for it in entities]
-    guessed = ((opening := text[:_OPENING_CHARS], _guesses(opening)) for text, declared in texts if not declared)
-    sure = Counter(next(iter(guesses)) for opening, guesses in guessed if _is_sure(opening, guesses))
-    expected = [code for code, _ in sure.most_common()]
+    sure, likely = Counter[str](), Counter[str]()
+    for opening in (text[:_OPENING_CHARS] for text, declared in texts if not declared):
+        guesses = {ENGLISH: 1.0} if opening.isascii() and _defines_in_english(opening) else _guesses(opening)
+        likely.update(guesses)
+        sure.update([*guesses][:1] if _is_sure(opening, guesses) else ())
+    expected = [code for code, _ in sure.most_common() or likely.most_common(1)]
     counts = Counter(language_of(text, () if declared else expected, declared) for text, declared in texts)
     shares = {code: count / len(texts) for code, count in counts.most_common()}
     least = _ONLY_SHARE if max(shares.values(), default=0) >= _ONLY_SHARE else _LEAST_SHARE
@@ -75,8 +80,11 @@ def _is_sure(opening: str, guesses: dict[str, float], rivals: Sequence[str] = ()
     is_unrivalled = bool(rivals) and sum(guesses.get(code, 0) for code in rivals) < _IMPLAUSIBLE
     if _is_in_another_script(opening):
         return is_likely or is_unrivalled
-    words = len(_COMMON_WORD.findall(opening))
-    return (is_likely and words >= 2 and len(opening.split()) >= _FEW_WORDS) or (is_unrivalled and words >= _MANY_WORDS)
+    words, common = opening.split(), len(_COMMON_WORD.findall(opening))
+    may_be_english = opening.isascii() and 6 * sum(word in _ENGLISH_WORDS for word in words) >= len(words)
+    if may_be_english and next(iter(guesses), None) != ENGLISH:
+        return False
+    return (is_likely and common >= 2 and len(words) >= _FEW_WORDS) or (is_unrivalled and common >= _MANY_WORDS)
 
 
 def _guesses(opening: str) -> dict[str, float]:
@@ -84,10 +92,11 @@ def _guesses(opening: str) -> dict[str, float]:
     if not opening.isascii() and _HAN.search(opening) and _is_in_another_script(opening):
         han, kana = len(_HAN.findall(opening)), len(_KANA.findall(opening))
         if 2 * (han + kana) > len(_OTHER.findall(opening)):
-            if 25 * len(_HIRAGANA_IN_TEXT.findall(opening)) > han:  # Chinese has kana only in names and titles.
-                return {JAPANESE: 1}
-            if not kana:  # Japanese can do without kana for a few words only.
-                return {CHINESE: 1} if han > 2 * _MANY_WORDS else {CHINESE: _SURE, JAPANESE: 1 - _SURE}
+            # Chinese has kana only in names and titles, and Japanese can do without them only for a few words.
+            if lead := len(_HIRAGANA_IN_TEXT.findall(opening)) - len(_CHINESE_WORD.findall(opening)):
+                return {JAPANESE if lead > 0 else CHINESE: 1}
+            if not kana:
+                return {CHINESE: 1} if han > _LONGEST_WITHOUT_KANA else {CHINESE: 0.6, JAPANESE: 0.4}
     found = Counter[str]()
     for label, score in zip(*_detector().predict(" ".join(opening.lower().split()), 5), strict=True):
         code = label.removeprefix("__label__")
