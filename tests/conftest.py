@@ -152,10 +152,8 @@ def typed_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def chinese_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("chinese")
-    settings = load_settings(
-        None,
-        ["classifier.min_steps=0", "extractor.layers=1", "extractor.min_steps=80", "extractor.epochs=1", PRECISION],
-    )
+    quick = ["classifier.min_steps=0", "extractor.layers=1", "extractor.min_steps=80", "extractor.epochs=1"]
+    settings = load_settings(None, [*quick, "labels.patterns=true", PRECISION])
     entities = [label(entity, settings.labels) for entity in records(write_jsonl(folder / "a.jsonl", chinese_rows()))]
     finish_model(train_here(folder / "model", settings, entities), [], None, {})
     return folder / "model"

@@ -101,7 +101,7 @@ def train_here(folder, settings, entities):
     folder.mkdir()
     checkpoints = Checkpoints(folder.with_name(f"{folder.name}-checkpoints"), 600)
     fitter = Fitter(settings.train, torch.device("cpu"), lambda *_: None, checkpoints)
-    sources = LabelSources.choose(settings, [entity.text for entity in entities], len(entities), False)
+    sources = LabelSources.choose(settings, [*dict.fromkeys(it.language for it in entities)], len(entities), False)
     train_networks(make_plan(entities, settings, sources), entities, fitter, folder)
     return folder
 

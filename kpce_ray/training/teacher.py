@@ -8,7 +8,7 @@ from itertools import islice
 from kpce_ray.config import CompleteSettings, ExtractorSettings, Schedule
 from kpce_ray.execution.executor import ClusterChanged, Executor, Extract
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.labelling.seed_corpus import seeded_languages
+from kpce_ray.labelling.seed_corpus import seed_files, seeded_languages
 from kpce_ray.labelling.stored import Excerpt
 from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.text import subject
@@ -39,10 +39,10 @@ class SeedTeacher:
     def model(self) -> SeedModel:
         own = self.executor.settings.teacher.as_dict(*Schedule().as_dict(), "encoder", "layers", "frozen_share")
         usual = _FOR_ENGLISH if self._is_english else _FOR_ALL
+        is_for_all = own["encoder"] == "auto" and not self._is_english  # A user's encoder may read fewer languages.
+        seeds = [] if is_for_all else [*filter(seed_files, sorted(self.languages))]
         own |= {key: value for key, value in usual.items() if own[key] in (None, "auto")}
-        return SeedModel(
-            "teacher", ExtractorSettings(**own), (ENGLISH,) if self._is_english else (*seeded_languages(),)
-        )
+        return SeedModel("teacher", ExtractorSettings(**own), tuple(seeds or seeded_languages()))
 
     @property
     def name(self) -> str:

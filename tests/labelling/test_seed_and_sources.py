@@ -14,14 +14,12 @@ from kpce_ray.labelling.seed_corpus import parse_row, seed_rows
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import Excerpt, key_of
 from kpce_ray.labelling.taught import TaughtLabeller
+from kpce_ray.languages.codes import NAMES
+from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.text import RUN
 from kpce_ray.records import Concept, Entity
 
-ENGLISH, CHINESE, GERMAN = (
-    "Oslo is a city.",
-    "奥斯陆是一座城市。",
-    "Ulm ist eine kreisfreie Großstadt, die südöstlich liegt.",
-)
+LATIN = "en", "es", "fr", "pt"
 
 
 def whole_seed(language):
@@ -41,10 +39,17 @@ def test_marks_become_spans_of_the_text_without_them():
     )
 
 
-@pytest.mark.parametrize(("language", "least"), [("en", 3000), ("zh", 500)])
-def test_the_seed_is_large_distinct_and_marked_on_words(language, least):
+def test_every_start_of_a_run_pairs_with_every_end():
+    row = parse_row("1", "Orll\tOrll est une {ancienne [commune] française] du Cher} et un [port].", "fr")
+    assert phrases(row, row.spans) == {"commune", "commune française", "port"}
+    assert len(row.optional) == 4 and {"ancienne commune", "commune française du Cher"} < phrases(row, row.optional)
+
+
+@pytest.mark.parametrize("language", NAMES)
+def test_the_seed_is_large_distinct_and_marked_on_words(language):
     rows = whole_seed(language)
-    assert len({row.text for row in rows}) == len(rows) > least
+    assert len({row.text for row in rows}) == len(rows) >= (3000 if language == "en" else 400)
+    assert sum(language_of(row.text, [*NAMES]) == language for row in rows) > 0.98 * len(rows)
     assert not {row.id for row in seed_rows([language])} & {row.id for row in seed_rows([language], held_out=True)}
     for row in rows:
         inside = {place for word in RUN.finditer(row.text) for place in range(word.start() + 1, word.end())}
@@ -54,50 +59,57 @@ def test_the_seed_is_large_distinct_and_marked_on_words(language, least):
     assert max(openings.values()) < 10
 
 
-def test_the_seed_holds_no_text_of_the_strict_set_or_the_cases():
-    lines = gzip.decompress(shared("data/strict/en.jsonl.gz").read_bytes()) + shared("cases/meaning.jsonl").read_bytes()
-    assert {json.loads(it)["abstract"][:80] for it in lines.splitlines()}.isdisjoint(
-        it.text[:80] for it in whole_seed("en")
-    )
+@pytest.mark.parametrize("language", ["en", "de", "es", "ru", "ar"])
+def test_the_seed_holds_no_text_of_the_strict_set_or_the_cases(language):
+    lines = gzip.decompress(shared(f"data/strict/{language}.jsonl.gz").read_bytes())
+    others = {
+        json.loads(it)["abstract"][:80] for it in (lines + shared("cases/meaning.jsonl").read_bytes()).splitlines()
+    }
+    assert others.isdisjoint(it.text[:80] for it in whole_seed(language))
+
+
+def test_english_does_not_crowd_out_the_other_seeds():
+    assert 500 < Counter(row.language for row in seed_rows(["en", "de"]))["en"] < 1000
 
 
 @pytest.mark.parametrize(
-    ("texts", "entities", "settings", "expected"),
+    ("languages", "entities", "settings", "expected"),
     [
-        ([ENGLISH], 5000, [], LabelSources(("en",), patterns=False, teacher=True)),
-        ([ENGLISH], 200, [], LabelSources(("en",), patterns=False)),
-        ([ENGLISH], 200, ["teacher.enabled=true"], LabelSources(("en",), patterns=False, teacher=True)),
-        ([ENGLISH], 5000, ["teacher.enabled=false"], LabelSources(("en",), patterns=False)),
-        ([ENGLISH], 5000, ["labels.patterns=true"], LabelSources(("en",))),
-        ([ENGLISH], 5000, ["labels.seed=false", "labels.patterns=false"], LabelSources(patterns=False)),
-        ([ENGLISH], 5000, ["extractor.head=softmax", "labels.patterns=false"], LabelSources(patterns=False)),
-        ([CHINESE], 5000, [], LabelSources(("zh",))),
-        (["A mycosis that has_material_basis_in Exophiala dermatitidis."], 200, [], LabelSources(("en",), False)),
-        ([GERMAN], 5000, [], LabelSources()),
-        (["القاهرة هي عاصمة مصر (Cairo).", "서울은 대한민국의 수도이다."], 5000, [], LabelSources()),
-        ([CHINESE], 5000, ["teacher.enabled=true"], LabelSources(("zh",))),
-        ([ENGLISH, ENGLISH, CHINESE], 5000, [], LabelSources(("en", "zh"), patterns=False, teacher=True)),
+        (["en"], 5000, [], (("en",), False, True)),
+        (["en"], 200, [], (("en",), False, False)),
+        (["en"], 200, ["teacher.enabled=true"], (("en",), False, True)),
+        (["en"], 5000, ["teacher.enabled=false"], (("en",), False, False)),
+        (["en"], 5000, ["labels.patterns=true"], (("en",), True, False)),
+        (["en"], 5000, ["labels.seed=false", "labels.patterns=false"], ((), False, False)),
+        (["en"], 5000, ["extractor.head=softmax", "labels.patterns=false"], ((), False, False)),
+        (["zh"], 5000, [], (("zh",), False, True)),
+        (["zh"], 200, [], (("zh",), False, False)),
+        (["de"], 5000, [], (("de",), False, True)),
+        (["de"], 200, [], (("de", *LATIN), False, False)),
+        (["ko"], 5000, [], (("en", "de", *LATIN[1:]), False, True)),
+        (["en", "zh", "hi"], 5000, [], (("en", "zh"), False, True)),
     ],
 )
-def test_the_table_and_the_settings_choose_the_sources(texts, entities, settings, expected):
-    assert LabelSources.choose(load_settings(None, settings), texts, entities, has_labels=False) == expected
+def test_the_table_and_the_settings_choose_the_sources(languages, entities, settings, expected):
+    chosen = LabelSources.choose(load_settings(None, settings), languages, entities, has_labels=False)
+    assert (chosen.seed, chosen.patterns, chosen.teacher) == expected
 
 
-def test_given_labels_take_the_place_of_the_teacher_and_of_patterns():
-    chosen = [LabelSources.choose(load_settings(), [text], 5000, has_labels=True) for text in (ENGLISH, GERMAN)]
-    assert chosen == [LabelSources(("en",), patterns=False), LabelSources(patterns=False)]
+@pytest.mark.parametrize("code", ["en", "de"])
+def test_given_labels_take_the_place_of_the_teacher_and_of_patterns(code):
+    assert LabelSources.choose(load_settings(), [code], 5000, True) == LabelSources((code,), False, False, (code,))
 
 
 def taught(abstract, known, scores):
     entity = Entity("1", "Ada", abstract, tuple(known))
     found = [Concept(it, abstract.index(it), abstract.index(it) + len(it), score) for it, score in scores.items()]
     excerpt = Excerpt(**vars(Excerpt.of(entity)) | {"concepts": found})
-    return TaughtLabeller(DistantLabeller(LabelSettings(), seeded=("en",)), {excerpt.key: excerpt}).label([entity])[0]
+    return TaughtLabeller(DistantLabeller(LabelSettings(), is_covered=True), {excerpt.key: excerpt}).label([entity])[0]
 
 
 def test_without_a_teacher_only_a_known_concept_in_a_definition_is_a_label():
     entity = Entity("1", None, "Ada is a poet and cook who wrote a novel.", ("poet", "novel"))
-    [found] = DistantLabeller(LabelSettings(), seeded=("en",)).label([entity])
+    [found] = DistantLabeller(LabelSettings(), is_covered=True).label([entity])
     assert (phrases(found, found.spans), found.checked, found.counts["concepts_in_passing"]) == ({"poet"}, 0, 1)
 
 
@@ -124,7 +136,7 @@ def test_a_word_that_the_graph_regularly_holds_overrules_the_teacher_and_a_stray
     }
     conventions = find_conventions(entities, excerpts)
     assert conventions == {"version"}
-    found = TaughtLabeller(DistantLabeller(LabelSettings(), seeded=("en",)), excerpts, conventions).label(entities)
+    found = TaughtLabeller(DistantLabeller(LabelSettings(), is_covered=True), excerpts, conventions).label(entities)
     assert (phrases(found[0], found[0].spans), phrases(found[0], found[0].likely)) == ({"version"}, {"version", "tool"})
     assert phrases(found[10], found[10].likely) == {"tool"}
 
@@ -159,7 +171,7 @@ def test_a_concepts_first_place_is_its_definition_and_not_the_entitys_name():
 def test_a_label_is_not_used_for_a_text_that_has_changed():
     before, after = Entity("1", "Ada", "Ada is a poet."), Entity("1", "Ada", "Ada is a poet. Or is she?")
     excerpt = Excerpt(**vars(Excerpt.of(before)) | {"concepts": [Concept("poet", 9, 13, 1)]})
-    labeller = TaughtLabeller(DistantLabeller(LabelSettings(), seeded=("en",)), {excerpt.key: excerpt})
+    labeller = TaughtLabeller(DistantLabeller(LabelSettings(), is_covered=True), {excerpt.key: excerpt})
     assert [it.is_taught for it in labeller.label([before, after])] == [True, False]
 
 

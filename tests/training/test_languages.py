@@ -1,0 +1,64 @@
+"""The sentences here are model-written, about invented places."""
+
+import logging
+
+import pyarrow.parquet as pq
+import pytest
+from helpers import IN_PROCESS, QUICK, write_jsonl
+
+import kpce_ray
+from kpce_ray.extraction.card import TOKENIZER
+from kpce_ray.nn import encoders
+from kpce_ray.nn.tokenizer import PlainTokenizer
+
+FOREIGN = {
+    "ko": "서울은 대한민국의 수도이자 최대 도시이다.",
+    "hi": "दिल्ली भारत की राजधानी और एक केंद्र शासित प्रदेश है।",
+    "ta": "சென்னை தமிழ்நாட்டின் தலைநகரம் ஆகும்.",
+}
+GERMAN, RUSSIAN = "Vellburg ist eine Stadt in Westfalen.", "Велль — город в Тверской области."
+
+
+def test_an_english_model_flags_and_counts_what_it_cannot_read(model, tmp_path):
+    texts = FOREIGN | {"de": GERMAN, "en": "Vellburg is a city in Westphalia."}
+    file = write_jsonl(tmp_path / "a.jsonl", [{"id": code, "abstract": text} for code, text in texts.items()])
+    output = kpce_ray.complete(file, model, tmp_path / "out", settings=[IN_PROCESS])
+    rows = pq.read_table(tmp_path / "out/entities").to_pylist()
+    assert [(it["language"], it["status"]) for it in rows] == [
+        (code, "ok" if code == "en" else "unreadable_text") for code in texts
+    ]
+    assert output.manifest.counts["unreadable_text"] == 4
+    assert set(pq.read_table(tmp_path / "out/edges")["language"].to_pylist()) == {"en"}
+
+
+def test_a_model_that_records_no_languages_flags_the_scripts_that_it_only_spells_out():
+    tokenizer = PlainTokenizer(encoders.load_tokenizer(encoders.ENGLISH.name))
+    assert not any(tokenizer.can_read(text, tokenizer.ids(text)) for text in FOREIGN.values())
+
+
+@pytest.mark.training
+def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    kinds = {"de": ["Stadt", "Gemeinde", "Insel", "Burg"], "ru": ["город", "посёлок", "остров", "замок"]}
+    frames = {"de": "Orll {} ist eine {} im Norden des Landes.", "ru": "Орлль {} — {} на севере страны."}
+    rows = [{"abstract": frames[code].format(n, kinds[code][n % 4])} for code in kinds for n in range(30)]
+    rows += [{"abstract": f"Orll {n} on pieni kaupunki maan pohjoisosassa.", "language": "fi"} for n in range(6)]
+    teacher = f"encoder={encoders.MULTILINGUAL.name} layers=1 max_steps=100 learning_rate=1e-3 enabled=true"
+    settings = [*QUICK, *(f"teacher.{it}" for it in teacher.split()), IN_PROCESS]
+    settings += ["extractor.max_steps=60", "extractor.min_steps=60", "extractor.learning_rate=1e-3"]
+    with caplog.at_level(logging.INFO):
+        done = kpce_ray.run(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "out", settings=settings)
+    assert "German, 45%: has seed rows" in caplog.text and "the language fi, 9%: no seed rows" in caplog.text
+    card = done.model.manifest
+    assert (card.languages, card.multilingual, card.training["counts"]["taught"]) == (["de", "ru", "fi"], True, 66)
+    edges = pq.read_table(tmp_path / "out/edges").to_pylist()
+    assert {("de", "Stadt"), ("ru", "город")} <= {(it["language"], it["concept"]) for it in edges}
+
+    own = PlainTokenizer.read(done.model.folder / TOKENIZER)
+    whole = PlainTokenizer(encoders.load_tokenizer(encoders.MULTILINGUAL.name))
+    assert own.backend.get_vocab_size() < 0.7 * whole.backend.get_vocab_size()
+    assert own.encode(GERMAN + RUSSIAN).tokens == whole.encode(GERMAN + RUSSIAN).tokens
+    assert all(whole.can_read(text, whole.ids(text)) for text in FOREIGN.values())
+    loaded = kpce_ray.load(done.model)
+    results = [loaded.extract(it) for it in (FOREIGN["hi"], "Orll est une ville dans le nord du pays.")]
+    assert [(it.language, it.status == "unreadable_text") for it in results] == [("hi", True), ("fr", False)]
