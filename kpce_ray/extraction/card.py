@@ -8,11 +8,12 @@ from typing import Any, Literal, TypeAlias, TypedDict, cast, get_args
 from kpce_ray.concept_head.expectation import Expectation, for_precision
 from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
+from kpce_ray.languages.scripts import is_mostly_in
 
 FORMAT_VERSION = 4
 NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
 NEW_IN_FORMAT_3 = "decoder", "neighbour_width"
-NEW_IN_FORMAT_4 = "languages", "multilingual"
+NEW_IN_FORMAT_4 = "languages", "multilingual", "scripts"
 CARD = "model.json"
 TOPICS = "topics.json"
 ENCODER = "encoder"
@@ -24,6 +25,8 @@ POINTER_WEIGHTS = "pointer.safetensors"
 SUMMARY_WEIGHTS = "summary.safetensors"
 CLASSIFIER_GRAPH = "classifier.onnx"
 EXTRACTOR_GRAPH = "extractor.onnx"
+
+_ENCODERS_LANGUAGES = {"sentence-transformers/all-MiniLM-L6-v2": ["en"], "google-bert/bert-base-chinese": ["zh"]}
 
 # The values of the extractor's `roles` input on the abstract's tokens. Prompt and padding are 0.
 CONTINUES_WORD = 1
@@ -107,7 +110,7 @@ class Card:
     `type_threshold` is None without a concept head. A topic less sure than `topic_threshold` is given as "other".
     The `decoder` "rules" corrects a network that learnt from patterns, as all did before format 3.
     `languages` are those that the model was trained for, and are empty before format 4. A `multilingual` model also
-    reads any other language that its vocabulary covers.
+    reads any other language that its vocabulary covers. `scripts` are those to which that was trimmed, if it was.
     """
 
     encoder: str
@@ -127,6 +130,7 @@ class Card:
     topic_threshold: float | None = None
     languages: list[str] = field(default_factory=list)
     multilingual: bool = False
+    scripts: list[str] = field(default_factory=list)
     training: TrainingReport = field(default_factory=TrainingReport)
     format_version: int = FORMAT_VERSION
 
@@ -136,8 +140,15 @@ class Card:
             given or (for_precision(self.type_curve, precision) if precision else self.type_threshold)
         )
 
-    def reads(self, language: str) -> bool:
-        return self.multilingual or not self.languages or language in self.languages
+    @property
+    def likely_languages(self) -> list[str]:
+        """The model's languages or, before format 4, that of its encoder if it is a default one."""
+        return self.languages or _ENCODERS_LANGUAGES.get(self.encoder, [])
+
+    def reads(self, text: str, language: str | None) -> bool:
+        if not self.languages or language in (None, *self.languages):
+            return True
+        return self.multilingual and (not self.scripts or is_mostly_in(self.scripts, text))
 
     def save(self, folder: Path) -> None:
         (folder / CARD).write_text(json.dumps(asdict(self), ensure_ascii=False, indent=2), encoding="utf-8")
@@ -175,6 +186,7 @@ def _checks(card: Card) -> dict[str, bool]:
         "summary": card.summary in get_args(Summary),
         "whole_words": isinstance(card.whole_words, bool),
         "languages": isinstance(card.languages, list) and all(isinstance(code, str) for code in card.languages),
+        "scripts": isinstance(card.scripts, list) and all(isinstance(script, str) for script in card.scripts),
         "multilingual": isinstance(card.multilingual, bool),
         "prompts": isinstance(card.prompts, list) and all(isinstance(prompt, str) for prompt in card.prompts),
         "classifier": all(is_between(size, 1, 2**24, (int,)) for size in asdict(card.classifier).values()),

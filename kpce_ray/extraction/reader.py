@@ -76,7 +76,7 @@ class AbstractReader:
             shown, name = visible(entity.abstract or ""), entity.name and visible(entity.name).text
             if shown.text and not shown.text.isspace():
                 text = self._readable_part(shown.text)
-                language = language_of(text, self.framer.card.languages, entity.language)
+                language = language_of(text, self.framer.card.likely_languages, entity.language)
                 passage, truncated = self.framer.passage(text, subject(name, text), language), text != shown.text
                 read = shown.given(0, len(text))[1] if truncated else len(entity.abstract or "")
                 if self.framer.can_read(passage, language):

@@ -134,8 +134,8 @@ class Framer:
         about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
         return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted, language)
 
-    def can_read(self, passage: Passage, language: str) -> bool:
-        return self.card.reads(language) and self.tokenizer.can_read(passage.text, passage.ids)
+    def can_read(self, passage: Passage, language: str | None) -> bool:
+        return self.card.reads(passage.text, language) and self.tokenizer.can_read(passage.text, passage.ids)
 
     def sentence_windows(self, text: str, language: str | None, ends: np.ndarray) -> list[Window]:
         size, margin = self.card.window_tokens, self.card.max_span_tokens

@@ -47,7 +47,7 @@ def buried(entities: Sequence[Labelled], seed: int) -> Iterator[tuple[int, Label
     Nearly every abstract defines its entity first, so a model would otherwise miss a definition that comes later.
     """
     taught = [(place, checked_part(it)) for place, it in enumerate(entities) if it.is_taught]
-    fillers = defaultdict[str, list[str]](list)
+    fillers = defaultdict[str | None, list[str]](list)
     for _, it in taught:
         fillers[it.language] += [it.text[a:b].strip() for a, b in _unmarked(it) if a and b - a <= _MAX_FILLER_CHARS]
     generator = random.Random(seed)

@@ -33,7 +33,7 @@ class Labelled:
     type_verdicts: dict[str, bool] = field(default_factory=dict)
     optional: list[Span] = field(default_factory=list)
     checked: int | None = None
-    language: str = "en"
+    language: str | None = None
 
     def as_entity(self) -> Entity:
         return Entity(self.id, self.subject, self.text, language=self.language)

@@ -44,7 +44,8 @@ class LlmTeacher:
         return fingerprint([self.name, question("", "")])
 
     def excerpts(self, entities: Sequence[Entity]) -> list[Excerpt]:
-        return [*map(Excerpt.of, sorted(entities, key=sample_rank))]
+        """Every language is cut alike, since an answer that was paid for is reused only for the very same excerpt."""
+        return [Excerpt.of(replace(it, language=None)) for it in sorted(entities, key=sample_rank)]
 
     def label(self, excerpts: Sequence[Excerpt], work: Location) -> Iterator[Sequence[Excerpt]]:
         """Unusable answers wait until a usable one has come, so those of a failed trial are not kept."""

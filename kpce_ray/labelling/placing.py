@@ -36,7 +36,7 @@ def place_phrases(phrases: Iterable[str], name: str, text: str) -> list[Concept]
     return [Concept(text[start:end], start, end, 1.0) for start, end in sorted(placed)]
 
 
-def inside_words(text: str, language: str) -> set[int]:
+def inside_words(text: str, language: str | None) -> set[int]:
     """The offsets at which a span would cut a word."""
     words = word_pattern(language).finditer(text)
     return {offset for word in words for offset in range(word.start() + 1, word.end())}

@@ -7,6 +7,7 @@ from kpce_ray.errors import KpceError
 ENGLISH, CHINESE, JAPANESE, UNKNOWN = "en", "zh", "ja", "und"
 NAMES = {"ar": "Arabic", "de": "German", ENGLISH: "English", "es": "Spanish", "fr": "French", JAPANESE: "Japanese"}
 NAMES |= {"pt": "Portuguese", "ru": "Russian", CHINESE: "Chinese"}
+_PLAIN_WORDS = "nan", "na", "yes", "all", "any"  # Each is also the code of some language.
 MEASURED = frozenset({"ar", "de", ENGLISH, "es", "ru", CHINESE})
 """The languages for which docs/benchmarks.md gives the quality of extraction."""
 
@@ -18,7 +19,7 @@ def language_code(tag: str) -> str | None:
         return tag
     import langcodes
 
-    if len(tag) > 35 or not langcodes.tag_is_valid(tag):
+    if tag in _PLAIN_WORDS or len(tag) > 35 or not langcodes.tag_is_valid(tag):
         return None
     code = langcodes.standardize_tag(tag, macro=True).partition("-")[0]
     return None if code in (UNKNOWN, "mul", "mis", "zxx", "x") else code

@@ -13,16 +13,18 @@ from kpce_ray.languages.codes import CHINESE, ENGLISH, JAPANESE, NAMES
 from kpce_ray.records import Entity
 
 _OPENING_CHARS = 240
-_SURE, _IMPLAUSIBLE = 0.8, 0.02
+_SURE, _PROBABLE, _UNSUPPORTED, _IMPLAUSIBLE = 0.8, 0.5, 0.15, 0.02
+_CERTAIN = 0.98
 _FEW_WORDS, _MANY_WORDS = 4, 8
-_LEAST_SHARE, _ONLY_SHARE = 0.01, 0.95
+_LEAST_SHARE, _LEAST_MASS, _ONLY_SHARE = 0.01, 0.2, 0.95
 _ALIASES = {"wuu": CHINESE, "yue": CHINESE, "arz": "ar", "als": "gsw", "sh": "sr", "tl": "fil"}
 _DEFINES_IN_ENGLISH = regex.compile(r" (?:is|was|are|were) (?:an?|the) ")
 _HAN, _KANA = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _HIRAGANA_IN_TEXT = regex.compile(r"[(（《「][^)）》」]*+.?(*SKIP)(*FAIL)|\p{Hiragana}")
 _CHINESE_WORD, _LONGEST_WITHOUT_KANA = regex.compile("是|的(?![なに])|[为于们这，]"), 20
-_ENGLISH_WORDS = frozenset("a an the of and or who that which with for from to".split())
+_ENGLISH_WORDS = frozenset("a an the of and or who that which with for from to in by".split())
 _LATIN, _OTHER = regex.compile(r"\p{Latin}+"), regex.compile(r"[^\P{L}\p{Latin}]")
+_BRACKETED = regex.compile(r"[(（][^()（）]*[)）]")
 _COMMON_WORD = regex.compile(r"(?<!\S)\p{Ll}{2}")
 
 
@@ -34,18 +36,17 @@ def language_of(text: str, expected: Sequence[str] = (), declared: str | None = 
     """
     if declared and declared in expected:
         return declared
-    opening, expected = text[:_OPENING_CHARS], expected or (ENGLISH,)
-    if not declared and tuple(expected) == (ENGLISH,) and _defines_in_english(opening):
+    opening, likely = text[:_OPENING_CHARS], expected or (ENGLISH,)
+    if (declared or [*likely] == [ENGLISH]) and ENGLISH in likely and _defines_in_english(opening):
         return ENGLISH
     guesses = _guesses(opening)
-    best = next(iter(guesses), expected[0])
+    best = next(iter(guesses), likely[0])
     if declared:
-        return (
-            best if (best == ENGLISH or {best, declared} <= NAMES.keys()) and _is_sure(opening, guesses) else declared
-        )
-    if best in expected or _is_sure(opening, guesses, expected):
+        is_plain = _is_sure(opening, guesses) or (best in likely and guesses.get(declared, 0) < _UNSUPPORTED)
+        return best if is_plain and (best == ENGLISH or {best, declared} <= NAMES.keys()) else declared
+    if best in likely or _is_sure(opening, guesses, likely) or (not expected and guesses.get(best, 0) > _PROBABLE):
         return best
-    return next((code for code in guesses if code in expected), expected[0])
+    return next((code for code in guesses if code in likely), likely[0])
 
 
 def common_languages(entities: Iterable[Entity]) -> dict[str, float]:
@@ -56,7 +57,12 @@ def common_languages(entities: Iterable[Entity]) -> dict[str, float]:
         guesses = {ENGLISH: 1.0} if opening.isascii() and _defines_in_english(opening) else _guesses(opening)
         likely.update(guesses)
         sure.update([*guesses][:1] if _is_sure(opening, guesses) else ())
-    expected = [code for code, _ in sure.most_common() or likely.most_common(1)]
+    # Very short texts are never sure one by one, but they are in sum.
+    expected = [
+        code
+        for rank, (code, mass) in enumerate(likely.most_common())
+        if not rank or mass >= _LEAST_MASS * likely.total() or sure[code] >= _LEAST_SHARE * len(texts)
+    ]
     counts = Counter(language_of(text, () if declared else expected, declared) for text, declared in texts)
     shares = {code: count / len(texts) for code, count in counts.most_common()}
     least = _ONLY_SHARE if max(shares.values(), default=0) >= _ONLY_SHARE else _LEAST_SHARE
@@ -68,9 +74,10 @@ def _defines_in_english(opening: str) -> bool:
 
 
 def _is_in_another_script(opening: str) -> bool:
-    """Whether most of the text is not Latin. A Han character counts as a word, which has about four letters."""
+    """Whether most of the text outside brackets is not Latin. A Han character counts as four letters."""
     if opening.isascii():
         return False
+    opening = _BRACKETED.sub("", opening)
     return len(_OTHER.findall(opening)) + 3 * len(_HAN.findall(opening)) > sum(map(len, _LATIN.findall(opening)))
 
 
@@ -81,8 +88,8 @@ def _is_sure(opening: str, guesses: dict[str, float], rivals: Sequence[str] = ()
     if _is_in_another_script(opening):
         return is_likely or is_unrivalled
     words, common = opening.split(), len(_COMMON_WORD.findall(opening))
-    may_be_english = opening.isascii() and 6 * sum(word in _ENGLISH_WORDS for word in words) >= len(words)
-    if may_be_english and next(iter(guesses), None) != ENGLISH:
+    may_be_english = opening.isascii() and 5 * sum(word in _ENGLISH_WORDS for word in words) >= len(words)
+    if may_be_english and next(iter(guesses), None) != ENGLISH and max(guesses.values(), default=0) < _CERTAIN:
         return False
     return (is_likely and common >= 2 and len(words) >= _FEW_WORDS) or (is_unrivalled and common >= _MANY_WORDS)
 

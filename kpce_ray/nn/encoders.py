@@ -29,6 +29,9 @@ class Encoder:
     layers: int | None = None
     tokens: tuple[int, ...] = field(default=(), repr=False)
 
+    def as_stored(self) -> dict[str, Any]:
+        return {"name": self.name, "layers": self.layers}
+
 
 ENGLISH = Encoder("sentence-transformers/all-MiniLM-L6-v2")
 CHINESE = Encoder("google-bert/bert-base-chinese", layers=3)

@@ -1,6 +1,6 @@
 """Runs pre-training: the checks before it, the training on each worker, and the writing of the encoder's files."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -63,7 +63,7 @@ class Pretraining:
         return {
             "corpus": self.corpus.fingerprint,
             "taxonomy": self.taxonomy.fingerprint,
-            "settings": fingerprint([decisive_for_fitting(self.settings, "pretrain"), asdict(self.base.encoder)]),
+            "settings": fingerprint([decisive_for_fitting(self.settings, "pretrain"), self.base.encoder.as_stored()]),
             **pretraining_fingerprint(self.base.encoder.name),
         }
 
@@ -122,7 +122,7 @@ def fit_encoder(
     if group.rank() > 0:
         return
     manifest = EncoderManifest(
-        base={**asdict(plan.base.encoder), "new_mlm_head": objective.heads is not None},
+        base={**plan.base.encoder.as_stored(), "new_mlm_head": objective.heads is not None},
         corpus={key: corpus.counts[key] for key in ("texts", "tokens", "mentions")},
         max_tokens=max_tokens,
         steps=feed.steps,

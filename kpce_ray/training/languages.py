@@ -4,22 +4,24 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import nsmallest
 
 from kpce_ray.config import Settings
 from kpce_ray.labelling.seed_corpus import seed_files
 from kpce_ray.languages.codes import MEASURED, given_languages, language_name
 from kpce_ray.languages.detection import common_languages, language_of
 from kpce_ray.records import Entity
-from kpce_ray.training.sample import spread
+from kpce_ray.tables.shards import id_hash
 
 logger = logging.getLogger(__name__)
 
-_SHOWN = 12
+_COUNTED, _SHOWN = 2000, 12
 
 
 def settle_languages(entities: Sequence[Entity], settings: Settings) -> tuple[list[str], list[Entity]]:
     """The languages to train for, and the entities with the language of each filled in."""
-    languages = given_languages("train.languages", settings.train.languages) or [*common_languages(spread(entities))]
+    given = given_languages("train.languages", settings.train.languages)
+    languages = given or [*common_languages(nsmallest(_COUNTED, entities, id_hash))]
     return languages, [replace(it, language=language_of(it.abstract or "", languages, it.language)) for it in entities]
 
 

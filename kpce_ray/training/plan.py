@@ -28,12 +28,13 @@ from kpce_ray.extraction.windows import MAX_FRAME_TOKENS, Framer
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.labelling.sources import LabelSources
+from kpce_ray.languages.scripts import common_scripts
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.batching import BUCKET
 from kpce_ray.nn.masked_language_model import CONCEPT_WEIGHTS
 from kpce_ray.nn.tokenizer import PlainTokenizer
-from kpce_ray.nn.vocabulary import scripts_of, trimmed
+from kpce_ray.nn.vocabulary import trimmed
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.mirror import local_copy
 from kpce_ray.topics.induction import induce_topics
@@ -99,7 +100,7 @@ def make_plan(
     types: TypePlan | None = None,
 ) -> TrainingPlan:
     """Choose the encoder and the topics from a sample of labelled entities."""
-    texts = [entity.text for entity in spread(sample) if entity.language in sources.languages]
+    texts = [entity.text for entity in spread(sample) if entity.language in (None, *sources.languages)]
     weight = settings.extractor.later_weight
     decoding: dict[str, Any] = {
         "decoder": "rules" if sources.patterns else "plain",
@@ -111,7 +112,9 @@ def make_plan(
         encoders.check_readable(str(init), tokenizer, texts)
         summary: Summary = "none" if not types else "pooled" if card.summary == "none" else card.summary
         card = replace(card, summary=summary, format_version=FORMAT_VERSION, type_threshold=None, type_curve=())
-        reading = _reading([*dict.fromkeys([*card.languages, *sources.languages])], tokenizer, card.multilingual)
+        reading = _reading([*dict.fromkeys([*card.likely_languages, *sources.languages])], tokenizer, card.multilingual)
+        if not card.likely_languages and not reading["multilingual"]:
+            reading["languages"] = []  # Nothing says which languages the model has read so far.
         card, topics = replace(card, **decoding, **reading), read_topics(local / TOPICS)
         return TrainingPlan(settings, card, topics, init, tokenizer.backend.to_str(), None, types, sources)
 
@@ -121,7 +124,8 @@ def make_plan(
     tokenizer = PlainTokenizer(encoders.load_tokenizer(source))
     reading = _reading(sources.languages, tokenizer)
     if extractor.encoder == "auto" and reading["multilingual"]:
-        smaller, kept = trimmed(tokenizer.backend, _scripts(sample, sources, types))
+        reading["scripts"] = _scripts(sample, sources, types)
+        smaller, kept = trimmed(tokenizer.backend, reading["scripts"])
         tokenizer, base = PlainTokenizer(smaller), replace(base, encoder=replace(encoder, tokens=kept))
     encoders.check_readable(encoder.name, tokenizer, texts)
     room = encoders.max_positions(source) - MAX_FRAME_TOKENS - BUCKET  # Batches pad up to a bucket's edge.
@@ -161,11 +165,11 @@ def _reading(languages: Sequence[str], tokenizer: PlainTokenizer, multilingual: 
     return {"languages": [*languages], "multilingual": multilingual or is_large}
 
 
-def _scripts(sample: Sequence[Labelled], sources: LabelSources, types: TypePlan | None) -> set[str]:
-    """The scripts of each language's abstracts and seed rows, and of the classes' names."""
+def _scripts(sample: Sequence[Labelled], sources: LabelSources, types: TypePlan | None) -> list[str]:
+    """Latin, and the scripts of each language's abstracts and seed rows, and of the classes' names."""
     rows = [*sample, *seed_rows(sources.seed)]
     groups = [[it.text for it in spread([it for it in rows if it.language == code])] for code in sources.languages]
-    return set().union(*map(scripts_of, [*groups, types.texts if types else []]))
+    return sorted({"LATIN"}.union(*(common_scripts("".join(it)) for it in [*groups, types.texts if types else []])))
 
 
 def _topics(training: list[Labelled], settings: Settings) -> tuple[Topics, KeywordTopics | None]:

@@ -28,6 +28,8 @@ TEXTS = [
     ("en", "Jean de La Fontaine, poet"),
     ("en", "Hangul (한글) is the alphabet of Korea."),
     ("en", "1984"),
+    ("en", "commune in Seine-Maritime, France"),
+    ("en", "Mao Zedong (毛泽东; 毛澤東), Chinese leader"),
 ]
 
 
@@ -44,12 +46,15 @@ def test_a_text_that_leaves_doubt_is_in_an_expected_language():
 def test_a_declared_language_stands_unless_it_is_plainly_about_something_else():
     film, town = "The film was shot in Lyon, and tells of a baker.", "Llanes es una villa situada en la costa oriental."
     assert [language_of(film, ["en"], "fr"), language_of(town, ["es"], "ast")] == ["en", "ast"]
+    films = "Amélie is a 2001 French film.", "1999 film"
+    assert {language_of(text, ["en"], code) for text in films for code in ("de", "hi", "ja")} == {"en"}
+    assert language_of("deutscher Maler", ["en"], "de") == "de"
     assert language_of(town, ["de"], "de") == "de"
 
 
 def test_tags_become_codes():
-    tags = "DE", " de-AT", "deu", "zh_Hans", "iw", "Python", "js", "und", "", "a" * 100
-    assert [*map(language_code, tags)] == ["de", "de", "de", "zh", "he", *[None] * 5]
+    tags = "DE", " de-AT", "deu", "zh_Hans", "iw", "Python", "js", "nan", "und", "", "a" * 100
+    assert [*map(language_code, tags)] == ["de", "de", "de", "zh", "he", *[None] * 6]
 
 
 def test_a_table_gives_languages_by_a_column_or_a_setting(tmp_path):
@@ -66,6 +71,18 @@ def test_a_language_that_nearly_all_rows_have_stands_alone():
     assert [*common_languages([english] * 97 + [german] * 3)] == ["en"]
     assert common_languages([english] * 10 + [german] * 30) == {"de": 0.75, "en": 0.25}
     assert [*common_languages(Entity("", None, it) for it in ("écrivain français", "commune française"))] == ["fr"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"Spanish footballer": 50, "chemical compound": 49, "Orll est une commune de la Manche.": 1}, ["en"]),
+        ({"deutscher Politiker": 50, "Gemeinde in Bayern": 50, "genus of insects in the family": 1}, ["de"]),
+        ({"Porto is a city.": 60, "deutscher Politiker": 40}, ["en", "de"]),
+    ],
+)
+def test_short_descriptions_tell_their_language_in_sum(counts, expected):
+    assert [*common_languages(Entity("", None, text) for text, n in counts.items() for _ in range(n))] == expected
 
 
 @pytest.mark.parametrize(

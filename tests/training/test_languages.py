@@ -7,9 +7,12 @@ import pytest
 from helpers import IN_PROCESS, QUICK, write_jsonl
 
 import kpce_ray
+from kpce_ray.config import load_settings
 from kpce_ray.extraction.card import TOKENIZER
 from kpce_ray.nn import encoders
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.records import Entity
+from kpce_ray.training.languages import settle_languages
 
 FOREIGN = {
     "ko": "서울은 대한민국의 수도이자 최대 도시이다.",
@@ -36,6 +39,13 @@ def test_a_model_that_records_no_languages_flags_the_scripts_that_it_only_spells
     assert not any(tokenizer.can_read(text, tokenizer.ids(text)) for text in FOREIGN.values())
 
 
+def test_a_table_whose_languages_alternate_keeps_both():
+    entities = [Entity(str(n), None, (GERMAN, RUSSIAN)[n % 2]) for n in range(4000)]
+    languages, settled = settle_languages(entities, load_settings())
+    assert (sorted(languages), [it.language for it in settled[:2]]) == (["de", "ru"], ["de", "ru"])
+    assert settle_languages(entities[:2], load_settings(None, ["train.languages=RU, en"]))[0] == ["ru", "en"]
+
+
 @pytest.mark.training
 def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path, caplog, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -60,5 +70,5 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
     assert own.encode(GERMAN + RUSSIAN).tokens == whole.encode(GERMAN + RUSSIAN).tokens
     assert all(whole.can_read(text, whole.ids(text)) for text in FOREIGN.values())
     loaded = kpce_ray.load(done.model)
-    results = [loaded.extract(it) for it in (FOREIGN["hi"], "Orll est une ville dans le nord du pays.")]
-    assert [(it.language, it.status == "unreadable_text") for it in results] == [("hi", True), ("fr", False)]
+    results = [loaded.extract(it) for it in (FOREIGN["ko"], "Orll est une ville dans le nord du pays.")]
+    assert [(it.language, it.status == "unreadable_text") for it in results] == [("ko", True), ("fr", False)]

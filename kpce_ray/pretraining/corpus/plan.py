@@ -1,6 +1,6 @@
 """The inputs, wiki, language and tokenizer of a corpus, which are decided before any worker starts."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 
 import regex
@@ -67,7 +67,7 @@ class CorpusPlan:
         return {
             "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
             "linking": fingerprint(corpus.as_dict("link_repeats", "min_score", "wiki") | {"encoding": encoding}),
-            "rows": fingerprint([asdict(self.encoder), self.tokenizer, corpus.max_tokens]),
+            "rows": fingerprint([self.encoder.as_stored(), self.tokenizer, corpus.max_tokens]),
         } | (markup.ALGORITHM if self.has_wikitext else {})
 
     def manifest(self, tally: Tally) -> CorpusManifest:
@@ -83,7 +83,7 @@ class CorpusPlan:
                 f"--titles gives an id for none of {counts['mentions']:,} mentions. Check that it covers the text's "
                 f"wiki (corpus.wiki, taken to be {self.wiki!r}), and that page_props comes with the page table."
             )
-        encoder, size = asdict(self.encoder), self.settings.corpus.max_tokens
+        encoder, size = self.encoder.as_stored(), self.settings.corpus.max_tokens
         return CorpusManifest(
             encoder=encoder, max_tokens=size, wiki=self.wiki, language=self.language, **tally.report()
         )

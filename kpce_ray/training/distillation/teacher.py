@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.reader import Prompted
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
-from kpce_ray.languages.codes import UNKNOWN
 from kpce_ray.languages.detection import common_languages
 from kpce_ray.records import Entity, Result
 from kpce_ray.training.distillation.student import SoftExample
@@ -77,5 +77,5 @@ def as_labels(entity: Entity, result: Result, card: Card) -> Labelled:
     """A teacher's edges, as the labels that its student's threshold is tuned on."""
     spans = sorted((concept.start, concept.end) for concept in result.concepts)
     checked = result.chars_read if card.later_weight == 1 else None
-    text, language = entity.abstract or "", result.language or UNKNOWN
-    return Labelled(entity.id, entity.name or "", text, [], spans, checked=checked, language=language)
+    found = Labelled(entity.id, entity.name or "", entity.abstract or "", [], spans, checked=checked)
+    return replace(found, language=result.language)

@@ -48,7 +48,8 @@ def finish_student_types(
 
 def _labelled(entity: Entity) -> Labelled:
     text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
-    return Labelled(entity.id, subject(entity.name, text), text, [*entity.concepts], [], concept_ids=entity.concept_ids)
+    blank = Labelled(entity.id, subject(entity.name, text), text, [*entity.concepts], [], language=entity.language)
+    return replace(blank, concept_ids=entity.concept_ids)
 
 
 def _drawn(plan: TypePlan, entity: Entity, result: Result) -> list[int]:
