@@ -100,7 +100,8 @@ def opened(page: Page, out: Path, label: str) -> Iterator[None]:
 def press(page: Page, label: str, count: int = KEYS) -> None:
     shown, saved = np.array([page.evaluate(PRESS) for _ in range(count)]).T
     for name, times in {"shows the next": shown, "is saved": saved}.items():
-        print(f"  A key on {label} {name} in {np.median(times):.0f} ms, and at worst in {times.max():.0f}", flush=True)
+        figures = f"{np.median(times):.0f} ms, the first in {times[0]:.0f}, and at worst in {times.max():.0f}"
+        print(f"  A key on {label} {name} in {figures}", flush=True)
 
 
 def main() -> None:
@@ -119,6 +120,7 @@ def main() -> None:
         with opened(page, out, "The first opening"):
             press(page, "an edge")
         with opened(page, out, "An opening with verdicts"):
+            press(page, "an edge")
             if arguments.concepts:
                 started = time.monotonic()
                 page.keyboard.press("c")

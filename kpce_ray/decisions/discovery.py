@@ -50,6 +50,7 @@ class GraphDecisions:
             is_own &= not output.manifest.counts.get("renamed")
             self._other_ids = entities.other_ids(set() if is_own else {it.entity_id for it in stored.on_entities})
         self._is_recorded = is_own and bool(_stored_samples(self.folder))
+        self._is_claimed = self.exists
 
     @property
     def exists(self) -> bool:
@@ -60,18 +61,24 @@ class GraphDecisions:
         return self._prepared(Decisions.read(self.folder)).under_present_ids()
 
     @contextmanager
-    def editing(self) -> Iterator[Decisions]:
+    def editing(self, in_haste: bool = False) -> Iterator[Decisions]:
+        """`in_haste` leaves the graph's sample to a later edit, unless another review may have taken the folder."""
         with editing(self.folder) as decisions:
-            samples = None if self._is_recorded else self._samples_with_ours(decisions)
+            self._is_claimed |= not self.exists
+            is_due = not (self._is_recorded or (in_haste and self._is_claimed))
+            samples = self._samples_with_ours(decisions) if is_due else None
             yield self._prepared(decisions)
             if samples:
                 write_json(self.folder / GRAPH_FILE, {"format_version": 1, "samples": samples})
-        self._is_recorded = True
+        self._is_recorded |= is_due
 
     def prepare(self) -> None:
         """Do now the slow part of the first edit, which is to sample the output's entities."""
         if not self._is_recorded:
-            _ = self._own_sample
+            with _Entities(self.output) as entities:
+                for sample in _stored_samples(self.folder) or ():
+                    self._is_of_this_graph(sample, entities)
+                self._own_sample = entities.sample()
 
     def secure(self) -> None:
         """Store the graph's sample and lasting ids for verdicts on rows, while this output is there to supply them."""

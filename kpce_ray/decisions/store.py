@@ -20,7 +20,8 @@ from kpce_ray.storage.manifests import read_versioned, validated
 FORMAT_VERSION = 3
 FILE = "decisions.json"
 # SQL for the ids of edges and concepts, from `entity_id` and `key`. The letter stops spreadsheets reading a number.
-EDGE_ID = "'e' || left(sha256(key || chr(10) || entity_id), 24)"
+EDGE_HASH = "sha256(key || chr(10) || entity_id)"
+EDGE_ID = f"'e' || left({EDGE_HASH}, 24)"
 CONCEPT_ID = "'c' || left(sha256(key), 24)"
 FOR_TEACHING = " for teaching"
 """Ends the `run` of a verdict that no audit may count."""

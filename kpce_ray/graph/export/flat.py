@@ -5,8 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import smart_open
-
 from kpce_ray.tables.scratch import Scratch
 from kpce_ray.tables.spreadsheets import to_cell
 
@@ -43,6 +41,8 @@ _READ_AS_ESCAPE = re.compile(r'\\(?=[\\"]|\Z)')
 
 
 def write_csv(db: Scratch, file: Path) -> None:
+    import smart_open  # It takes a third of a second, which a review need not wait for.
+
     with smart_open.open(file, "w", encoding="utf-8-sig", newline="") as stream:  # Excel needs the BOM.
         writer = csv.writer(stream)
         writer.writerow(_CSV_HEADER.split())

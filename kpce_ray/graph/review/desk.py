@@ -47,7 +47,8 @@ class Answer:
 class Desk(ExitStack):
     """Serves any number of tabs during a `with` block. `version` rises whenever anyone changes the decisions.
 
-    The samples are ready at once. The catalogue is loaded, and later queried, in a thread of its own.
+    The samples are ready at once. A thread of its own reads the entities, by which the decisions will know their graph,
+    and then loads and queries the catalogue. A verdict on an edge waits for neither.
     """
 
     def __init__(self, source: Source, store: GraphDecisions, audit: Audit, offer: Offer, size: int) -> None:
@@ -58,15 +59,30 @@ class Desk(ExitStack):
         self._storing, self._sampling, self._closing = Lock(), Lock(), Event()
         self._asked: dict[Any, Future[Listed]] = {}
         self._opened, self._worker = self.enter_context(ExitStack()), ThreadPoolExecutor(1)
+        self._is_prepared = self._is_hasty = False
+        self.callback(self._record_graph)
         self.callback(self._worker.shutdown, cancel_futures=True)
         self.callback(self._closing.set)
 
     @cached_property
     def _loading(self) -> Future[Catalogue]:
-        self._worker.submit(self._store.prepare)
+        self._worker.submit(self._prepare)
         return self._worker.submit(
             self._opened.enter_context, catalogue(self._source, lambda: not self._closing.is_set())
         )
+
+    def _prepare(self) -> None:
+        self._store.prepare()
+        self._is_prepared = True
+        self._record_graph()
+
+    def _record_graph(self) -> None:
+        """Store what the saves that were made in haste have left out."""
+        with self._storing:
+            if self._is_hasty:
+                with self._store.editing():
+                    pass
+            self._is_hasty = False
 
     def state(self) -> dict[str, Any]:
         """Where the review stands. The first call, which the page makes once it shows an edge, starts the loading."""
@@ -96,7 +112,7 @@ class Desk(ExitStack):
     def save(self, key: str, answer: Answer) -> dict[str, Any]:
         """Store an answer. `before` is the version that it was added to, and `done` says what a concept's has done."""
         with self._storing:
-            with self._store.editing() as made:
+            with self._store.editing(in_haste := not self._is_prepared) as made:
                 before = self._notice(present := made.under_present_ids())
                 decided = listing.listed(present)
                 standing, parts = self._standing(key, present, decided), 1 if answer.action == "undo" else 2
@@ -109,6 +125,7 @@ class Desk(ExitStack):
                     self._record(made, key, answer)
                 elif earlier := decided.get(_decision_id(key)):
                     listing.undo(made, earlier)
+            self._is_hasty |= in_haste
             version = self._notice(decisions := made.under_present_ids())
         done = ""
         if key[0] == "c" and answer.action in ("yes", "no"):

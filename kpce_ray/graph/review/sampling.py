@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kpce_ray.decisions.store import EDGE_ID
+from kpce_ray.decisions.store import EDGE_HASH
 from kpce_ray.graph.review.source import Source
 from kpce_ray.outputs.all_edges import ALL_EDGES, with_edge_keys
 from kpce_ray.outputs.tables import KEPT
@@ -23,7 +23,11 @@ BANDS = 5
 _BATCH_ROWS = 500_000
 _THREADS = 2
 _NARROW = pa.schema([ALL_EDGES.field(name) for name in ("entity_id", "concept", "score", "known", "type_id")])
+_KEYED = ["entity_id", "score", "file"]
 _TIEBREAK = "('0x' || left(md5(key || entity_id), 15))::BIGINT"
+# Most concepts are plain words with no ending that a key folds, so that the key is the concept in lower case.
+_PLAIN = r"^[a-z0-9]+( [a-z0-9]+)*$"
+_FOLDED = r"(s|ie|sse|xe|che|she|use|oe)( |$)"
 
 Found = TypeVar("Found")
 
@@ -46,13 +50,17 @@ class Sampler:
 
     def draw(self, depth: int) -> tuple[list[int], list[list[Sampled]]]:
         """The size of each fifth of the scores, and its `depth` edges with the lowest ids, in that order."""
+        with duckdb.connect(config={"threads": 1}) as self._db:
+            return self._draw(depth)
+
+    def _draw(self, depth: int) -> tuple[list[int], list[list[Sampled]]]:
         # Ids are hashes, so the chance that a fifth has fewer than `depth` of this many lowest is below 1e-20.
-        lowest = f"SELECT *, {EDGE_ID} AS edge_id FROM edges ORDER BY edge_id LIMIT {BANDS * (2 * depth + 100)}"
+        lowest = f"FROM edges ORDER BY {EDGE_HASH} LIMIT {BANDS * (2 * depth + 100)}"
         scores, first = [np.empty(0, np.float32)], None
-        for some, found in self._map(lambda edges: (edges["score"].to_numpy(), _query(edges, lowest))):
+        for some, found in self._map(lambda edges: (edges["score"].to_numpy(), self._query(_keyed(edges), lowest))):
             scores.append(some)
-            first = _query(pa.concat_tables([first, found]).drop("edge_id"), lowest) if first else found
-        edges = _query(first, f"SELECT *, {_TIEBREAK} AS tiebreak FROM edges").to_pylist() if first else []
+            first = self._query(pa.concat_tables([first, found]), lowest) if first else found
+        edges = self._query(first, f"SELECT *, {_TIEBREAK} AS tiebreak FROM edges").to_pylist() if first else []
         every = np.sort(np.concatenate(scores))
         sizes = [(len(every) + BANDS - 1 - band) // BANDS for band in range(BANDS)]
         starts = self._starts(every, [*accumulate(sizes[:-1])], {it["score"] for it in edges})
@@ -69,7 +77,7 @@ class Sampler:
 
         def tiebreaks(edges: pa.Table) -> pa.Table:
             among = edges.filter(pc.is_in(edges["score"], pa.array(tied, pa.float32())))
-            return _query(among, f"SELECT score, {_TIEBREAK} AS tiebreak FROM edges")
+            return self._query(_keyed(among), f"SELECT score, {_TIEBREAK} AS tiebreak FROM edges")
 
         found = pa.concat_tables(self._map(tiebreaks)) if tied else None
         ranked = {it: np.sort(found["tiebreak"].to_numpy()[found["score"].to_numpy() == it]) for it in tied if found}
@@ -79,7 +87,7 @@ class Sampler:
         ]
 
     def _map(self, function: Callable[[pa.Table], Found]) -> Iterator[Found]:
-        """Apply a function to batches of the edges, which have `entity_id`, `key`, `score` and their file's number."""
+        """Apply a function to batches of the edges, which have the columns of `_NARROW` and their file's number."""
         files = zip(enumerate(self._files), accumulate(self._files.values()), strict=True)
         batches = [dict(it[0] for it in some) for _, some in groupby(files, lambda it: it[1] // _BATCH_ROWS)]
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -92,11 +100,20 @@ class Sampler:
         edges = pa.concat_tables(tables).select(self._columns).rename_columns(_NARROW.names[: len(self._columns)])
         files = pa.array(np.repeat([*names], [*map(len, tables)]))
         edges = conformed(edges, _NARROW).combine_chunks().append_column("file", files)
-        edges = edges.filter(pc.invert(pc.or_(edges["known"], pc.is_in(edges["entity_id"], self._kept))))
-        return with_edge_keys(edges).select(["entity_id", "key", "score", "file"])
+        is_old = pc.or_(edges["known"], pc.is_in(edges["entity_id"], self._kept)) if self._kept else edges["known"]
+        return edges.filter(pc.invert(is_old))
+
+    def _query(self, edges: pa.Table, query: str) -> pa.Table:
+        with self._db.cursor() as cursor:
+            cursor.execute("SET enable_progress_bar = false")
+            return cursor.register("edges", edges).sql(query).to_arrow_table()
 
 
-def _query(edges: pa.Table, query: str) -> pa.Table:
-    with duckdb.connect(config={"threads": 1}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        return connection.register("edges", edges).sql(query).to_arrow_table()
+def _keyed(edges: pa.Table) -> pa.Table:
+    """The edges, in another order, with their `key`. Only the few that need it go through Python."""
+    concepts = edges["concept"].combine_chunks().dictionary_encode()
+    lowered = pc.ascii_lower(concepts.dictionary)
+    is_key = pc.and_not(pc.match_substring_regex(lowered, _PLAIN), pc.match_substring_regex(lowered, _FOLDED))
+    is_plain = pc.and_(is_key.take(concepts.indices), edges["type_id"].is_null())
+    plain = edges.select(_KEYED).append_column("key", lowered.take(concepts.indices)).filter(is_plain)
+    return pa.concat_tables([plain, with_edge_keys(edges.filter(pc.invert(is_plain))).select(plain.column_names)])
