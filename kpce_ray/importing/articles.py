@@ -7,13 +7,15 @@ from typing import Any
 
 import regex
 
-from kpce_ray.importing.kinds import NOT_ARTICLE, seems_ambiguous, why_no_entity
+from kpce_ray.importing.kinds import NOT_ARTICLE, is_redirect, seems_ambiguous, why_no_entity
+from kpce_ray.languages.codes import CHINESE, ENGLISH, JAPANESE
+from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.text import WORD, is_chinese
 from kpce_ray.tables.dumps import markup, pages
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.scripts import in_one_script
-from kpce_ray.tables.dumps.statements import Field, Statement, page_id, wiki_name
+from kpce_ray.tables.dumps.statements import Field, Statement, main_language, page_id, wiki_name
 from kpce_ray.tables.dumps.wikidata import json_objects
 from kpce_ray.tables.lines import Line
 
@@ -28,27 +30,28 @@ _LEFTOVERS = regex.compile(
 
 def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
     """Yield the statements of a chunk of wiki pages. `language` is used if the file does not name its wiki."""
-    named, namespaces = pages.wiki_of(chunk), markup.Namespaces.of(chunk.head)
-    wiki, declared = named or wiki_name(language), regex.search(r'xml:lang="([\w-]+)"', chunk.head)
+    named, declared = pages.wiki_of(chunk), regex.search(r'xml:lang="([\w-]+)"', chunk.head)
     own = declared[1] if declared else "en" if named == "simplewiki" else named.removesuffix("wiki") or None
+    wiki, namespaces = named or wiki_name(language), markup.Namespaces.of(chunk.head, main_language(own or language))
 
     def convert(line: Line) -> Iterator[Statement]:
         if (page := next(pages.pages(chunk, line), None)) is None:
             yield Statement(
                 regex.search(r"<title>([^<]*)|$", line.text)[1] or "", Field.ASIDE, NOT_ARTICLE, line=line.number
             )
-        elif page.target is not None or page.text.lstrip()[:9].upper() == "#REDIRECT":
+        elif page.target is not None or is_redirect(page.text, namespaces.language):
             yield Statement(page_id(wiki, page.title), Field.ASIDE, "redirect", line=line.number)
         else:
             is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
             text = markup.without_comments(page.text) if is_wikitext else ""
-            lead = _wikitext_lead(text, namespaces, own) if is_wikitext else _extracted_lead(page.text)
-            home, spoken = wiki, own
-            if own in (None, "en") and is_chinese(lead):  # An export of Chinese pages can carry another wiki's header.
-                home, spoken = "zhwiki", "zh"
-                lead = _wikitext_lead(text, namespaces, spoken) if is_wikitext else lead
-            name = in_one_script(page.title, is_wikitext and spoken == "zh")
-            yield from _article(page_id(home, page.title), name, lead, text, spoken, line.number, 0)
+            lead = _wikitext_lead(text, namespaces) if is_wikitext else _extracted_lead(page.text)
+            home, spoken, used = wiki, own, namespaces
+            if own in (None, ENGLISH) and is_chinese(lead):  # An export of Chinese pages can have another's header.
+                spoken = JAPANESE if language_of(lead, (CHINESE, JAPANESE)) == JAPANESE else CHINESE
+                home, used = wiki_name(spoken), markup.Namespaces.of(chunk.head, spoken)
+                lead = _wikitext_lead(text, used) if is_wikitext else lead
+            name = in_one_script(page.title, is_wikitext and spoken == CHINESE)
+            yield from _article(page_id(home, page.title), name, lead, text, spoken, used.language, line.number, 0)
             yield Statement(page_id(home, page.title), Field.PAGE, f"{home}#{page.id}", spoken)
 
     return chunk.parse(convert)
@@ -75,17 +78,18 @@ def _enterprise(article: dict[str, Any], line: int) -> Iterator[Statement]:
     if identifier("namespace"):
         yield Statement(title, Field.ASIDE, NOT_ARTICLE, line=line)
         return
-    lead = (article.get("abstract") or "").strip() or _wikitext_lead(wikitext, markup.Namespaces.of(""), language)
-    # A dump can hold several revisions of an article.
-    yield from _article(subject, title, lead, wikitext, language, line, int(identifier("version") or 0) % 2**56)
+    words, revision = main_language(language), int(identifier("version") or 0) % 2**56  # A dump can hold several.
+    lead = (article.get("abstract") or "").strip() or _wikitext_lead(wikitext, markup.Namespaces.of("", words))
+    yield from _article(subject, title, lead, wikitext, language, words, line, revision)
     if item := identifier("main_entity"):
         yield Statement(subject, Field.ITEM, item.strip(), language)
 
 
 def _article(
-    subject: str, title: str, lead: str, text: str, language: str | None, line: int, rank: int
+    subject: str, title: str, lead: str, text: str, language: str | None, words: str, line: int, rank: int
 ) -> Iterator[Statement]:
-    if reason := why_no_entity(title, lead, text):
+    """`language` is the one that the file gives, and `words` is that of the wiki's own words."""
+    if reason := why_no_entity(title, lead, text, words):
         yield Statement(subject, Field.ASIDE, reason, language, line=line)
     else:
         yield Statement(subject, Field.ABSTRACT, lead, language, rank, line)
@@ -94,12 +98,13 @@ def _article(
             yield Statement(subject, Field.DOUBTED, "yes", language)
 
 
-def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces, language: str | None) -> str:
+def _wikitext_lead(wikitext: str, namespaces: markup.Namespaces) -> str:
+    in_chinese = namespaces.language == CHINESE
     lead = re.sub(r"\n:.*", "", _HEADING.split(f"\n{wikitext}", maxsplit=1)[0])  # These are notes on other uses.
     if "\n*" not in lead or not _NAME_PAGE.search(wikitext):
-        return markup.from_wikitext(lead, namespaces, language == "zh")[0]
+        return markup.from_wikitext(lead, namespaces, in_chinese)[0]
     # The list on a name's page, and the sentence that leads to it, are about the people who bear the name.
-    text = markup.from_wikitext(re.sub(r"\n\*.*", "", lead), namespaces, language == "zh")[0]
+    text = markup.from_wikitext(re.sub(r"\n\*.*", "", lead), namespaces, in_chinese)[0]
     return text[: text.rfind(".") + 1] or text if text.endswith(":") else text
 
 

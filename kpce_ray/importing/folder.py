@@ -31,6 +31,7 @@ _ENTITIES = pa.schema(
     dict.fromkeys(["id", "name", "abstract"], pa.string())
     | dict.fromkeys(["concepts", "instance_of", "subclass_of"], _TEXTS)
     | {"is_class": pa.bool_(), "former_ids": _TEXTS, "url": pa.string(), "concept_ids": _TEXTS}
+    | {"language": pa.string()}
 )
 _PROFILED = 1000
 _JOINING = "Joining"
@@ -68,7 +69,7 @@ class ImportManifest(Manifest):
 
 
 class ImportFolder(ResultFolder[ImportManifest]):
-    manifest, manifest_type, kind, command, version = IMPORT_CARD, ImportManifest, "an import", "import", 3
+    manifest, manifest_type, kind, command, version = IMPORT_CARD, ImportManifest, "an import", "import", 4
     owned = (
         rf"part-\d{{5,}}\.parquet|{IMPORT_NOTES}/(aside|classes|rejects)/part-(dump-\d+-|joined-)?(\d+|last)\.parquet"
     )

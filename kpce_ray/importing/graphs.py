@@ -13,7 +13,7 @@ from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.rdf import from_triples
 from kpce_ray.tables.dumps.sieve import Sieve
 from kpce_ray.tables.dumps.sql import SqlTable
-from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, page_id, wiki_name
+from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, main_language, page_id, wiki_name
 from kpce_ray.tables.ontologies import vocabulary
 from kpce_ray.tables.ontologies.addresses import id_of
 
@@ -50,7 +50,8 @@ def _of_resource(address: str, subject: str, title: str, found: Iterable[Stateme
     """Move a DBpedia resource's statements to its page. Its types count only in DBpedia's own vocabulary."""
     for _, field, value, language, rank, _ in found:
         if field == Field.ABSTRACT:
-            if reason := why_no_entity(title, value):
+            words = main_language(language or subject.partition("wiki:")[0])
+            if reason := why_no_entity(title, value, language=words):
                 yield Statement(subject, Field.ASIDE, reason, language)
                 continue
             yield Statement(subject, Field.ADDRESS, address, language)

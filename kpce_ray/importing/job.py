@@ -13,12 +13,14 @@ from kpce_ray.importing.graphs import sieve_for
 from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.mixes import Mix
 from kpce_ray.importing.scanning import find_dumps, scan, usual_language
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.storage.files import Location, check_outside, fingerprint, in_parallel
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.dumps.chunks import InputFile
-from kpce_ray.tables.dumps.markup import ALGORITHM
-from kpce_ray.tables.dumps.statements import STATEMENTS
+from kpce_ray.tables.dumps.markup import ALGORITHM, LOCAL_ALGORITHM
+from kpce_ray.tables.dumps.statements import STATEMENTS, main_language
 from kpce_ray.tables.journal import journalled_scratch
+from kpce_ray.tables.parquet import conformed
 from kpce_ray.tables.shards import CHANGED
 
 _READING, _LOADING = "Reading records", "Loading records"
@@ -35,14 +37,15 @@ def import_files(
     used |= {} if settings.input.similar_columns else {"similar_columns": False}  # Stored imports lack the default.
     fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
     mix = Mix(dumps, language)
-    target = ImportFolder(out, fingerprints | (ALGORITHM if mix.has_pages else {}))
+    algorithm = ALGORITHM if main_language(language) == ENGLISH else LOCAL_ALGORITHM
+    target = ImportFolder(out, fingerprints | (algorithm if mix.has_pages else {}))
     reading = Scan("dumps", _READING, dumps, partial(scan, language=language), sieve_for(language))
     if not target.is_here:
         mix.check()
 
     def shown(batches: list[Iterator[pa.Table]]) -> Iterator[Iterator[pa.Table]]:
         for done, batch in enumerate(batches, 1):
-            yield batch
+            yield (conformed(it, STATEMENTS) for it in batch)  # An earlier release may have read some parts.
             executor.on_progress(_LOADING, done, len(batches))
 
     def build(confirm: Confirm) -> ImportManifest:
@@ -54,7 +57,8 @@ def import_files(
             raise KpceError(CHANGED)
         with journalled_scratch(out, target.fingerprints) as db:
             db.load_batches("statements", STATEMENTS, shown(scanned.batches()))
-            manifest = target.write(JoinedStatements(db), scanned.tally, settings.labels, executor.on_progress, confirm)
+            joined = JoinedStatements(db, language)
+            manifest = target.write(joined, scanned.tally, settings.labels, executor.on_progress, confirm)
         if not manifest.profile["rows"]:
             raise KpceError("\n  ".join(_why_empty(manifest)))
         return manifest

@@ -7,8 +7,9 @@ from typing import Any
 import regex
 
 from kpce_ray.importing.kinds import DISAMBIGUATION, LIST, NOT_ARTICLE
+from kpce_ray.languages.codes import language_code
 from kpce_ray.records import Entity, Reject
-from kpce_ray.tables.dumps.statements import LINKS, Field, page_url
+from kpce_ray.tables.dumps.statements import LINKS, Field, main_language, page_url
 from kpce_ray.tables.dumps.subjects import Subjects, Values, by_subject, first, own_label
 from kpce_ray.tables.dumps.wikidata import is_item
 from kpce_ray.tables.scratch import Scratch
@@ -45,8 +46,9 @@ class Passed:
 class JoinedStatements(Subjects):
     """If no file has any abstract, descriptions are used instead. A term with neither has its definition."""
 
-    def __init__(self, db: Scratch) -> None:
+    def __init__(self, db: Scratch, language: str) -> None:
         super().__init__(db)
+        self._language = language_code(main_language(language))
         texts = Field.ABSTRACT, Field.DESCRIPTION, Field.DEFINITION
         self.text = next((it for it in texts if db.count(f"statements WHERE field = '{it}'")), Field.DESCRIPTION)
         if db.count("statements WHERE field IN ('ambiguous', 'doubted')"):
@@ -64,7 +66,7 @@ class JoinedStatements(Subjects):
             set_aside(Reject(row["source"], row["line"], row["reason"], row["subject"]))
         rows = f"""
             SELECT id, field, value, rank, line, source, label, CASE WHEN field = 'abstract' THEN subject END AS page,
-                id IN (SELECT id FROM classes) AS is_class
+                has_language, id IN (SELECT id FROM classes) AS is_class
             FROM said SEMI JOIN (FROM written ORDER BY id OFFSET {passed.subjects:d}) USING (id)
             LEFT JOIN (SELECT value AS class, label FROM labels) ON class = CASE WHEN field IN {LINKS} THEN value END
             WHERE field <> 'alias' ORDER BY id
@@ -108,4 +110,5 @@ class JoinedStatements(Subjects):
             former_ids=tuple(given(Field.MERGED)),
             url=first(values[Field.URL]) or page_url(text["page"] or ""),
             concept_ids=tuple(dict.fromkeys([*given(Field.CONCEPT_ID), *others, *types, *parents])),
+            language=self._language if text["has_language"] else None,
         )

@@ -2,30 +2,33 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
+
+from kpce_ray.languages.codes import ENGLISH
+from kpce_ray.tables.dumps.wikis import words_of
 
 DISAMBIGUATION, LIST, NOT_ARTICLE = "disambiguation page", "list", "not an article"
 
-_LIST = re.compile(r"(Lists?|Outline|Glossary|Timeline) of |Liste (de|von)|.*(列表|一览|一覽)$")
+_LIST = re.compile(
+    r"(Lists?|Outline|Glossary|Timeline) of |Liste (de|von)|Lijst van |Lista över |.*(列表|一览|一覽|一覧|목록)$"
+)
 _INDEX = re.compile(r"Index of .*\b(articles|topics|terms|lists|people|pages)\b")
 _LIST_WORD = r"(lists?|listing|outline|glossary|timeline|overview|chronology|table)\b"
 _LISTING = re.compile(r"(?i)\b(this|following|below|alphabetical)\b[^.]{0,40}\b(index|list)\b|\barticles related to\b")
 _DEFINING = re.compile(
     rf"(?: \([^()]*\))?(?:[,:][^.]{{0,80}})? (?:is|was) (?:an?|the) (?!(?:[\w-]+ ){{0,3}}{_LIST_WORD})"
 )
-_AMBIGUOUS_TITLE = re.compile(r"\((disambiguation|Begriffsklärung|homonymie|desambiguación|значения|消歧[义義])\)$")
-_AMBIGUOUS_LEAD = re.compile(
-    r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean|steht für|可以指|可能指)[:：]"
+_AMBIGUOUS_LEAD = (
+    r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean)[:：]"
     r"|\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}\bhave (been named|been called|borne the name)"
     r"|\bis (the|a) (common )?name (of|for|given to|shared by) (several|various|two|three)\b[^.\n]{0,80}:"
 )
 _TEMPLATE = re.compile(r"\{\{([^{}|]{2,60}+)[|}]")
-_AMBIGUOUS = re.compile(
+_AMBIGUOUS_TEMPLATE = (
     r"dis(amb(ig(uation)?)?)?([ -]cleanup)?|dab|(hn|geo|number|school|road|mil-unit-|letter-numbercomb)dis(ambig)?"
     r"|(place name|human name|airport|school|species latin name|genus|call sign|mathematical) disambiguation"
     r"|set ?index( article)?|sia|molformindex|(plant|animal|fungus) common name"
     r"|(ship|mountain|lake|river|road|sport|storm|locomotive|chemistry|enzyme|molecular formula|\w+ set) ?index"
-    r"|begriffsklärung|homonymie|desambiguación|disambigua|desambiguação|неоднозначность|многозначность|aimai"
-    r"|消歧[义義][页頁]?"
 )
 # These only format a title, or point to another page.
 _ALIKE = re.compile(
@@ -33,10 +36,37 @@ _ALIKE = re.compile(
 )
 
 
-def why_no_entity(title: str, lead: str, wikitext: str = "") -> str | None:
-    if _AMBIGUOUS_TITLE.search(title) or _AMBIGUOUS_LEAD.search(lead[:300]) or "__DISAMBIG__" in wikitext:
+class _Signs(NamedTuple):
+    redirect: re.Pattern[str]
+    title: re.Pattern[str]
+    lead: re.Pattern[str]
+    template: re.Pattern[str]
+
+
+@lru_cache(maxsize=2**10)
+def _signs(language: str) -> _Signs:
+    """The English signs of redirects and disambiguation pages, together with a wiki's own."""
+    own = words_of(language)
+    redirect, title, lead, template = (
+        it or "(?!)" for it in (own.redirect, own.ambiguous_title, own.ambiguous_lead, own.ambiguous_template)
+    )
+    return _Signs(
+        re.compile(rf"(?i)\s*+[#＃](redirect|({redirect})\s*+:?\s*+\[\[)"),
+        re.compile(rf"(?i)\((disambiguation|{title})\)$"),
+        re.compile(_AMBIGUOUS_LEAD + rf"|(?i:{lead}) ?[:：]" * bool(own.ambiguous_lead)),
+        re.compile(rf"({own.template}:)?({_AMBIGUOUS_TEMPLATE}|{template})"),
+    )
+
+
+def is_redirect(wikitext: str, language: str) -> bool:
+    return bool(_signs(language).redirect.match(wikitext))
+
+
+def why_no_entity(title: str, lead: str, wikitext: str = "", language: str = ENGLISH) -> str | None:
+    signs = _signs(language)
+    if signs.title.search(title) or signs.lead.search(lead[:300]) or "__DISAMBIG__" in wikitext:
         return DISAMBIGUATION
-    if any(_AMBIGUOUS.fullmatch(name) for name in _templates(wikitext)):
+    if any(map(signs.template.fullmatch, _templates(wikitext))):
         return DISAMBIGUATION
     return LIST if _is_list(title, lead) else None if lead else "no text"
 

@@ -180,8 +180,8 @@ def test_an_import_of_format_2_opens_and_stays_until_it_is_overwritten(tmp_path)
     file, out = put(tmp_path / "a.nt", f"{TYPES}<{LUME}> <{RDFS}comment> {LITERAL} .\n"), tmp_path / "out"
     card = asdict(import_dumps(file, out, settings=IN_PROCESS).manifest)
     put(out / "_import/import.json", json.dumps(card | {"format_version": 2}))
-    pq.write_table(pq.read_table(part := out / "part-00000.parquet").drop(["concept_ids"]), part)
-    for overwrite, version, ids in [(False, 2, ()), (True, 3, (f"{ONTOLOGY}PopulatedPlace",))]:
+    pq.write_table(pq.read_table(part := out / "part-00000.parquet").drop(["concept_ids", "language"]), part)
+    for overwrite, version, ids in [(False, 2, ()), (True, 4, (f"{ONTOLOGY}PopulatedPlace",))]:
         assert import_dumps(file, out, settings=IN_PROCESS, overwrite=overwrite).manifest.format_version == version
         assert [(it.concepts, it.concept_ids) for it in records(out)] == [(("populated place",), ids)]
 

@@ -6,17 +6,22 @@ Each step is one pass over the text, so the time is linear in a page's length, h
 import html
 import re
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.tables.dumps.pages import title_key
 from kpce_ray.tables.dumps.scripts import in_one_script
 from kpce_ray.tables.dumps.templates import DROPPED, printed
+from kpce_ray.tables.dumps.wikis import words_of
 
 MAX_DEPTH = 100
 ALGORITHM = {"algorithm": "2"}
 """The fingerprint of a result that is made from a wiki's pages. Raise it when pages come to give other text."""
+LOCAL_ALGORITHM = {"algorithm": "3"}
+"""The same for pages that are read in their own language, if that is not English."""
 
 # While a text is tidied, a link stands in it as OPEN, its number, BAR, its words and CLOSE.
 _OPEN, _BAR, _CLOSE = "\x01\x02\x03"
@@ -47,6 +52,8 @@ _FIELDS = re.compile(r".*+(?:(?:\n(?!.*''')[^\n|].*+){0,20}?\n\s*+[|!].*+)*+(?:\
 _NOT_WORDS = re.compile(r"\n(?:=.*=[ \t]*+(?=\n)|[ \t]*+[|!}].*+|[*#:;]++|-{4,}+)")
 _ADDRESS = re.compile(r"https?://[^\s<>\[\]|\x01-\x04]*[^\s<>\[\]|\x01-\x04.,;:!?)]")
 _OTHER_WIKI = re.compile(r":?[a-z-]{1,12}:\S")
+_PICTURE = re.compile(r"\.(?:jpe?g|png|svg|gif|tiff?|webp|webm|og[gv])\Z", re.IGNORECASE)
+_SWITCH, _LOCAL_SWITCH = re.compile("__[A-Z]++__"), re.compile(r"__[^\W_a-z]++(?:_[^\W_a-z]++)*+__")
 _WORD = rf"[\w{_OPEN}-{_CLOSE}.]{{1,40}}+"
 # A pronunciation goes together with its label, as in "(French pronunciation: ...)", and with its alternatives.
 _WITH_LABEL = re.compile(
@@ -73,16 +80,23 @@ class WikiLink(NamedTuple):
 
 
 class Namespaces(NamedTuple):
-    """Prefixes of titles that are not articles. A link to a `hidden` one shows no words."""
+    """Prefixes of titles that are not articles, and the wiki's language. A link to a `hidden` one shows no words."""
 
     hidden: frozenset[str]
     others: frozenset[str]
+    language: str
 
     @classmethod
-    def of(cls, siteinfo: str) -> "Namespaces":
+    def of(cls, siteinfo: str, language: str = ENGLISH) -> "Namespaces":
         names = dict(re.findall(r'<namespace key="(-?\d+)"[^<>/]*>([^<]+)<', siteinfo.casefold()))
         hidden = {"file", "image", "category", *(names[key] for key in ("6", "14") if key in names)}
-        return cls(frozenset(hidden), frozenset({*hidden, *names.values(), "wp", "wiktionary"}))
+        hidden.update(filter(None, words_of(language).hidden.split("|")))
+        return cls(frozenset(hidden), frozenset({*hidden, *names.values(), "wp", "wiktionary"}), language)
+
+    def hides(self, prefix: str | None, target: str) -> bool:
+        """Whether a link is a picture or a category. A picture's prefix may be an alias that nothing declares."""
+        is_unknown = self.language != ENGLISH and prefix not in self.others
+        return prefix in self.hidden or (is_unknown and bool(_PICTURE.search(target)))
 
 
 def without_comments(wikitext: str) -> str:
@@ -96,13 +110,14 @@ def from_wikitext(wikitext: str, namespaces: Namespaces, is_chinese: bool = Fals
     """
     titles: list[str] = []
     text = _PARAMETER.sub(r"\1", _unsealed(without_comments(_MARKS.sub("", wikitext))))
-    text = _nested(f"\n{text}\n", _TEMPLATES, "{{", printed, _unclosed_template)
+    show = printed if (is_english := namespaces.language == ENGLISH) else partial(printed, language=namespaces.language)
+    text = _nested(f"\n{text}\n", _TEMPLATES, "{{", show, partial(_unclosed_template, show))
     text = _nested(text, _TABLES, "{|", lambda *_: "\n", _without_fields)
     text = _EXTERNAL.sub(r"\1", text)
     text = _nested(text, _LINKS, "[[", lambda link, *_: _link(link, namespaces, titles), lambda link, _: link)
     text = _ADDRESS.sub("", _NOT_WORDS.sub("\n", text))
     text = _TAG.sub(lambda tag: " " if tag[1].lower() in ("br", "li", "p") else "", text)
-    text = in_one_script(re.sub("__[A-Z]++__", "", re.sub("''+", "", text)), is_chinese)
+    text = in_one_script((_SWITCH if is_english else _LOCAL_SWITCH).sub("", re.sub("''+", "", text)), is_chinese)
     return _unmarked(_ENTITY.sub(lambda entity: html.unescape(entity[0]), text), titles)
 
 
@@ -163,15 +178,15 @@ def _nested(
     return "".join(levels[0])
 
 
-def _unclosed_template(text: str, before: str) -> str:
+def _unclosed_template(show: Callable[[str, str, str], str], text: str, before: str) -> str:
     """A template ends at a single brace in its line. Failing that, a box ends with its fields."""
     line, _, rest = text.partition("\n")
     if "}" in line:
         template, _, after = text.partition("}")
-        return printed(template, before, after) + after
+        return show(template, before, after) + after
     if before.rstrip(" ")[-1:] in ("", "\n") or rest.lstrip().startswith("|"):
         return _without_fields(text, before)
-    return f"{printed(line, before, '')}\n{rest}"
+    return f"{show(line, before, '')}\n{rest}"
 
 
 def _without_fields(text: str, _before: str) -> str:
@@ -184,7 +199,7 @@ def _link(link: str, namespaces: Namespaces, titles: list[str]) -> str:
     words = _LINK_MARKS.sub("", label or title).removeprefix(":")  # Links cannot nest.
     if ":" in target:
         prefix = target.lstrip(":").partition(":")[0].strip().casefold() if ":" in target.lstrip(":") else None
-        if prefix in namespaces.hidden and not target.startswith(":"):
+        if namespaces.hides(prefix, target) and not target.startswith(":"):
             return ""
         if prefix in namespaces.others or _OTHER_WIKI.match(target):
             return words if label else ""

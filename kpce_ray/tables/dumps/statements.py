@@ -62,18 +62,19 @@ class Statement(NamedTuple):
 
 STATEMENTS = pa.schema(
     dict.fromkeys(["subject", "field", "value"], pa.string())
-    | {"rank": pa.int64(), "line": pa.int64(), "source": pa.string()}
+    | {"rank": pa.int64(), "line": pa.int64(), "source": pa.string(), "has_language": pa.bool_()}
 )
 
 
-def row_in(language: str, it: Statement, source: str) -> tuple[str, str, str, int, int, str] | None:
+def row_in(language: str, it: Statement, source: str) -> tuple[str, str, str, int, int, str, bool] | None:
     """A statement as a row of STATEMENTS, or None if it is in another language and cannot serve to name a term."""
     tag = (it.language or language).lower()
     if tag in (language, ANY_LANGUAGE) or main_language(tag) == language:
         # The exact language ranks above its variants, such as zh above zh-hans.
-        return it.subject, it.field, it.value, 2 * it.rank + (tag == language), it.line, source
+        rank, has_language = 2 * it.rank + (tag == language), bool(it.language) and tag != ANY_LANGUAGE
+        return it.subject, it.field, it.value, rank, it.line, source, has_language
     if it.field == Field.LABEL and not is_item(it.subject) and not _WIKIPEDIA.fullmatch(it.subject):
-        return it.subject, Field.OTHER_LABEL, it.value, int(main_language(tag) == "en"), it.line, source
+        return it.subject, Field.OTHER_LABEL, it.value, int(main_language(tag) == "en"), it.line, source, False
     return None
 
 

@@ -6,6 +6,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeAlias
 
+from kpce_ray.languages.codes import ENGLISH
+from kpce_ray.tables.dumps.local_templates import LOCAL_RULES
+from kpce_ray.tables.dumps.wikis import words_of
+
 DROPPED = "\x04"
 """Stands for a pronunciation or an age, until it is removed together with the words that go with it."""
 
@@ -21,6 +25,11 @@ _MAGNITUDES = {"e3": "thousand ", "e6": "million ", "e9": "billion "}
 _CODE = re.compile(r"[a-z]{2,3}(-\w+)?|#\w+|\d+(%|px|em)|.*\.(ogg|wav|svg|png|jpe?g)")
 _WITHIN_SENTENCE = re.compile(r"(?:[\w,;:'\]] +|[(（“，、\u4e00-\u9fff])\Z")
 _OPENS_SENTENCE = re.compile(r",? [a-z(]|[是（]")
+_IN_ANY_SCRIPT = (
+    re.compile(f"{_WITHIN_SENTENCE.pattern}|[ぁ-ヿ«]\\Z"),
+    re.compile(f"{_OPENS_SENTENCE.pattern}|,? [à-ÿа-їء-ي—–]|[は은는]"),
+)
+_ARGUMENT = re.compile(r"\{([^{}]+)\}")
 
 
 class Call:
@@ -201,23 +210,42 @@ _RULES: dict[str, Rule] = {
 }
 _MATCHERS = [(re.compile(pattern).fullmatch, rule) for pattern, rule in _RULES.items()]
 _NAME_END = re.compile("[|:]")
-_is_silent = lru_cache(maxsize=2**14)(_SILENT.fullmatch)
+_NOTHING = _text("")
 
 
 @lru_cache(maxsize=2**14)
-def _rule(name: str) -> Rule | None:
+def _rule(name: str, language: str) -> Rule | None:
+    for pattern, local in LOCAL_RULES.get(language, {}).items():
+        if re.fullmatch(pattern, name):
+            return local if callable(local) else _written(local)
+    if _SILENT.fullmatch(name):
+        return _NOTHING
     return next((rule for matches, rule in _MATCHERS if matches(name)), None)
 
 
-def printed(template: str, before: str, after: str) -> str:
-    """The wikitext that a template prints. `template` is what its braces enclose, and the others are text beside it.
+def _written(rule: str) -> Rule | None:
+    """The rule that a value of LOCAL_RULES describes."""
+
+    def filled(call: Call) -> str:
+        return _ARGUMENT.sub(lambda keys: next(filter(None, (call[key] for key in keys[1].split("|"))), ""), rule)
+
+    return _rule(rule[1:], ENGLISH) if rule.startswith("=") else filled if rule else _NOTHING
+
+
+def printed(template: str, before: str, after: str, language: str = ENGLISH) -> str:
+    """The wikitext that a template prints. `template` is what its braces enclose, and the next two are text beside it.
 
     An unknown template prints words only where a sentence needs them. Elsewhere it is a box, a notice or a footnote.
     """
-    name, arguments = [*_NAME_END.split(template.lstrip().removeprefix("Template:"), 1), ""][:2]
+    template, (within, opening) = template.lstrip().removeprefix("Template:"), (_WITHIN_SENTENCE, _OPENS_SENTENCE)
+    if language != ENGLISH:
+        within, opening = _IN_ANY_SCRIPT
+        if (prefix := words_of(language).template) and template[: len(prefix) + 1].lower() == f"{prefix}:":
+            template = template[len(prefix) + 1 :]
+    name, arguments = [*_NAME_END.split(template, 1), ""][:2]
     name = " ".join(name[:100].replace("_", " ").lower().split())
-    if _is_silent(name):
+    if (rule := _rule(name, language)) is _NOTHING:
         return ""
-    opens = before[-1:] in ("", "\n") and _OPENS_SENTENCE.match(after)
-    rule = _rule(name) or (_guess if opens or _WITHIN_SENTENCE.search(before[-10:]) else None)
+    opens = before[-1:] in ("", "\n") and opening.match(after)
+    rule = rule or (_guess if opens or within.search(before[-10:]) else None)
     return rule(Call(name, arguments)) if rule else ""
