@@ -72,12 +72,22 @@ def run_together(
     return [list(islice(results, len(request))) for request in requests]
 
 
-def bind_stages(model: PinnedModel, pool: Pool, *, for_job: bool) -> tuple[Application, Application]:
-    """The classifier's and extractor's deployments. A job starts all the extractors that fit, an endpoint only one."""
-    settings, first, most = pool.settings.serve, pool.first if for_job else 1, pool.most
+def busy_calls(pool: Pool) -> int:
+    """How many calls must be under way for autoscaling to start every extractor, and for none to wait for work."""
+    own = pool.settings.serve.extractor
+    return math.ceil(max(own.target_requests, 2) * _most_replicas(own, pool.most))
+
+
+def _most_replicas(own: DeploymentSettings, fitting: float) -> int:
+    return own.max_replicas or max(math.ceil(fitting), own.min_replicas or 1)
+
+
+def bind_stages(model: PinnedModel, pool: Pool, first: int, *, for_job: bool) -> tuple[Application, Application]:
+    """The classifier's and the extractor's deployments, which start with `first` extractors."""
+    settings = pool.settings.serve
 
     def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
-        upper = own.max_replicas or max(math.ceil(most * share), own.min_replicas or 1)
+        upper = _most_replicas(own, pool.most * share)
         initial = min(max(math.ceil(first * share), own.min_replicas or 1), upper)
         deployment = serve.deployment(
             BatchingReplica,

@@ -12,20 +12,25 @@ from ray import serve
 from ray.serve import Application, RunTarget
 from ray.serve.handle import DeploymentHandle
 
-from kpce_ray.cluster.deployments import bind_stages
+from kpce_ray.cluster.deployments import bind_stages, busy_calls
 from kpce_ray.cluster.gpus import GpuRequest
 from kpce_ray.cluster.handles import Handles
 from kpce_ray.cluster.patches import listen_on_the_nodes_address, serve_address
 from kpce_ray.cluster.pool import Pool
-from kpce_ray.config import ServeSettings, Settings, check_settings, flatten
+from kpce_ray.cluster.session import can_grow
+from kpce_ray.config import Settings, check_settings, flatten
 from kpce_ray.endpoint.app import create_app
+from kpce_ray.endpoint.joining import Extract
 from kpce_ray.errors import KpceError
+from kpce_ray.execution.listening import listening
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.records import OnProgress
 from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import fingerprint, locate
 
 _APPLICATION = "kpce"
+_ON_ONE_MACHINE = ["kpce-topics", _APPLICATION]
+_FIRST_ON_ONE_MACHINE = 2
 _HEAD = {"node:__internal_head__": 0.001}
 _RETRIES = 2  # Few, so that a request which kills its replica does not go on to kill them all.
 
@@ -33,15 +38,10 @@ _RETRIES = 2  # Few, so that a request which kills its replica does not go on to
 @serve.ingress()
 class _Ingress:
     def __init__(
-        self,
-        classifier: DeploymentHandle,
-        extractor: DeploymentHandle,
-        settings: ServeSettings,
-        digest: str | None,
-        thresholds: tuple[float, float | None],
+        self, classifier: DeploymentHandle, extractor: DeploymentHandle, create: Callable[[Extract], FastAPI]
     ) -> None:
         listen_on_the_nodes_address()
-        self._app = create_app(Handles(classifier, extractor, _RETRIES).extract, settings, digest, *thresholds)
+        self._app = create(Handles(classifier, extractor, _RETRIES).extract)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._app
@@ -65,7 +65,8 @@ def application(arguments: dict[str, Any]) -> Application:
 
 
 def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | None) -> Application:
-    stages = bind_stages(model.placed(on_gpu, settings.gpu), Pool.plan(settings, on_gpu), for_job=False)
+    pool = Pool.plan(settings, on_gpu)
+    stages = bind_stages(model.placed(on_gpu, settings.gpu), pool, 1, for_job=False)
     # The ingress is one replica, on the head node, so that its limits and metrics cover every request.
     ingress = serve.deployment(
         _Ingress,
@@ -76,7 +77,12 @@ def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | No
         graceful_shutdown_wait_loop_s=0.2,
         logging_config={"enable_access_log": False},
     )
-    return ingress.bind(*stages, settings.serve, digest, (model.threshold, model.type_threshold))
+    return ingress.bind(*stages, _app_of(model, pool, digest))
+
+
+def _app_of(model: PinnedModel, pool: Pool, digest: str | None) -> Callable[[Extract], FastAPI]:
+    thresholds: dict[str, Any] = {"threshold": model.threshold, "type_threshold": model.type_threshold}
+    return partial(create_app, settings=pool.settings.serve, digest=digest, lanes=busy_calls(pool), **thresholds)
 
 
 @contextmanager
@@ -86,15 +92,43 @@ def serving_http(
     if _APPLICATION in serve.status().applications:
         raise KpceError(f"This cluster already serves an application named {_APPLICATION}. `serve shutdown` ends it.")
     on_gpu = GpuRequest.to_complete(settings).wait(on_progress)
+    with (_on_a_cluster if can_grow() else _on_one_machine)(model, on_gpu, settings, host, port, digest):
+        yield
+
+
+@contextmanager
+def _on_a_cluster(
+    model: PinnedModel, on_gpu: bool, settings: Settings, host: str, port: int, digest: str | None
+) -> Iterator[None]:
     with _serve([_APPLICATION], "HeadOnly", {"host": host, "port": port}):
         if serve_address() != (host, port) or not serve.status().proxies:
             raise KpceError(f"Ray Serve already runs on this cluster, and does not listen on {host} port {port}.")
         target = RunTarget(_bind(model, on_gpu, settings, digest), _APPLICATION)
         serve.run_many([target], wait_for_applications_running=False)
-        # Serve would wait for every replica, which a busy cluster may never fit. One of each deployment will do.
-        while not (found := _deployments([_APPLICATION])) or not all("RUNNING" in it.replica_states for it in found):
-            time.sleep(0.2)
+        _wait_for_replicas([_APPLICATION])
         yield
+
+
+@contextmanager
+def _on_one_machine(
+    model: PinnedModel, on_gpu: bool, settings: Settings, host: str, port: int, digest: str | None
+) -> Iterator[None]:
+    """This process is the ingress. Serve's proxy and a replica of the ingress would cost more than the models do."""
+    pool = Pool.plan(settings, on_gpu)
+    first = 1 if on_gpu else min(pool.first, _FIRST_ON_ONE_MACHINE)
+    stages = bind_stages(model.placed(on_gpu, settings.gpu), pool, first, for_job=False)
+    with _running(stages, _ON_ONE_MACHINE, _RETRIES) as handles:
+        _wait_for_replicas(_ON_ONE_MACHINE)
+        with listening(_app_of(model, pool, digest)(handles.extract), host, port):
+            yield
+
+
+def _wait_for_replicas(names: list[str]) -> None:
+    """Wait for one replica of each deployment. Serve would wait for all, which a busy cluster may never fit."""
+    while not all(
+        (found := _deployments([name])) and all("RUNNING" in it.replica_states for it in found) for name in names
+    ):
+        time.sleep(0.2)
 
 
 @contextmanager
@@ -103,11 +137,18 @@ def serving_a_job(model: PinnedModel, pool: Pool, out: str) -> Iterator[tuple[Ha
 
     This does not wait for replicas, since an idle deployment scales to zero and only a request brings it back.
     """
-    stages, names = bind_stages(model, pool, for_job=True), _job_names(out)
+    stages, names = bind_stages(model, pool, pool.first, for_job=True), _job_names(out)
+    with _running(stages, names, pool.settings.recovery.retries) as handles:
+        yield handles, partial(_deployments, names)
+
+
+@contextmanager
+def _running(stages: tuple[Application, Application], names: list[str], retries: int) -> Iterator[Handles]:
+    """Run the classifier and the extractor as an application each, which only their handles can reach."""
     with _serve(names, "Disabled", None):
         targets = [RunTarget(stage, name, route_prefix=None) for stage, name in zip(stages, names, strict=True)]
         classifier, extractor = serve.run_many(targets, wait_for_applications_running=False)
-        yield Handles(classifier, extractor, pool.settings.recovery.retries), partial(_deployments, names)
+        yield Handles(classifier, extractor, retries)
 
 
 def remove_leftovers(out: str) -> None:

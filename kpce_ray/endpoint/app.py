@@ -8,9 +8,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from kpce_ray.config import ServeSettings
-from kpce_ray.endpoint.limits import Capacity, Uploads, unavailable
+from kpce_ray.endpoint.joining import BATCH_ENTITIES, Extract
+from kpce_ray.endpoint.limits import Capacity, Uploads, unavailable, while_connected
 from kpce_ray.endpoint.metrics import Metrics
-from kpce_ray.endpoint.models import Extract, ModelClient
+from kpce_ray.endpoint.models import ModelClient
 from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
 from kpce_ray.endpoint.tokens import matches
 from kpce_ray.loopback import is_loopback, refuse_other_sites
@@ -18,7 +19,6 @@ from kpce_ray.nn.batching import entity_batches
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
-_BATCH_ENTITIES = 16
 _PAGE = {
     "/": ("page.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
@@ -40,10 +40,14 @@ def create_app(
     digest: str | None,
     threshold: float | None = None,
     type_threshold: float | None = None,
+    lanes: int = 2,
 ) -> FastAPI:
-    """Build the app. `digest` is the SHA-256 of the bearer token. If it is None, only loopback callers are served."""
+    """Build the app. `digest` is the SHA-256 of the bearer token. If it is None, only loopback callers are served.
+
+    Small requests are joined once `lanes` small calls of `extract` are under way.
+    """
     app = FastAPI(title="kpce-ray", summary="What an entity is, from its abstract.", version="1")
-    models, capacity = ModelClient(extract), Capacity(settings.max_requests)
+    models, capacity = ModelClient(extract, lanes), Capacity(settings.max_requests)
     metrics, uploads = Metrics(capacity), Uploads(settings.max_requests, settings.max_body_bytes)
 
     def authorize(request: Request, bearer: Bearer) -> None:
@@ -65,9 +69,9 @@ def create_app(
         with metrics.request():
             authorize(request, bearer)
             entities = parse(await uploads.read(request), settings.max_entities)
-            batches = list(entity_batches(entities, _BATCH_ENTITIES))
+            batches = list(entity_batches(entities, BATCH_ENTITIES))
             with capacity.take(len(batches)):
-                results = await models.extract(batches)
+                results = await while_connected(request, models.extract(batches))
             metrics.count(results)
             found = list(map(EntityOut.of, entities, results))
             return Answer(results=found, threshold=threshold, type_threshold=type_threshold)

@@ -1,8 +1,9 @@
 """Limits on load and on request size. A request that exceeds them is refused at once."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
@@ -10,9 +11,29 @@ from starlette.requests import ClientDisconnect
 CLIENT_GONE = 499
 _BODY_SECONDS = 30
 
+Outcome = TypeVar("Outcome")
+
 
 def unavailable(reason: str) -> HTTPException:
     return HTTPException(503, reason, headers={"Retry-After": "1"})
+
+
+async def while_connected(request: Request, work: Awaitable[Outcome]) -> Outcome:
+    """Do some work, and cancel it if the client hangs up. The request's body must have been read."""
+
+    async def hang_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(hang_up())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise HTTPException(CLIENT_GONE)
+        return working.result()
+    finally:
+        working.cancel()
+        watching.cancel()
 
 
 class Capacity:

@@ -3,14 +3,12 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
+from kpce_ray.endpoint.joining import Extract, Joiner
 from kpce_ray.endpoint.limits import unavailable
 from kpce_ray.errors import UnavailableError
 from kpce_ray.records import Entity, Result
-
-Extract: TypeAlias = Callable[[Sequence[Entity]], Awaitable[list[Result]]]
 
 _BATCHES_IN_FLIGHT = 4
 _BATCH_SECONDS = 120
@@ -20,8 +18,8 @@ _PROBE = Entity("", "Porto", "Porto is a city.")
 
 
 class ModelClient:
-    def __init__(self, extract: Extract) -> None:
-        self._extract, self._answered_at = extract, -math.inf
+    def __init__(self, extract: Extract, lanes: int) -> None:
+        self._extract, self._answered_at = Joiner(extract, lanes).extract, -math.inf
         self._probe: asyncio.Task[bool] | None = None
 
     async def extract(self, batches: Sequence[Sequence[Entity]]) -> list[Result]:

@@ -1,10 +1,7 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const UNREAD = {
-  no_text: "The abstract is blank.",
-  unreadable_text: "This model cannot read the abstract's language.",
-};
+const LANGUAGES = new Intl.DisplayNames("en", { type: "language" });
 const NO_TOKEN = "This server needs its token. Enter the value of KPCE_TOKEN that it was started with.";
 const WRONG_TOKEN = "That token is wrong. Enter the value of KPCE_TOKEN that the server was started with.";
 const EVIDENCE_CHARS = 200;
@@ -78,16 +75,31 @@ function thresholds({ threshold, type_threshold }) {
   return threshold ? `, which is ${threshold} for concepts${ofTypes}` : "";
 }
 
+function named(language) {
+  const name = LANGUAGES.of(language);
+  return name === language ? `the language ${language}` : `${name} (${language})`;
+}
+
+function whyUnread({ status, language }) {
+  if (status === "no_text") return "The abstract is blank.";
+  if (status !== "unreadable_text") return "";
+  return (
+    `The abstract is in ${language ? named(language) : "a language"}, which this model does not read. ` +
+    "Train a model on abstracts in that language. If the language is wrong, enter its code above, such as en."
+  );
+}
+
 function show(text, answer) {
   const [result] = answer.results;
-  byId("message").textContent = UNREAD[result.status] ?? "";
-  if (result.status in UNREAD) return;
+  byId("message").textContent = whyUnread(result);
+  if (whyUnread(result)) return;
   const characters = Array.from(text); // Offsets count code points, and JavaScript's strings do not.
   const evidence = ({ start, end }) =>
     characters.slice(start, Math.min(end, start + EVIDENCE_CHARS)).join("") + (end > start + EVIDENCE_CHARS ? "…" : "");
   list("concepts", result.concepts.map((it) => row(it.concept, it.score)), "No phrase reaches the threshold.");
   list("types", result.types.map((it) => row(it.class_label, it.score, evidence(it))), whyNoTypes(answer));
   byId("thresholds").textContent = thresholds(answer);
+  byId("read-as").textContent = result.language ? `The abstract was read as ${named(result.language)}.` : "";
   byId("topic").textContent = result.topic;
 
   const read = result.truncated ? result.chars_read : characters.length;
@@ -111,7 +123,8 @@ byId("to-unread").addEventListener("click", (event) => {
 byId("form").addEventListener("submit", async (event) => {
   event.preventDefault();
   const turn = ++latest;
-  const entity = { name: byId("name").value || null, abstract: byId("abstract").value };
+  const [name, language] = ["name", "language"].map((id) => byId(id).value || null);
+  const entity = { name, abstract: byId("abstract").value, language };
   byId("result").hidden = true;
   byId("message").textContent = "Reading…";
   try {

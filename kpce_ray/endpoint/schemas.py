@@ -7,6 +7,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
 
 from kpce_ray.records import Concept, Entity, Result, Status
+from kpce_ray.tables.fields import as_language
 
 _FAULTS_SHOWN = 20
 
@@ -15,6 +16,7 @@ class EntityIn(BaseModel):
     id: StrictStr | StrictInt | None = Field(default=None, description="Without one, the entity's place from 0.")
     name: StrictStr | None = None
     abstract: StrictStr | None
+    language: StrictStr | None = Field(default=None, description="A code, such as de. Without one, it is detected.")
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"id": "1", "name": "Porto", "abstract": "Porto is a coastal city."}]}
@@ -41,6 +43,7 @@ class EntityOut(BaseModel):
     status: Status
     truncated: bool
     chars_read: int
+    language: str | None = Field(description="The code of the abstract's language. It is null if there is no text.")
 
     @classmethod
     def of(cls, entity: Entity, result: Result) -> "EntityOut":
@@ -52,6 +55,7 @@ class EntityOut(BaseModel):
             status=result.status,
             truncated=result.truncated,
             chars_read=result.chars_read,
+            language=result.language,
         )
 
 
@@ -79,7 +83,8 @@ def parse(body: bytes, max_entities: int) -> list[Entity]:
     for place, row in enumerate(rows):
         try:
             given = EntityIn.model_validate(row)
-            entities.append(Entity(str(place if given.id is None else given.id), given.name, given.abstract))
+            own_id = str(place if given.id is None else given.id)
+            entities.append(Entity(own_id, given.name, given.abstract, language=as_language(given.language)))
         except ValidationError as error:
             faults += _faults(error, "entities", place)
     if faults:

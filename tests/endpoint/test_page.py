@@ -1,17 +1,15 @@
 """The try-it page, on the real application with planted results."""
 
 import hashlib
-import socket
 from contextlib import contextmanager
-from threading import Thread
 
 import pytest
-import uvicorn
 from page_helpers import PHONE, assert_fits, phone
 from playwright.sync_api import expect
 
 from kpce_ray.config import ServeSettings
 from kpce_ray.endpoint.app import create_app
+from kpce_ray.execution.listening import listening
 from kpce_ray.records import Concept, Result, Type
 
 TOKEN = "a-token-for-the-tests"
@@ -24,17 +22,14 @@ RESULT = Result("truncated", "music", FOUND, FOUND, len(READ), True, (Type("Q1",
 @contextmanager
 def serving():
     async def extract(entities):
-        return [RESULT if it.abstract == TEXT else Result("no_concepts", "other") for it in entities]
+        [entity] = entities
+        if entity.language == "ko":
+            return [Result("unreadable_text", language="ko")]
+        return [RESULT if entity.abstract == TEXT else Result("no_concepts", "other", language=entity.language or "en")]
 
     app = create_app(extract, ServeSettings(), hashlib.sha256(TOKEN.encode()).hexdigest(), 0.5, 0.935)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        finally:
-            server.should_exit = True
-            thread.join()
+    with listening(app) as port:
+        yield f"http://127.0.0.1:{port}/"
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +86,19 @@ def test_a_long_abstracts_answer_comes_first_and_the_end_of_reading_is_marked(pa
     page.get_by_text("Show where reading stopped").click()
     expect(page.locator("#unread")).to_be_in_viewport()
     assert_fits(page)
+
+
+@pytest.mark.browser
+def test_the_language_can_be_given_and_one_that_is_not_read_is_named(page):
+    with serving() as url:
+        page.goto(url)
+        ask(page, "It rains.")
+        ask(page, token=TOKEN)
+        expect(page.locator("#read-as")).to_have_text("The abstract was read as English (en).")
+        page.get_by_label("Language").fill("deu")
+        ask(page)
+        expect(page.locator("#read-as")).to_contain_text("German (de)")
+        page.get_by_label("Language").fill("ko-KR")
+        ask(page)
+        expect(page.get_by_role("status")).to_contain_text("in Korean (ko), which this model does not read")
+        expect(page.locator("#result")).to_be_hidden()

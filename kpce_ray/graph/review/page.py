@@ -1,18 +1,16 @@
 """The review page's server. Its address holds a secret, so no other web page or local user can give verdicts."""
 
 import secrets
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
-from threading import Thread
 from typing import Annotated, Any
 
-import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from kpce_ray.errors import KpceError
+from kpce_ray.execution.listening import listening
 from kpce_ray.graph.review.desk import Answer, Desk, ListName
 from kpce_ray.loopback import refuse_other_sites
 
@@ -27,16 +25,8 @@ _HEADERS = {
 def serving(desk: Desk, port: int, restart: str) -> Iterator[str]:
     """Serve the page on 127.0.0.1 during a block, and yield its address."""
     secret = f"/{secrets.token_urlsafe(16)}"
-    config = uvicorn.Config(_app(desk, secret, restart), log_config=None, access_log=False, timeout_graceful_shutdown=5)
-    server = uvicorn.Server(config)
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Without it, each answer waits 40 ms.
-        (thread := Thread(target=server.run, args=[[listener]], daemon=True)).start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}{secret}/"
-        finally:
-            server.should_exit = True
-            thread.join()
+    with listening(_app(desk, secret, restart), port=port) as port:
+        yield f"http://127.0.0.1:{port}{secret}/"
 
 
 def _app(desk: Desk, secret: str, restart: str) -> FastAPI:
