@@ -1,5 +1,7 @@
 """Ontologies from `kpce import` to an export. Apart from the shared files, the samples are model-written."""
 
+from dataclasses import replace
+
 import pytest
 from graph_helpers import export, link, run, stating, write_output
 from helpers import IN_PROCESS, records, shared, table, write_jsonl
@@ -35,6 +37,8 @@ def test_terms_with_definitions_become_entities(tmp_path, suffix):
 def test_the_real_sample_gives_the_same_entities_as_obo_and_as_owl(tmp_path):
     files = (shared(f"data/raw/ontologies/tick-borne_infectious_disease.{it}") for it in ("obo", "owl"))
     obo, owl = (imported(file, tmp_path / file.suffix[1:]) for file in files)
+    assert [{it.language for it in found.values()} for found in (obo, owl)] == [{None}, {"en"}]  # OBO has no tags.
+    owl = {key: replace(it, language=None) for key, it in owl.items()}
     assert (obo == owl, len(obo), {it.is_class for it in obo.values()}) == (True, 34, {True})
     assert (obo["DOID:0050026"].subclass_of, obo["DOID:0050026"].former_ids) == (("ehrlichiosis",), ("DOID:14091",))
 
