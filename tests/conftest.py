@@ -1,6 +1,7 @@
 import os
 import pickle
 import shutil
+import tarfile
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from concept_helpers import tiny_encoder
 from filelock import FileLock
 from graph_helpers import run
-from helpers import IN_PROCESS, PRECISION, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
+from helpers import IN_PROCESS, ON_RAY, PRECISION, ROOT, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 from servers import INSTALL_WEED, WEED, RayCluster, S3Server
@@ -29,8 +30,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 torch.set_num_threads(1)
 
 
-NEEDS = {"shared_ray": "ray", "head": "ray", "demo": "ray", "s3": "s3", "chinese_model": "training"}
-NEEDS["typed_model"] = "training"
+NEEDS = {"shared_ray": "ray", "head": "ray", "server": "ray", "s3": "s3"}
+NEEDS |= dict.fromkeys(["demo", "chinese_model", "typed_model"], "training")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -82,7 +83,7 @@ def named_store(store, request):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory, request):
-    """The packaged sample, run by the real command with default settings and its own Ray."""
+    """The packaged sample, run by the real command with default settings."""
     if WEED:
         request.getfixturevalue("s3")  # It takes few writes in its first 15 seconds, which can pass meanwhile.
     base = tmp_path_factory.getbasetemp()
@@ -105,6 +106,7 @@ def extractor(model):
 
 @pytest.fixture(scope="session")
 def shared_ray():
+    """A Ray that stays up for the rest of the session. While it runs, `execution.executor=auto` chooses it."""
     with ray_session(load_settings()):
         yield
 
@@ -120,13 +122,22 @@ def head(s3):
 
 @pytest.fixture
 def job(shared_ray):
-    return make_job
+    return lambda entities, out, *overrides, **options: make_job(entities, out, ON_RAY, *overrides, **options)
 
 
 @pytest.fixture
 def local_job():
     """The same without Ray, for tests of what a job does and not of where it runs."""
     return lambda entities, out, *overrides, **options: make_job(entities, out, IN_PROCESS, *overrides, **options)
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory):
+    """A released model with both heads, which is tiny and needs no training."""
+    folder = tmp_path_factory.mktemp("toy")
+    with tarfile.open(ROOT / "tests/released/0.6.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "out/model"
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ QUICK = ["extractor.layers=1", "extractor.epochs=1", "extractor.min_steps=0"]
 PRECISION = f"train.precision={os.environ.get('TEST_PRECISION', 'auto')}"
 QUICK += ["extractor.max_steps=20", "teacher.enabled=false"]
 QUICK += ["classifier.epochs=1", "classifier.min_steps=0", PRECISION]
-IN_PROCESS = "execution.executor=process"
+IN_PROCESS, ON_RAY = "execution.executor=process", "execution.executor=ray"
 
 
 def shared(path):

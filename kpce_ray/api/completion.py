@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Unpack
 
 from kpce_ray.api.options import Options, PathLike, Table, optional_place, place, progress_of, settings_of
-from kpce_ray.api.work import executor_of, readable
+from kpce_ray.api.work import FEW_TO_COMPLETE, executor_of, readable
 from kpce_ray.cluster.session import is_attached, ray_session
 from kpce_ray.completion.estimate import Estimate, estimate_completion
 from kpce_ray.completion.job import Completion
@@ -36,8 +36,8 @@ def complete(
     If `previous` names an earlier output, the model reads only the entities that have changed. `decisions` is that
     output's folder of decisions, if not the usual one. `confirm_removals` lifts the limit on edges removed.
     """
-    executor, overwrite, folder = executor_of(options, entities), options.get("overwrite", False), place(out)
-    settings, refresh = executor.settings, None
+    executor, folder = executor_of(options, entities, few_rows=FEW_TO_COMPLETE), place(out)
+    settings, overwrite, refresh = executor.settings, options.get("overwrite", False), None
     pinned = PinnedModel.pin(place(model), settings.complete, settings.types.precision)
     OutputFolder(folder, {}).check_folder(overwrite)
     if earlier := optional_place(previous):
@@ -54,7 +54,7 @@ def complete(
 
 def estimate(entities: Table, model: PathLike, **options: Unpack[Options]) -> Estimate:
     """Predict from a sample how long `complete` would take and how many edges it would find. Nothing is written."""
-    executor = executor_of(options, entities)
+    executor = executor_of(options, entities, few_rows=FEW_TO_COMPLETE)
     pinned = PinnedModel.pin(place(model), executor.settings.complete, executor.settings.types.precision)
     settings = executor.settings.input
     sources = checked_sources(readable(entities, entity_layout(settings)), settings)

@@ -35,7 +35,7 @@ def evaluate(
     return Evaluation(
         place(entities),
         place(out),
-        executor_of(options),
+        executor_of(options, train or transfer),
         partial(train_with, overwrite=overwrite, kept_labels=place(out) / "models" / "labels"),
         runs={str(run.folder if isinstance(run, Stored) else run): place(run) for run in several(runs)},
         reviews=places(reviews),

@@ -35,8 +35,9 @@ def finetune(
     """Fine-tune each encoder `seeds` times on the benchmark in the folder `data`, and score it on the test rows."""
     if task not in get_args(TaskName) or not 1 <= seeds <= 100:
         raise KpceError(f"The task is one of {', '.join(get_args(TaskName))}, and seeds lies between 1 and 100.")
-    executor, names = executor_of(options, defaults=_TASK_DEFAULTS.get(task)), [*map(str, several(encoders))]
-    return finetune_encoders(task, place(data), place(out), names, seeds, executor, options.get("overwrite", False))
+    folder, names = place(data), [*map(str, several(encoders))]
+    executor = executor_of(options, defaults=_TASK_DEFAULTS.get(task), files=[folder])
+    return finetune_encoders(task, folder, place(out), names, seeds, executor, options.get("overwrite", False))
 
 
 def predict(file: PathLike, model: PathLike, **options: Unpack[Options]) -> list[PredictionLine]:

@@ -17,5 +17,5 @@ def import_dumps(
 
     `language` is a code such as "en". By default, it is the language of most of the abstracts.
     """
-    folder, overwrite = place(out), options.get("overwrite", False)
-    return Stored(folder, import_files(places(files), folder, language, executor_of(options), overwrite))
+    paths, folder, overwrite = places(files), place(out), options.get("overwrite", False)
+    return Stored(folder, import_files(paths, folder, language, executor_of(options, files=paths), overwrite))

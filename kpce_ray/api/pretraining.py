@@ -38,7 +38,8 @@ def build_corpus(
     """Make entity-linked, tokenised text for `pretrain`. `titles` are dumps or tables that map page titles to ids."""
     from kpce_ray.pretraining.corpus.job import make_corpus
 
-    return make_corpus(places(texts), places(titles), place(out), executor_of(options), options.get("overwrite", False))
+    inputs = places(texts), places(titles)
+    return make_corpus(*inputs, place(out), executor_of(options, files=chain(*inputs)), options.get("overwrite", False))
 
 
 def build_taxonomy(
@@ -56,7 +57,8 @@ def build_taxonomy(
     `labels` are tables of the concepts' names, `qrank` is Wikidata QRank's file, and `decisions` is a CSV file that
     keeps, drops or merges concepts, in place of `out/decisions.csv`.
     """
-    executor, folder, inputs = executor_of(options), place(out), (places(edges), places(labels), places(qrank))
+    folder, inputs = place(out), (places(edges), places(labels), places(qrank))
+    executor = executor_of(options, files=chain(*inputs, places(corpus)))
     plan = TaxonomyPlan.of(*inputs, Corpus.open(place(corpus)), executor.settings)
     check_outside(folder, *chain(*inputs))
     return make_taxonomy(plan, folder, optional_place(decisions), executor, options.get("overwrite", False))
@@ -68,15 +70,15 @@ def pretrain(
     """Pre-train an encoder to predict the concepts of the entities that a corpus mentions."""
     from kpce_ray.pretraining.job import pretrain_encoder
 
-    executor = executor_of(options, defaults=_DEFAULTS)
+    executor = executor_of(options, defaults=_DEFAULTS, files=places(corpus))
     inputs = Corpus.open(place(corpus)), Taxonomy.open(place(taxonomy))
     return Stored(place(out), pretrain_encoder(*inputs, place(out), executor, options.get("overwrite", False)))
 
 
 def pretrain_sample(out: PathLike = "out/sample-encoder", **options: Unpack[Options]) -> Stored[EncoderManifest]:
     """Make a corpus and a taxonomy of the small packaged wiki, and pre-train on them briefly."""
-    executor = executor_of(options, defaults=_SAMPLE_DEFAULTS)
     samples, inner = Path(__file__).parents[1] / "samples", place(out) / SAMPLE
+    executor = executor_of(options, defaults=_SAMPLE_DEFAULTS, files=[samples / "wiki.xml"])
     options = options | Options(config=None, settings=executor.settings)
     with executor.session():
         corpus = build_corpus(samples / "wiki.xml", inner / "corpus", **options)

@@ -11,6 +11,7 @@ from threading import Event
 
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError, full_disk, is_foreseen
+from kpce_ray.execution.machine import let_threads_sleep
 from kpce_ray.records import OnProgress
 from kpce_ray.stopping import postponed, requested
 from kpce_ray.storage.cache import cache_folder
@@ -25,6 +26,11 @@ _is_private = Event()
 def is_attached() -> bool:
     """Whether the user named a cluster, as `ray job submit` does too."""
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+
+
+def is_running() -> bool:
+    """Whether this process is connected to a Ray already. If Ray has not been imported, it stays so."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def can_grow() -> bool:
@@ -144,8 +150,7 @@ def _prepare_environment() -> None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this binds Ray to 127.0.0.1.
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # No cloud takes this node, so that process would idle.
-        # Threads that spin while they wait slow training badly once anything else wants a core.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        let_threads_sleep()
 
 
 def user_error(error: BaseException | None, depth: int = 8) -> KpceError | None:

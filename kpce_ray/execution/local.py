@@ -1,15 +1,15 @@
 """Runs all work in the calling process, without Ray."""
 
-import os
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from kpce_ray.config import Device, Settings
 from kpce_ray.execution.executor import Executor, Extract, File, ModelWorkers, Outcome, Part
+from kpce_ray.execution.machine import count_cores, let_threads_sleep, may_have_gpu
 from kpce_ray.execution.models import load_for_shards, on_first_use
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
@@ -20,7 +20,7 @@ from kpce_ray.storage.results import ResultFolder
 if TYPE_CHECKING:
     from kpce_ray.nn.loop import Fitter
 
-_BATCH_ENTITIES = 16
+_BATCH_ENTITIES, _BATCHES_PER_THREAD = 16, 4
 _MAX_THREADS = 8  # Tokenising and decoding hold the interpreter's lock, so more threads would only wait for it.
 
 
@@ -36,17 +36,19 @@ def needs_ray(settings: Settings) -> str | None:
 
 
 def count_threads() -> int:
-    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MAX_THREADS)
+    return min(count_cores(), _MAX_THREADS)
 
 
 def extract_in_threads(extractor: Extractor, threads: int, entities: Sequence[Entity]) -> Iterator[list[Result]]:
     """Yield results a batch at a time, from several threads. ONNX Runtime releases the interpreter's lock."""
+    size = min(_BATCH_ENTITIES, math.ceil(len(entities) / (threads * _BATCHES_PER_THREAD)))
     with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(extractor.extract_many, entity_batches(entities, _BATCH_ENTITIES))
+        yield from pool.map(extractor.extract_many, entity_batches(entities, size))
 
 
 class LocalExecutor(Executor):
     def session(self) -> AbstractContextManager[object]:
+        let_threads_sleep()
         return nullcontext()
 
     def check_devices(self, *, train: bool = False, complete: bool = False) -> None:
@@ -79,15 +81,19 @@ class LocalExecutor(Executor):
         settings, on_gpu = self.settings, self._uses_gpu(self.settings.train.device)
         device = gpu_device(settings.gpu.rehearse) if on_gpu else torch.device("cpu")
         checkpoints = Checkpoints(target.checkpoints / run, settings.recovery.save_seconds)
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):  # Restores the caller's seed.
-            work(Fitter(settings.train, device, self.on_progress, checkpoints, on_gpu))
+        torch.set_num_threads(min(threads := torch.get_num_threads(), count_cores()))  # torch overlooks a quota.
+        try:
+            with torch.random.fork_rng([device] if device.type == "cuda" else []):  # Restores the caller's seed.
+                work(Fitter(settings.train, device, self.on_progress, checkpoints, on_gpu))
+        finally:
+            torch.set_num_threads(threads)
 
     def model_workers(self, model: PinnedModel, parts: int, job: str) -> ModelWorkers:
         return _OwnModel(model.placed(self._uses_gpu(self.settings.complete.device), self.settings.gpu), self.settings)
 
     def _uses_gpu(self, device: Device) -> bool:
         rehearse = self.settings.gpu.rehearse
-        if device == "cpu" or (device == "auto" and not rehearse and version("torch").endswith("+cpu")):
+        if device == "cpu" or (device == "auto" and not rehearse and not may_have_gpu()):
             return False  # Importing torch only to ask it would take seconds.
         from kpce_ray.nn.devices import own_device
 

@@ -40,7 +40,7 @@ def test_a_table_with_missing_values_gives_the_commands_rows(local_job, model, e
     ]
 
 
-def test_a_csv_file_read_by_pandas_gives_the_edges_of_the_job_on_ray(demo, extractor):
+def test_a_csv_file_read_by_pandas_gives_the_edges_of_the_command(demo, extractor):
     assert as_rows(extractor.complete(pd.read_csv(SAMPLE, dtype=str)).edges) == table(demo[0], "edges")
 
 

@@ -6,7 +6,7 @@ import zipfile
 
 import psutil
 import pytest
-from helpers import ROOT, SAMPLE, kpce, read_manifest, records, table
+from helpers import ON_RAY, QUICK, ROOT, SAMPLE, items, kpce, read_manifest, records, table, write_jsonl
 
 from kpce_ray.languages.text import printable
 
@@ -26,9 +26,20 @@ def test_the_demo_reports_progress_and_a_summary_and_no_logs(demo):
     assert f"{read_manifest(out)['counts']['new_edges']} are new to the graph" in done.stdout
     assert "Louisa May Alcott is a: American novelist" in done.stdout
     assert "Training the extractor" in done.stderr
-    stages = tuple("Starting Checking Labelling Choosing Training Predicting Exporting Extracting Publishing".split())
+    stages = tuple("Checking Labelling Choosing Training Predicting Exporting Extracting Publishing".split())
     [other] = (line for line in done.stderr.splitlines() if not line.startswith(stages))
     assert other.startswith("On this machine's CPUs, training takes about")
+
+
+@pytest.mark.ray
+def test_a_run_on_ray_gives_the_rows_that_its_model_gives_in_the_process(tiny_bert, tmp_path):
+    entities = write_jsonl(tmp_path / "a.jsonl", items(40))
+    settings = [*QUICK, ON_RAY, f"extractor.encoder={tiny_bert}", "labels.seed=false", "complete.candidate_floor=1e-6"]
+    on_ray = kpce("run", entities, "--out", tmp_path / "ray", *(f"--set={it}" for it in settings))
+    here = kpce("complete", entities, "--model", tmp_path / "ray/model", "--out", tmp_path / "here", "--set", settings[-1])
+    assert ["Starting Ray" in done.stderr for done in (on_ray, here)] == [True, False]
+    assert (rows := table(tmp_path / "ray", "entities")) == table(tmp_path / "here", "entities")
+    assert all(row["candidates"] for row in rows)
 
 
 def test_extract_prints_json(model):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import COMMAND, QUICK, SAMPLE, items, own_ray, write_jsonl
+from helpers import COMMAND, ON_RAY, QUICK, SAMPLE, items, own_ray, write_jsonl
 from servers import Command, descendants, free_ports, wait_for
 
 
@@ -37,20 +37,29 @@ def running(title):
     return lambda command: descendants(command.pid, title)
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("title", ["gcs_server", "raylet", "ray::MapWorker"])
 def test_a_completion_stops_while_ray_starts_and_while_it_works(model, tmp_path, title):
     entities = write_jsonl(tmp_path / "a.jsonl", items(5000))
-    stop(["complete", entities, "--model", model, "--out", tmp_path / "out"], running(title), 143)
+    stop(["complete", entities, "--model", model, "--out", tmp_path / "out", "--set", ON_RAY], running(title), 143)
+    assert not [*tmp_path.glob("out/**/*.tmp")]
+
+
+def test_a_small_completion_stops_without_ray(toy_model, tmp_path):
+    entities = write_jsonl(tmp_path / "a.jsonl", items(2000))
+    arguments = ["complete", entities, "--model", toy_model, "--out", tmp_path / "out", "--set=input.shard_rows=2"]
+    stop(arguments, lambda _: any(tmp_path.glob("out/_work/done/*.json")), 130, signal.SIGINT)
     assert not [*tmp_path.glob("out/**/*.tmp")]
 
 
 @pytest.mark.ray
 def test_ctrl_c_in_a_training_is_not_taken_for_success(tmp_path):
-    options = [f"--set={it}" for it in [*QUICK, "classifier.min_steps=900", "recovery.save_seconds=0"]]
+    options = [f"--set={it}" for it in [*QUICK, ON_RAY, "classifier.min_steps=900", "recovery.save_seconds=0"]]
     saving = lambda _: any(tmp_path.glob("_work/train/checkpoints/*/*/latest.json"))  # noqa: E731
     stop(["train", SAMPLE, "--out", tmp_path, *options], saving, 130, signal.SIGINT)
 
 
+@pytest.mark.ray
 def test_a_server_stops_while_it_starts(model):
     stop(["serve", "--model", model, "--port", *free_ports(1)], running("ray::ServeController"), 0)
 

@@ -4,14 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import ray
 from helpers import ROOT, own_ray, shared
 
 
-def test_the_tutorial_runs_as_written(model, shared_ray, tmp_path):
+def test_the_tutorial_runs_as_written(model, tmp_path):
     script = "\n".join(re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text()))
     places = {"RAW": str(shared("data/raw")), "MODEL": str(model)}
-    places["RAY_ADDRESS"] = ray.get_runtime_context().gcs_address  # Quicker than a Ray for each command.
     places["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=own_ray() | places, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

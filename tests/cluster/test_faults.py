@@ -9,6 +9,8 @@ from functools import partial
 import pytest
 from helpers import (
     COMMAND,
+    IN_PROCESS,
+    ON_RAY,
     SAMPLE,
     Crash,
     edges,
@@ -39,12 +41,12 @@ ROWS, SHARDS = 1200, "input.shard_rows=100"
 
 
 @pytest.fixture(scope="module")
-def undisturbed(shared_ray, s3, model):
+def undisturbed(s3, model):
     """The input and the model on S3, and the edges that they give."""
     folder = s3.new_folder()
     copy_tree(model, folder / "model")
     entities = write_jsonl(folder / "a.jsonl", items(ROWS))
-    make_job(entities, folder / "out", SHARDS).complete(folder / "model")
+    make_job(entities, folder / "out", SHARDS, IN_PROCESS).complete(folder / "model")
     assert len(edges(folder / "out")) >= ROWS
     return entities, folder / "model", edges(folder / "out")
 
@@ -52,6 +54,7 @@ def undisturbed(shared_ray, s3, model):
 def test_a_killed_driver_resumes_without_losing_or_doubling_a_row(job, undisturbed, s3, bucket, model, tmp_path):
     entities, remote_model, expected = undisturbed
     arguments = ["complete", str(entities), "--model", str(remote_model), "--out", str(bucket), "--set", SHARDS]
+    arguments += ["--set", ON_RAY]
     with s3.exported():
         process = subprocess.Popen([*COMMAND, *arguments], env=own_ray(), stderr=subprocess.DEVNULL)
     wait_for(lambda: len(list(list_files(bucket / "_work/done"))) >= 3 or process.poll() is not None)

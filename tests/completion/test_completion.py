@@ -19,7 +19,7 @@ from kpce_ray.tables.sources import find_sources
 from kpce_ray.training.sample import SharedSample, draw_sample
 
 
-def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
+def test_every_record_is_an_entity_or_a_reject(local_job, model, extractor, tmp_path):
     rows = [
         {"id": "007", "name": "Marlow", "abstract": "Marlow is a river port.", "concepts": ["Ports"]},
         {"id": "7", "name": "Marlow", "abstract": "Marlow is a Canadian drummer."},
@@ -28,7 +28,7 @@ def test_every_record_is_an_entity_or_a_reject(job, model, extractor, tmp_path):
         {"id": "long", "abstract": "It rained all day. " * 2000},
     ]
     out = tmp_path / "out"
-    manifest = job(write_jsonl(tmp_path / "a.jsonl", rows), out, "input.max_reject_rate=0.2").complete(model)
+    manifest = local_job(write_jsonl(tmp_path / "a.jsonl", rows), out, "input.max_reject_rate=0.2").complete(model)
 
     entities = {row["entity_id"]: row for row in table(out, "entities")}
     assert [row["status"] for row in entities.values()] == ["ok", "ok", "no_text", "truncated"]
@@ -75,7 +75,7 @@ def test_last_months_output_stays_whole_until_the_new_one_is(job, local_job, mod
     before = read_manifest(out), table(out, "edges")
     entities = write_jsonl(store / "new/a.jsonl", items(1000))
     with pytest.raises(KpceError, match="different input"):
-        job(entities, out, *settings).complete(model)
+        local_job(entities, out, *settings).complete(model)
     with pytest.raises(Crash):
         job(entities, out, *settings, overwrite=True, on_progress=once("Extracting", 200, crash)).complete(model)
     assert (read_manifest(out), table(out, "edges")) == before

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import pyarrow.parquet as pq
 import pytest
 from concept_helpers import page, write_wiki
-from helpers import IN_PROCESS, records, shared, table, write_jsonl
+from helpers import IN_PROCESS, ON_RAY, records, shared, table, write_jsonl
 
 from kpce_ray import KpceError
 from kpce_ray.api.importing import import_dumps
@@ -62,7 +62,7 @@ def test_a_bad_line_is_a_reject_in_any_archive_and_store(shared_ray, imported, t
         archive.add(tmp_path / "a.nt", "dump/a.nt")
     write_bytes(store / "in/a.tar.gz", (tmp_path / "a.tar.gz").read_bytes())
     write_bytes(store / "in/types.nt.bz2", bz2.compress(TYPES.encode()))
-    rows, card = imported(store / "in", out=store / "out", settings=None)
+    rows, card = imported(store / "in", out=store / "out", settings=ON_RAY)
     assert rows == {LUME: ("Lume", TEXT, ["populated place"])}
     assert [row["line"] for row in table(store / "out/_import", "rejects")] == [1, 3]
     assert (card["records"], card["rejects"]) == (5, 2)

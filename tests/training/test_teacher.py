@@ -5,7 +5,7 @@ import logging
 
 import pytest
 import torch
-from helpers import IN_PROCESS, QUICK, SAMPLE, Crash, crash, kpce, once
+from helpers import IN_PROCESS, ON_RAY, QUICK, SAMPLE, Crash, crash, kpce, once
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import kpce_ray
@@ -102,4 +102,4 @@ def test_the_default_teachers_family_trains_its_upper_layers_and_labels_on_ray(t
     assert trained == {"1", "weight"}
 
     settings = [f"teacher.encoder={folder}", "teacher.layers=2", "teacher.max_steps=2", "teacher.max_entities=5"]
-    assert kpce_ray.label(SAMPLE, tmp_path / "labels", settings=settings).manifest.labelled == 5
+    assert kpce_ray.label(SAMPLE, tmp_path / "labels", settings=[*settings, ON_RAY]).manifest.labelled == 5

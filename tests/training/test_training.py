@@ -87,7 +87,6 @@ def test_a_table_without_concepts_trains_from_patterns(tmp_path):
     assert {concept.concept for concept in found.concepts} == {"hand tool", "tool"}
 
 
-@pytest.mark.usefixtures("shared_ray")
 def test_a_finished_run_reruns_for_free(demo):
     out, watch = demo[0], once(None, 0, None)
     before = read_manifest(out)
