@@ -28,7 +28,7 @@ from gpu_models import SHAPES, abstracts, objectives, random_encoder, random_mod
 from kpce_ray import KpceError
 from kpce_ray.completion.shard import ShardCompleter
 from kpce_ray.config import CompleteSettings, InputSettings, Schedule, TrainSettings
-from kpce_ray.execution.models import in_batches_of
+from kpce_ray.execution.models import on_feeders
 from kpce_ray.extraction.batched import BatchedRuntime
 from kpce_ray.extraction.card import EXTRACTOR_GRAPH, read_card
 from kpce_ray.extraction.extractor import Extractor
@@ -100,7 +100,7 @@ def work(model: Path, entities: Path, options: argparse.Namespace, start) -> tup
     feeders = Feeders(device, partial(Extractor, model), options.batch_tokens, options.feeders)
     output = OutputWriter(OutputFolder(entities.with_name(f"out-{os.getpid()}"), {}))
     completer = ShardCompleter(output, PinnedModel(model, "", 0.5, CompleteSettings()), 3600, on_gpu=True)
-    extract = in_batches_of(-(-options.shard_rows // BATCHES_PER_SHARD), feeders.extract)
+    extract = on_feeders(-(-options.shard_rows // BATCHES_PER_SHARD), feeders.extract)
     settings = InputSettings(shard_rows=options.shard_rows)
 
     def complete(number: int) -> dict[str, int]:

@@ -23,7 +23,7 @@ train:
   validation_share: 0.02
 complete:
   device: gpu
-  workers_per_gpu: 4 # Each builds and writes its own shards, which one process does too slowly to fill a GPU.
+  workers_per_gpu: 4 # While one writes a shard, the others keep the GPU busy.
   gpu_precision: bf16
   compile: true
   batch_tokens: 65536

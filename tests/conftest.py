@@ -10,7 +10,19 @@ import torch
 from concept_helpers import tiny_encoder
 from filelock import FileLock
 from graph_helpers import run
-from helpers import IN_PROCESS, ON_RAY, PRECISION, ROOT, chinese_rows, kpce, make_job, need, records, train_here, write_jsonl
+from helpers import (
+    IN_PROCESS,
+    ON_RAY,
+    PRECISION,
+    ROOT,
+    chinese_rows,
+    kpce,
+    make_job,
+    need,
+    records,
+    train_here,
+    write_jsonl,
+)
 from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 from servers import INSTALL_WEED, WEED, RayCluster, S3Server

@@ -6,15 +6,17 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from kpce_ray.completion.shard import tables_of
+import pyarrow as pa
+
+from kpce_ray.completion.shard import rows_of, tables_of
 from kpce_ray.execution.executor import Executor, Extract
 from kpce_ray.execution.survey import survey_input
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.outputs.tables import Tables
-from kpce_ray.records import Entity, Result
+from kpce_ray.outputs.tables import Tables, joined_rows
+from kpce_ray.records import Entity
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.scratch import in_batches
-from kpce_ray.tables.shards import Shard, id_hash
+from kpce_ray.tables.shards import id_hash
 from kpce_ray.tables.sources import Source
 
 _CPU_SAMPLE, _GPU_SAMPLE = 600, 40_000
@@ -59,9 +61,8 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
     results, loading, seconds = zip(*workers.run_at_once(parts, partial(_time, model)), strict=True)
     executor.on_progress("Running a sample", 1, 1)
 
-    found, rows = [result for part in results for result in part], survey.settings.shard_rows
-    pairs = zip(in_batches(sample, rows), in_batches(found, rows), strict=True)
-    shards = [tables_of(model, Shard("", entities), own) for entities, own in pairs]
+    found, rows = joined_rows(results), survey.settings.shard_rows
+    shards = [tables_of(model, found[start : start + rows]) for start in range(0, len(found), rows)]
     known = [value for tables in shards for value in tables["edges"]["known"].to_pylist()]
     scale, rate = survey.entities / len(sample), workers.planned * len(sample) / sum(seconds)
     return Estimate(
@@ -79,14 +80,14 @@ def estimate_completion(sources: list[Source], model: PinnedModel, executor: Exe
     )
 
 
-def _time(model: PinnedModel, entities: list[Entity], extract: Extract) -> tuple[list[Result], float, float]:
-    """Run a sample. Return its results, the seconds spent loading and warming up, and the seconds of work."""
-    started = time.monotonic()
-    list(extract(entities[: math.ceil(_WARMING_SHARE * len(entities))]))
+def _time(model: PinnedModel, entities: list[Entity], extract: Extract) -> tuple[pa.Table, float, float]:
+    """Run a sample. Return its rows, the seconds spent loading and warming up, and the seconds of work."""
+    started, as_rows = time.monotonic(), partial(rows_of, model)
+    list(extract(entities[: math.ceil(_WARMING_SHARE * len(entities))], as_rows))
     loaded = time.monotonic()
-    results = [result for found in extract(entities) for result in found]
-    _stored_bytes(tables_of(model, Shard("", entities), results))
-    return results, loaded - started, time.monotonic() - loaded
+    rows = joined_rows([*extract(entities, as_rows)])
+    _stored_bytes(tables_of(model, rows))
+    return rows, loaded - started, time.monotonic() - loaded
 
 
 def _stored_bytes(tables: Tables) -> int:

@@ -1,11 +1,14 @@
 """Completes a table that is in memory, through the same shards and checks as a job."""
 
+from contextlib import closing
+from functools import partial
+
 import pyarrow as pa
 
 from kpce_ray.config import InputSettings
 from kpce_ray.execution.local import count_threads, extract_in_threads
 from kpce_ray.extraction.extractor import Extractor
-from kpce_ray.outputs.tables import SCHEMAS, shard_tables
+from kpce_ray.outputs.tables import SCHEMAS, entity_rows, joined_rows, tables_of_rows
 from kpce_ray.records import Frame
 from kpce_ray.tables.fields import entity_layout
 from kpce_ray.tables.frames import MemoryFile, like
@@ -20,10 +23,18 @@ def complete_table(
     sources = list_sources(MemoryFile.of(table, entity_layout(settings)))
     shards = list(read_shards(0, sources[0], settings))
     copies = Survey(sources, settings, [*map(ShardSummary.of, shards)]).copies() if shards else {}
-    parts = [{name: schema.empty_table() for name, schema in SCHEMAS.items()}]
     for shard in shards:
         shard.number(copies.get(shard.name, {}))
-        batches = extract_in_threads(extractor, threads or count_threads(), shard.entities)
-        results = [result for batch in batches for result in batch]
-        parts.append(shard_tables(shard, results, extractor.threshold, extractor.type_threshold, extractor.classes))
+    entities, as_rows = (
+        [it for shard in shards for it in shard.entities],
+        partial(entity_rows, classes=extractor.classes),
+    )
+    parts, rows = [{name: schema.empty_table() for name, schema in SCHEMAS.items()}], joined_rows([])
+    # The threads run on through all the entities, while this one cuts their rows into shards again.
+    with closing(extract_in_threads(extractor, threads or count_threads(), entities, as_rows)) as batches:
+        for shard in shards:
+            while len(rows) < len(shard.entities):
+                rows = joined_rows([rows, next(batches)])
+            own, rows = rows[: len(shard.entities)], rows[len(shard.entities) :]
+            parts.append(tables_of_rows(own, shard.rejects, extractor.threshold, extractor.type_threshold))
     return {name: like(pa.concat_tables(part[name] for part in parts), table) for name in SCHEMAS}

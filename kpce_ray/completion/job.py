@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from tempfile import TemporaryFile
 
 from kpce_ray.completion.provenance import provenance_of
 from kpce_ray.completion.refresh import Refresh
@@ -17,6 +18,7 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.names import NameStore
 from kpce_ray.outputs.report.findings import Provenance
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, fingerprint
@@ -48,13 +50,14 @@ class Completion:
         if overwrite:
             self._secure_decisions()
         target = self._target(runtime)
-        build = partial(self._build, OutputWriter(target), runtime, workers)
-        manifest = target.ensure(build, overwrite, lock)
+        with TemporaryFile() as scratch:
+            build = partial(self._build, OutputWriter(target), NameStore(scratch), runtime, workers)
+            manifest = target.ensure(build, overwrite, lock)
         self.executor.on_progress("Publishing", 1, 1)
         return FinishedOutput(self.out, manifest)
 
     def _build(
-        self, output: OutputWriter, runtime: str, workers: ModelWorkers | None, confirm: Confirm
+        self, output: OutputWriter, names: NameStore, runtime: str, workers: ModelWorkers | None, confirm: Confirm
     ) -> OutputManifest:
         survey, refresh, on_progress = self.survey, self.refresh, self.executor.on_progress
         settings, receipts = self._decisive(runtime), output.receipts(survey.digests)
@@ -68,17 +71,22 @@ class Completion:
                 began, now = ("CPUs", "GPUs") if workers.on_gpu else ("GPUs", "CPUs")
                 logger.warning("This job began on %s, and goes on with %s. Scores differ a little.", began, now)
             with suppress(ClusterChanged):
-                self._extract(workers, output, receipts, confirm)
+                self._extract(workers, output, receipts, names, confirm)
                 break
             receipts, workers = output.receipts(survey.digests), None
         on_progress("Publishing", 0, 1)
         stored = [*receipts.values(), *([refresh.changes(output, receipts.values())] if refresh else [])]
         origin, model = refresh.origin if refresh else {}, self.model
         expected = expected_at(model.type_curve, model.type_threshold) if model.type_threshold else None
-        return output.manifest(survey.entities, survey.rejects, stored, settings, origin, expected)
+        return output.manifest(survey.entities, survey.rejects, stored, settings, origin, expected, names)
 
     def _extract(
-        self, workers: ModelWorkers, output: OutputWriter, receipts: dict[str, Receipt], confirm: Confirm
+        self,
+        workers: ModelWorkers,
+        output: OutputWriter,
+        receipts: dict[str, Receipt],
+        names: NameStore,
+        confirm: Confirm,
     ) -> None:
         """Run the shards that have no receipt, and add each one's receipt to `receipts` as it finishes."""
         survey, finished, copies = self.survey, set(receipts), self.survey.copies()
@@ -95,7 +103,8 @@ class Completion:
         with closing(workers.map_parts(enumerate(survey.sources), pending, complete, survey.shard_bytes)) as completed:
             for shard, receipt in completed:
                 confirm()
-                receipts[shard] = receipt
+                names.add(receipt.names)
+                receipts[shard] = replace(receipt, names={})
                 done += receipt.counts["entities"]
                 on_progress(_EXTRACTING, done, survey.entities)
 

@@ -17,7 +17,7 @@ from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.heads import TYPE_COLUMNS
-from kpce_ray.outputs.tables import KEPT, OF_TYPES, RESULT_COLUMNS, accepted_types, select
+from kpce_ray.outputs.tables import HEAD_INPUTS, KEPT, OF_TYPES, RESULT_COLUMNS, accepted_types, select
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.scratch import scratch
@@ -82,10 +82,10 @@ class Refresh:
 
     def carry(self, shards: Iterable[str], output: OutputWriter) -> None:
         """Store with each shard the previous results of its unchanged entities, even if they have moved shard."""
-        names, schema = sorted(shards), select("entities", RESULT_COLUMNS)
+        names, schema = sorted(shards), select("entities", RESULT_COLUMNS + HEAD_INPUTS)
         asked = pa.schema({"shard": pa.int64(), "digest": pa.int64()})
         with scratch() as db:
-            db.load("old", schema, self.previous.table("entities", RESULT_COLUMNS))
+            db.load("old", schema, self.previous.table("entities", schema.names))
             parts = [pa.table([np.full(len(self.texts[it]), n), self.texts[it]], asked) for n, it in enumerate(names)]
             db.load("asked", asked, [pa.concat_tables(parts)])
             query = """

@@ -1,18 +1,20 @@
 """Runs a model over one shard, and writes the shard's files."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
+import numpy as np
+import pyarrow as pa
+
+from kpce_ray.completion.reuse import reused_rows
 from kpce_ray.execution.executor import Extract
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.languages.detection import language_of
-from kpce_ray.languages.visible import visible
-from kpce_ray.outputs.tables import Tables, result_of, shard_tables
+from kpce_ray.outputs.tables import Tables, entity_rows, joined_rows, tables_of_rows
 from kpce_ray.outputs.writer import OutputWriter, Receipt
-from kpce_ray.records import Entity, Result
-from kpce_ray.tables.shards import Shard, text_digest
+from kpce_ray.records import Entity, Reject, Result
+from kpce_ray.tables.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -23,35 +25,31 @@ class ShardCompleter:
     on_gpu: bool
 
     def __call__(self, shard: Shard, extract: Extract) -> tuple[str, Receipt]:
-        """Complete a shard, and return its name and receipt. A slow shard saves drafts of its results on the way."""
-        output, earlier = self.output, self.output.earlier_rows(shard)
-        rows = [self._reusable(it, earlier.get(text_digest(it))) if earlier else None for it in shard.entities]
-        todo = [entity for entity, row in zip(shard.entities, rows, strict=True) if row is None]
-        results, saved_at = output.draft(shard.name) if todo else [], time.monotonic()
-        for found in extract(todo[len(results) :]):
-            results += found
-            if time.monotonic() - saved_at >= self.save_seconds and len(results) < len(todo):
-                output.save_draft(shard.name, results)
+        """Complete a shard, and return its name and receipt."""
+        stored = self.output.earlier_rows(shard)
+        reused, parts = reused_rows(shard.entities, stored, self.model) if stored else ([], [])
+        todo = sorted({*range(len(shard.entities))}.difference(reused))
+        parts += self._extracted(shard.name, [shard.entities[place] for place in todo], extract) if todo else []
+        rows = joined_rows(parts).take(np.argsort(reused + todo)) if reused else joined_rows(parts)
+        counts = {"reused": len(reused), "on_gpus": len(todo) * self.on_gpu}
+        return shard.name, self.output.save(shard.name, tables_of(self.model, rows, shard.rejects), **counts)
+
+    def _extracted(self, shard: str, entities: Sequence[Entity], extract: Extract) -> list[pa.Table]:
+        """The entities' rows, in parts. A slow shard saves drafts of them on the way."""
+        parts = [self.output.draft(shard, lambda found: rows_of(self.model, entities[: len(found)], found))]
+        done, saved_at = len(parts[0]), time.monotonic()
+        for rows in extract(entities[done:], partial(rows_of, self.model)):
+            parts.append(rows)
+            done += len(rows)
+            if time.monotonic() - saved_at >= self.save_seconds and done < len(entities):
+                self.output.save_draft(shard, joined_rows(parts))
                 saved_at = time.monotonic()
-        fresh = iter(results)
-        results = [result_of(row) if row else next(fresh) for row in rows]
-        counts = {"reused": len(rows) - len(todo), "on_gpus": len(todo) * self.on_gpu}
-        return shard.name, output.save(shard.name, tables_of(self.model, shard, results), **counts)
-
-    def _reusable(self, entity: Entity, row: dict[str, Any] | None) -> dict[str, Any] | None:
-        """A stored row, unless its language has changed. One from before format 5 gains its language."""
-        if (
-            not row
-            or row["status"] == "no_text"
-            or (row.get("language") and entity.language in (None, row["language"]))
-        ):
-            return row
-        text = visible(entity.abstract or "").text
-        language = language_of(text, self.model.languages, entity.language)
-        may_be_unreadable = row["status"] == "no_concepts" and not text.isascii() and language not in ("en", "zh")
-        is_valid = row["language"] == language if row.get("language") else not may_be_unreadable
-        return row | {"language": language} if is_valid else None
+        return parts
 
 
-def tables_of(model: PinnedModel, shard: Shard, results: Sequence[Result]) -> Tables:
-    return shard_tables(shard, results, model.threshold, model.type_threshold, model.classes())
+def rows_of(model: PinnedModel, entities: Sequence[Entity], results: Sequence[Result]) -> pa.Table:
+    return entity_rows(entities, results, model.classes())
+
+
+def tables_of(model: PinnedModel, rows: pa.Table, rejects: Iterable[Reject] = ()) -> Tables:
+    return tables_of_rows(rows, [*rejects], model.threshold, model.type_threshold)

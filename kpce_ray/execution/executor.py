@@ -5,11 +5,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from kpce_ray.config import Settings
+from kpce_ray.extraction.feeders import Then, results_alone
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.records import Entity, OnProgress, Result
+from kpce_ray.records import Entity, OnProgress
 from kpce_ray.storage.results import ResultFolder
 
 if TYPE_CHECKING:
@@ -18,8 +19,15 @@ if TYPE_CHECKING:
 File = TypeVar("File")
 Part = TypeVar("Part")
 Outcome = TypeVar("Outcome")
-Extract: TypeAlias = Callable[[Sequence[Entity]], Iterable[list[Result]]]
-"""Runs a model over some entities, and yields their results in order, a batch at a time."""
+
+
+class Extract(Protocol):
+    def __call__(self, entities: Sequence[Entity], then: Then = results_alone) -> Iterable[Any]:
+        """Run a model over some entities, and yield in order what `then` makes of each batch and its results.
+
+        `then` runs where the results are made, which may be another thread or a feeder.
+        """
+        ...
 
 
 class ClusterChanged(Exception):

@@ -12,9 +12,10 @@ from kpce_ray.execution.executor import Executor, Extract, File, ModelWorkers, O
 from kpce_ray.execution.machine import count_cores, let_threads_sleep, may_have_gpu
 from kpce_ray.execution.models import load_for_shards, on_first_use
 from kpce_ray.extraction.extractor import Extractor
+from kpce_ray.extraction.feeders import Then, results_alone
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.nn.batching import entity_batches
-from kpce_ray.records import Entity, Result
+from kpce_ray.records import Entity
 from kpce_ray.storage.results import ResultFolder
 
 if TYPE_CHECKING:
@@ -39,11 +40,13 @@ def count_threads() -> int:
     return min(count_cores(), _MAX_THREADS)
 
 
-def extract_in_threads(extractor: Extractor, threads: int, entities: Sequence[Entity]) -> Iterator[list[Result]]:
-    """Yield results a batch at a time, from several threads. ONNX Runtime releases the interpreter's lock."""
+def extract_in_threads(
+    extractor: Extractor, threads: int, entities: Sequence[Entity], then: Then = results_alone
+) -> Generator[Any, None, None]:
+    """An `Extract` on several threads. ONNX Runtime releases the interpreter's lock."""
     size = min(_BATCH_ENTITIES, math.ceil(len(entities) / (threads * _BATCHES_PER_THREAD)))
     with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(extractor.extract_many, entity_batches(entities, size))
+        yield from pool.map(lambda batch: then(batch, extractor.extract_many(batch)), entity_batches(entities, size))
 
 
 class LocalExecutor(Executor):

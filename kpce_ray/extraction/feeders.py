@@ -1,4 +1,4 @@
-"""Keeps a GPU busy. Feeder processes tokenise, pad and decode, and this process only runs the networks for them.
+"""Keeps a GPU busy. Feeders tokenise, pad, decode and build rows, and this process only runs the networks for them.
 
 Each feeder runs the ordinary `Extractor`, and sends its network calls through a pipe. It exits when the pipe closes.
 """
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from kpce_ray.extraction.runtimes import Runtime
 from kpce_ray.records import Entity, Result
 
 _DONE, _FAILED = "done", "failed"
+
+Then: TypeAlias = Callable[[Sequence[Entity], list[Result]], Any]
+"""What is made of a batch of entities and their results. It may be pickled."""
+
+
+def results_alone(entities: Sequence[Entity], results: list[Result]) -> list[Result]:
+    return results
 
 
 class Feeders:
@@ -33,13 +40,13 @@ class Feeders:
         self._own = None if count else load(BatchedRuntime(device, batch_tokens))
         self._processes: dict[Any, subprocess.Popen[bytes]] = {}
 
-    def extract(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
-        """Yield each batch's results, in order."""
+    def extract(self, batches: Iterable[Sequence[Entity]], then: Then = results_alone) -> Iterator[Any]:
+        """Yield, in order, what `then` makes of each batch and its results. It runs in the feeder."""
         if self._own:
-            yield from map(self._own.extract_many, batches)
+            yield from (then(batch, self._own.extract_many(batch)) for batch in batches)
             return
         try:
-            yield from self._share_out(batches)
+            yield from self._share_out(batches, then)
         except BaseException as error:
             self.close()  # Some feeders are half-way through a batch.
             if isinstance(error, EOFError | ConnectionError):
@@ -52,14 +59,14 @@ class Feeders:
             process.wait()
         self._processes = {}
 
-    def _share_out(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
+    def _share_out(self, batches: Iterable[Sequence[Entity]], then: Then) -> Iterator[Any]:
         waiting, idle, due = enumerate(batches), self._start(), 0
         busy: dict[Any, int] = {}
-        done: dict[int, list[Result]] = {}
+        done: dict[int, Any] = {}
         while True:
             while idle and (batch := next(waiting, None)):
                 busy[idle[-1]] = batch[0]
-                idle.pop().send(batch[1])
+                idle.pop().send((batch[1], then))
             while due in done:
                 yield done.pop(due)
                 due += 1
@@ -112,10 +119,10 @@ class _Remote:
 def _feed(pipe: Connection) -> None:
     (load, batch_tokens), extractor = pipe.recv(), None
     while True:
-        entities = pipe.recv()
+        entities, then = pipe.recv()
         try:
             extractor = extractor or load(BatchedRuntime(_Remote(pipe), batch_tokens))
-            pipe.send((_DONE, extractor.extract_many(entities)))
+            pipe.send((_DONE, then(entities, extractor.extract_many(entities))))
         except Exception as error:
             pipe.send((_FAILED, error))
 

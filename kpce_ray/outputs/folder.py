@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from kpce_ray.errors import REBUILD, DamagedError, KpceError
@@ -18,10 +18,12 @@ from kpce_ray.stopping import postponed
 from kpce_ray.storage.files import (
     WORK,
     Location,
+    copy,
     fingerprint,
     in_parallel,
     is_half_written,
     list_files,
+    list_versions,
     move,
     read_json,
     remove,
@@ -68,7 +70,11 @@ class OutputFolder(StoredResult[OutputManifest]):
 
     def places(self) -> dict[str, Location]:
         """Map each table file's name to the folder that holds it now: the output's folder or the work folder."""
-        return dict.fromkeys(_table_files(self.folder), self.folder) | dict.fromkeys(_table_files(self.work), self.work)
+        return {file: place for file, (place, _) in self.listing().items()}
+
+    def listing(self) -> dict[str, tuple[Location, str | None]]:
+        """Like `places`, but each folder comes with the file's ETag if it is on S3."""
+        return {file: (it, version) for it in (self.folder, self.work) for file, version in _table_files(it).items()}
 
     def check_folder(self, overwrite: bool) -> None:
         files = [file for file in _table_files(self.folder) if "/." not in file and not file.startswith("changes/")]
@@ -123,11 +129,11 @@ class OutputFolder(StoredResult[OutputManifest]):
             own = (file for file in _table_files(self.staged) if f"/part-{self.job}-" in file and "/." not in file)
             remove_all(self.staged, _faults(self.staged, dict.fromkeys(own), thorough=False))
 
-    def stage_report(self, manifest: OutputManifest, tally: ShardTally | None) -> None:
+    def stage_report(self, gatherer: Gatherer, tally: ShardTally | None) -> None:
         """Write the report to the work folder. With no `tally`, the shards' files are counted again."""
         date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-        findings = Gatherer(manifest, self.places()).findings(self.provenance, tally, date)
-        write_bytes(self.work / f"{self.job}-{REPORT}", report_page(self.folder, manifest, findings))
+        findings = gatherer.findings(self.provenance, tally, date)
+        write_bytes(self.work / f"{self.job}-{REPORT}", report_page(self.folder, gatherer.manifest, findings))
 
     def publish(self, manifest: OutputManifest | None, confirm: Confirm) -> None:
         assert manifest
@@ -151,25 +157,32 @@ def finish_publishing(out: Location) -> None:
         with postponed() if isinstance(out, Path) else nullcontext():
             remove(out / MANIFEST)
             _remove_unlisted(out, files)
-            in_parallel(lambda file: move(out / WORK / file, out / file), staged.intersection(files))
+            in_parallel(partial(_bring_in, out), staged.intersection(files))
             if report in staged:
                 move(out / WORK / report, out / REPORT)
             move(out / WORK / name, out / MANIFEST)
             _remove_work(out)
 
 
-def _table_files(folder: Location) -> set[str]:
-    return {f"{table}/{name}" for table in (*SCHEMAS, "changes") for name in list_files(folder / table)}
+def _bring_in(out: Location, file: str) -> None:
+    """On S3 the staged file stays for now, since the work folder's files can be removed a thousand at a time."""
+    (move if isinstance(out, Path) else copy)(out / WORK / file, out / file)
+
+
+def _table_files(folder: Location) -> dict[str, str | None]:
+    """The files in a folder's tables, with their versions."""
+    return {f"{table}/{name}": it for table in (*SCHEMAS, "changes") for name, it in list_versions(folder / table)}
 
 
 def _remove_unlisted(out: Location, listed: Iterable[str]) -> None:
-    remove_all(out, filter(_OUR_FILE.fullmatch, _table_files(out).difference(listed)))
+    remove_all(out, filter(_OUR_FILE.fullmatch, _table_files(out).keys() - listed))
 
 
 def _remove_work(out: Location) -> None:
     """Remove our own files from the work folder, and leave any that the user put there."""
     ours = [name for name in list_files(out / WORK) if _OUR_WORK.fullmatch(name) or is_half_written(name)]
-    remove_all(out / WORK, [*ours, "job.json"])
+    remove_all(out / WORK, ours)
+    remove(out / WORK / "job.json")
     remove_if_empty(out / WORK, *_WORK_FOLDERS)
 
 

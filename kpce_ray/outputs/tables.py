@@ -1,6 +1,7 @@
 """An output's tables, and how a shard's results become their rows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.outputs.heads import CANDIDATE, HEADS, TYPE, TYPE_COLUMNS
-from kpce_ray.records import Result
+from kpce_ray.records import Entity, Reject, Result
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.parquet import REJECTS, conformed, read_parquet, rejects_table
 from kpce_ray.tables.shards import Shard, text_digest
@@ -31,6 +32,8 @@ SCHEMAS = {
 }
 RESULT_COLUMNS = ["digest", "status", *(field.name for field in _ANSWERS), *_READING.names]
 """The columns of `entities` that hold the model's results, which a refresh can reuse."""
+HEAD_INPUTS = ["entity_id", "concepts", "concept_ids"]
+"""The columns of `entities` on which the heads' columns depend, besides the text and its language."""
 GRAPH_COLUMNS = [*_NAMED.names, "concepts", "digest", *_GRAPH.names]
 """The columns of `entities` that hold what the input said of an entity."""
 
@@ -60,15 +63,33 @@ def shard_tables(
     classes: ClassIndex | None = None,
 ) -> Tables:
     """Build a shard's tables. The last two arguments are for a model that has a concept head."""
-    entities = shard.entities
-    columns: dict[str, Any] = {"entity_id": [it.id for it in entities], "entity_name": [it.name for it in entities]}
-    columns |= {name: [getattr(it, name) for it in entities] for name in [*_PLACE.names, *_GRAPH.names]}
-    columns |= {name: [getattr(it, name) for it in results] for name in ["status", *_READING.names]}
+    rows = entity_rows(shard.entities, results, classes or ClassIndex())
+    return tables_of_rows(rows, shard.rejects, threshold, type_threshold)
+
+
+def entity_rows(entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:
+    """Build rows of `entities`. A row depends on no other, so they can be built in any batches."""
+    columns = {name: [getattr(it, name) for it in results] for name in ["status", *_READING.names]}
     for head in HEADS.values():
-        answers = head.columns(entities, results, classes or ClassIndex())
+        answers = head.columns(entities, results, classes)
         columns |= dict(zip(answers.column_names, answers.columns, strict=True))
-    table = pa.table({**columns, "digest": [*map(text_digest, entities)]}, schema=SCHEMAS["entities"])
-    return {**at_threshold(table, threshold, type_threshold), "rejects": rejects_table(shard.rejects)}
+    return with_entities(entities, columns | {"digest": [*map(text_digest, entities)]})
+
+
+def with_entities(entities: Sequence[Entity], answers: pa.Table | Mapping[str, Any]) -> pa.Table:
+    """Make rows of `entities` from the RESULT_COLUMNS of `answers`, and from what the input says of each entity."""
+    columns: dict[str, Any] = {"entity_id": [it.id for it in entities], "entity_name": [it.name for it in entities]}
+    columns |= {name: [*map(attrgetter(name), entities)] for name in [*_PLACE.names, *_GRAPH.names]}
+    return pa.table(columns | {name: answers[name] for name in RESULT_COLUMNS}, schema=SCHEMAS["entities"])
+
+
+def joined_rows(parts: Sequence[pa.Table]) -> pa.Table:
+    return pa.concat_tables(parts or [SCHEMAS["entities"].empty_table()])
+
+
+def tables_of_rows(rows: pa.Table, rejects: Sequence[Reject], threshold: float, type_threshold: float | None) -> Tables:
+    """A shard's tables, from its rows of `entities`. Their files are the same however the rows were batched."""
+    return {**at_threshold(rows.combine_chunks(), threshold, type_threshold), "rejects": rejects_table(rejects)}
 
 
 def at_threshold(entities: pa.Table, threshold: float, type_threshold: float | None = None) -> Tables:

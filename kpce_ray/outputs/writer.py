@@ -1,8 +1,8 @@
 """Fills an output shard by shard. A shard counts as done once its receipt is stored."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, get_args
 
 import pyarrow as pa
@@ -12,15 +12,16 @@ from kpce_ray.errors import KpceError
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
+from kpce_ray.outputs.names import NAME_COLUMNS, NameGatherer, NameStore, copy_names
+from kpce_ray.outputs.report.findings import Gatherer
 from kpce_ray.outputs.report.tally import ShardTally
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS, Tables, read_tables
 from kpce_ray.records import Concept, Result, Status, Type
 from kpce_ray.storage.files import Location, in_parallel, list_files, read_json, write_bytes, write_json
-from kpce_ray.tables.parquet import count_rows, parquet_bytes, read_parquet
+from kpce_ray.tables.parquet import conformed, count_rows, parquet_bytes, read_parquet
 from kpce_ray.tables.scratch import at_least_one
 from kpce_ray.tables.shards import Shard, text_digest
 
-DRAFT_VERSION = 1
 _LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fromkeys(["types", *TYPE_COLUMNS], Type)
 
 
@@ -28,13 +29,16 @@ _LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fro
 class Receipt:
     """What was written for a shard: the rows in each file, counts for the manifest, and a tally for the report.
 
-    A receipt that an earlier release wrote has no tally.
+    A receipt that an earlier release wrote has no tally. `versions` has the ETags of files on S3. `names` has the
+    copies for a `NameStore`, which only travel with a new receipt and are not stored.
     """
 
     files: dict[str, int]
     counts: dict[str, int]
     tally: ShardTally | None = None
     format_version: int = OutputFolder.version
+    versions: dict[str, str] = field(default_factory=dict)
+    names: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def read(cls, file: Location) -> "Receipt":
@@ -57,14 +61,15 @@ class OutputWriter:
             if receipt.files.keys() <= present and receipt.format_version == self.target.version
         }
 
-    def earlier_rows(self, shard: Shard) -> dict[int, dict[str, Any]]:
-        """Stored rows that a shard can reuse, by text digest: a previous output's, or its own in an older format."""
+    def earlier_rows(self, shard: Shard) -> pa.Table | None:
+        """Stored rows that a shard can reuse, with digests: a previous output's, or its own in an older format."""
         if (carried := self._note("carried", shard.name, "parquet")).is_file():
-            return {row["digest"]: row for row in read_parquet(carried).to_pylist()}
+            return read_parquet(carried)
         file = self.target.staged / self._name("entities", shard.name)
-        if self._note("done", shard.name).is_file() and file.is_file():
-            return dict(zip(map(text_digest, shard.entities), read_parquet(file).to_pylist(), strict=True))
-        return {}
+        if not (self._note("done", shard.name).is_file() and file.is_file()):
+            return None
+        rows, digests = read_parquet(file), pa.array(map(text_digest, shard.entities), pa.int64())
+        return rows if "digest" in rows.column_names else rows.append_column("digest", digests)
 
     def save_carried(self, shard: str, rows: pa.Table) -> None:
         write_bytes(self._note("carried", shard, "parquet"), parquet_bytes(rows))
@@ -73,34 +78,41 @@ class OutputWriter:
         """Write a shard's tables and its receipt. `more` are extra counts for the manifest, left out if 0."""
         counts = Counter(tables["entities"]["status"].to_pylist()) + Counter(more)
         counts.update({name: len(table) for name, table in tables.items()})
-        counts["new_edges"] = tables["edges"]["known"].to_pylist().count(False)
+        counts["new_edges"] = tables["edges"]["known"].combine_chunks().false_count
         if len(types := tables["types"]):
-            counts["new_types"] = types["known"].to_pylist().count(False)
+            counts["new_types"] = types["known"].combine_chunks().false_count
             counts["typed"] = len(types["entity_id"].unique())
-        files = {self._write(name, shard, table): len(table) for name, table in tables.items() if len(table)}
-        receipt = Receipt(files, dict(counts), ShardTally.of(tables))
+        filled = {self._name(name, shard): name for name, table in tables.items() if len(table)}
+        written = zip(filled, in_parallel(lambda file: self._write(file, tables[filled[file]]), filled), strict=True)
+        files, versions = {file: len(tables[name]) for file, name in filled.items()}, {k: v for k, v in written if v}
+        receipt = Receipt(files, dict(counts), ShardTally.of(tables), versions=versions)
         write_json(self._note("done", shard), asdict(receipt))
-        return receipt
+        names = {file: copy_names(name, tables[name]) for file, name in filled.items() if name in NAME_COLUMNS}
+        return replace(receipt, names=names)
 
     def save_changes(self, changes: Mapping[str, Iterable[pa.Table]]) -> Receipt:
         receipt = Receipt({}, {}, ShardTally())
         for name, tables in changes.items():
-            parts = enumerate(at_least_one(tables, CHANGES[name]))
-            own = {self._write(name, f"0-{n:06}", table.cast(CHANGES[name])): len(table) for n, table in parts}
-            receipt.files.update(own)
-            receipt.counts[name.removeprefix("changes/")] = sum(own.values())
+            receipt.counts[key := name.removeprefix("changes/")] = 0
+            for number, table in enumerate(at_least_one(tables, CHANGES[name])):
+                self._write(file := self._name(name, f"0-{number:06}"), table.cast(CHANGES[name]))
+                receipt.files[file] = len(table)
+                receipt.counts[key] += len(table)
         return receipt
 
-    def save_draft(self, shard: str, results: Sequence[Result]) -> None:
-        """Keep the first results of a shard that is taking long."""
-        write_json(self._note("drafts", shard), {"format_version": DRAFT_VERSION, "results": [*map(asdict, results)]})
+    def save_draft(self, shard: str, rows: pa.Table) -> None:
+        """Keep the first rows of a shard that is taking long."""
+        write_bytes(self._note("drafts", shard, "parquet"), parquet_bytes(rows))
 
-    def draft(self, shard: str) -> list[Result]:
-        draft = read_json(self._note("drafts", shard))
-        return [
+    def draft(self, shard: str, as_rows: Callable[[list[Result]], pa.Table]) -> pa.Table:
+        """A shard's draft, which may be empty. Releases up to 0.7.0 stored results, which `as_rows` converts."""
+        if (file := self._note("drafts", shard, "parquet")).is_file():
+            return conformed(read_parquet(file), SCHEMAS["entities"])
+        results = [
             Result(**stored | {key: tuple(kind(**it) for it in stored.get(key, ())) for key, kind in _LISTS.items()})
-            for stored in (draft["results"] if draft and draft["format_version"] == DRAFT_VERSION else ())
+            for stored in (read_json(self._note("drafts", shard)) or {}).get("results", ())
         ]
+        return as_rows(results) if results else SCHEMAS["entities"].empty_table()
 
     def written(self, files: Iterable[str], table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Read one table from this job's files, before they are published."""
@@ -115,20 +127,26 @@ class OutputWriter:
         settings: RunSettings,
         origin: dict[str, list[str]],
         types: Expectation | None = None,
+        names: NameStore | None = None,
     ) -> OutputManifest:
         """Check against the files themselves that every record is there, describe the output, and stage its report."""
-        files, tallies = dict[str, int](), []
+        files, versions, tallies = dict[str, int](), dict[str, str](), []
         counts, stored = (
             Counter(dict.fromkeys([*SCHEMAS, "new_edges", "new_types", "typed", *get_args(Status)], 0)),
             Counter[str](),
         )
         for receipt in receipts:
             files |= receipt.files
+            versions |= receipt.versions
             counts.update(receipt.counts)
             tallies.append(receipt.tally)
-        places = self.target.places()
-        found = [file for file in files if file in places]
-        for file, rows in zip(found, in_parallel(lambda file: count_rows(places[file] / file), found), strict=True):
+        listed = self.target.listing()
+        places = {file: place for file, (place, _) in listed.items()}
+        # A file whose ETag is still the one that it was written with has the same content, and need not be opened.
+        found = {file: files[file] for file, version in versions.items() if listed.get(file, (0, 0))[1] == version}
+        doubtful = [file for file in files if file in listed and file not in found]
+        found.update(zip(doubtful, in_parallel(lambda file: count_rows(places[file] / file), doubtful), strict=True))
+        for file, rows in found.items():
             stored[file.partition("/")[0]] += rows
         for table, rows in (
             {name: counts[name] for name in SCHEMAS} | {"entities": entities, "rejects": rejects}
@@ -138,7 +156,8 @@ class OutputWriter:
                     f"{self.target.folder} should hold {rows:,} {table}, but {stored[table]:,} were written."
                 )
             if not rows:  # An empty table still has a schema.
-                files[self._write(table, "empty", SCHEMAS[table].empty_table())] = 0
+                self._write(file := self._name(table, "empty"), SCHEMAS[table].empty_table())
+                files[file] = 0
         totals = {"records": entities + rejects, **counts}
         manifest = OutputManifest(
             format_version=self.target.version,
@@ -149,12 +168,12 @@ class OutputWriter:
             origin=origin,
             types=types,
         )
-        self.target.stage_report(manifest, ShardTally.sum(filter(None, tallies)) if all(tallies) else None)
+        gatherer = NameGatherer(manifest, places, names) if names else Gatherer(manifest, places)
+        self.target.stage_report(gatherer, ShardTally.sum(filter(None, tallies)) if all(tallies) else None)
         return manifest
 
-    def _write(self, table: str, part: str, rows: pa.Table) -> str:
-        write_bytes(self.target.staged / self._name(table, part), parquet_bytes(rows))
-        return self._name(table, part)
+    def _write(self, file: str, rows: pa.Table) -> str | None:
+        return write_bytes(self.target.staged / file, parquet_bytes(rows))
 
     def _name(self, table: str, part: str) -> str:
         return f"{table}/part-{self.target.job}-{part}.parquet"

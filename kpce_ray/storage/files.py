@@ -6,12 +6,13 @@ import os
 import re
 import shutil
 import stat
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias, TypeVar
@@ -29,6 +30,7 @@ WORK = "_work"
 
 _THREADS = 16
 _KEYS_PER_REQUEST = 1000
+_SETTLED_SECONDS = 3  # Some file systems give the same time to writes that are two seconds apart.
 
 
 def locate(text: str | os.PathLike[str]) -> Location:
@@ -69,6 +71,11 @@ def list_files(folder: Location) -> Iterator[str]:
             yield from (f"{path.name}/{name}" for name in list_files(path)) if path.is_dir() else [path.name]
 
 
+def list_versions(folder: Location) -> Iterator[tuple[str, str | None]]:
+    """Like `list_files`, with each file's ETag on S3 and None on disk. An ETag changes with the content."""
+    return folder.versions() if isinstance(folder, S3Path) else ((name, None) for name in list_files(folder))
+
+
 def subfolders(folder: Location) -> list[str]:
     if isinstance(folder, S3Path):
         return folder.subfolders()
@@ -84,12 +91,13 @@ def is_half_written(name: str) -> bool:
     return bool(re.search(r"(^|/)\.[^/]+\.[0-9a-f]{32}\.tmp$", name))
 
 
-def write_bytes(file: Location, content: bytes) -> None:
+def write_bytes(file: Location, content: bytes) -> str | None:
+    """Write a file, and return its version as `list_versions` will give it."""
     if isinstance(file, S3Path):
-        file.client.put_object(**file.address, Body=content)
-    else:
-        with _replacing(file) as stream:
-            stream.write(content)
+        return file.client.put_object(**file.address, Body=content).get("ETag")
+    with _replacing(file) as stream:
+        stream.write(content)
+    return None
 
 
 def write_json(file: Location, value: Any) -> None:
@@ -183,11 +191,19 @@ def fingerprint(value: Any) -> str:
 
 
 def fingerprint_files(files: Iterable[Path]) -> str:
+    """A job checks its model several times, so a file that has been at rest is read only once until it changes."""
     digests = []
     for file in files:
-        with file.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        status = file.stat()
+        digest = _digest if time.time() - status.st_ctime > _SETTLED_SECONDS else _digest.__wrapped__
+        digests.append(digest(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
     return fingerprint(digests)
+
+
+@lru_cache(maxsize=256)
+def _digest(file: Path, _stamp: tuple[int, ...]) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def is_stream(file: Location) -> bool:

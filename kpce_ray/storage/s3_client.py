@@ -5,7 +5,9 @@ import random
 import time
 import uuid
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -86,11 +88,14 @@ class Access:
 @lru_cache(maxsize=16)
 def _client(access: Access, patient: bool) -> Any:
     import boto3
+    import botocore.session
     from botocore.config import Config
 
     options = (_PATIENT if patient else _HASTY) | (_FEW_CHECKSUMS if access.endpoint else {})
     config = Config(max_pool_connections=32, **options)
-    session = boto3.Session(*access.keys, region_name=access.region)
+    core = botocore.session.get_session()
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
+    session = boto3.Session(*access.keys, region_name=access.region, botocore_session=core)
     client = session.client("s3", endpoint_url=access.endpoint, config=config, verify=_bundle_file(access.certificates))
     endpoint = regex.sub(r"//[^/]*@", "//", client.meta.endpoint_url)
 
@@ -115,6 +120,16 @@ def _client(access: Access, patient: bool) -> Any:
     if patient:
         client.meta.events.register_first("needs-retry.s3", _wait_for_the_store)
     return client
+
+
+def _timestamp(value: Any) -> datetime:
+    """A listing has a time for each object, and botocore's own parser of times takes most of the listing's work."""
+    from botocore.utils import parse_timestamp
+
+    with suppress(TypeError, ValueError):
+        if value[-1:] == "Z":
+            return datetime.fromisoformat(value)
+    return parse_timestamp(value)
 
 
 def _wait_for_the_store(attempts: int, **outcome: Any) -> int | None:

@@ -1,11 +1,13 @@
 """Cuts the input into shards, and checks the whole of it before any work starts."""
 
+import copyreg
 import hashlib
 import json
 import pickle
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,9 @@ MARKUP = "reading of markup"
 """The fingerprint of an output whose abstracts have markup, and were read as their reader sees them."""
 _REJECTS_SHOWN = 3
 _WITH_CONCEPTS, _WITHOUT_CONCEPTS, _WITHOUT_TEXT = range(3)
+_FIELDS = attrgetter(*Entity.__match_args__)
+# Shards are pickled on their way to workers and feeders, and a frozen dataclass's own way is several times as slow.
+copyreg.pickle(Entity, lambda entity: (Entity, _FIELDS(entity)))
 
 
 @dataclass

@@ -42,7 +42,9 @@ def has_few_bytes(paths: Iterable[Location]) -> bool:
         for source in sources:
             with reading(source):
                 for name, stream in open_members(source):
-                    left -= len(stream.read(left + 1)) * (_BINARY_PACKING if named_format(name) in BINARY_FORMATS else 1)
+                    left -= len(stream.read(left + 1)) * (
+                        _BINARY_PACKING if named_format(name) in BINARY_FORMATS else 1
+                    )
                     if left < 0:
                         return False
     return True

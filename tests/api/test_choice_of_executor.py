@@ -71,6 +71,13 @@ main(sys.argv[1:])
 
 
 def test_a_small_completion_imports_neither_ray_nor_torch(toy_model, tmp_path):
-    arguments = ["complete", write_jsonl(tmp_path / "a.jsonl", items(3)), "--model", toy_model, "--out", tmp_path / "out"]
+    arguments = [
+        "complete",
+        write_jsonl(tmp_path / "a.jsonl", items(3)),
+        "--model",
+        toy_model,
+        "--out",
+        tmp_path / "out",
+    ]
     printed = subprocess.check_output([sys.executable, "-c", COMPLETE, *arguments], env=own_ray(), text=True)
     assert printed.splitlines()[-1] == "[]"

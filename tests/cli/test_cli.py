@@ -36,7 +36,9 @@ def test_a_run_on_ray_gives_the_rows_that_its_model_gives_in_the_process(tiny_be
     entities = write_jsonl(tmp_path / "a.jsonl", items(40))
     settings = [*QUICK, ON_RAY, f"extractor.encoder={tiny_bert}", "labels.seed=false", "complete.candidate_floor=1e-6"]
     on_ray = kpce("run", entities, "--out", tmp_path / "ray", *(f"--set={it}" for it in settings))
-    here = kpce("complete", entities, "--model", tmp_path / "ray/model", "--out", tmp_path / "here", "--set", settings[-1])
+    here = kpce(
+        "complete", entities, "--model", tmp_path / "ray/model", "--out", tmp_path / "here", "--set", settings[-1]
+    )
     assert ["Starting Ray" in done.stderr for done in (on_ray, here)] == [True, False]
     assert (rows := table(tmp_path / "ray", "entities")) == table(tmp_path / "here", "entities")
     assert all(row["candidates"] for row in rows)

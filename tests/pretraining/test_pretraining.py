@@ -169,7 +169,9 @@ def test_a_half_published_taxonomy_is_replaced(world, tmp_path, monkeypatch):
 def test_real_dumps_give_a_corpus_and_a_taxonomy(tiny_bert, tmp_path):
     items = shared("data/raw/wikidata_json/sample_wikidata_items.json.bz2")
     text, labels = shared("data/raw/mediawiki/minidump_en.xml.bz2"), shared("data/wikidata/wikidata_labels.jsonl.gz")
-    manifest = concept_job(tmp_path / "corpus", f"pretrain.encoder={tiny_bert}", IN_PROCESS).corpus([text], titles=[items])
+    manifest = concept_job(tmp_path / "corpus", f"pretrain.encoder={tiny_bert}", IN_PROCESS).corpus(
+        [text], titles=[items]
+    )
     dumps = [items.parent, shared("data/raw/wikidata_nt")]
     card = concept_job(tmp_path / "taxonomy", IN_PROCESS).taxonomy(dumps, tmp_path / "corpus", labels=[labels])
     assert (manifest["wiki"], manifest["records"]["titles"], sum(manifest["rejects"].values())) == ("enwiki", 100, 0)
@@ -177,7 +179,9 @@ def test_real_dumps_give_a_corpus_and_a_taxonomy(tiny_bert, tmp_path):
     assert card["rejects"] == {"edges": 0, "labels": 0}
 
     text = write_wiki(tmp_path / "rm.xml", page("Limmat", "A river of [[Turitg]].", 5), wiki="rmwiki")
-    concept_job(tmp_path / "rm", f"pretrain.encoder={tiny_bert}", IN_PROCESS).corpus([text], titles=[shared("data/raw/sql")])
+    concept_job(tmp_path / "rm", f"pretrain.encoder={tiny_bert}", IN_PROCESS).corpus(
+        [text], titles=[shared("data/raw/sql")]
+    )
     assert [it["entity"] for it in table(tmp_path / "rm", "rows")[0]["segments"][0]["mentions"]] == ["Q72"]
 
 

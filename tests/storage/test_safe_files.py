@@ -48,7 +48,7 @@ def publish(folder, job, *names):
 
 
 def crashing(monkeypatch, modules, after, check):
-    """Call `check` before each removal and move, and crash at one of them."""
+    """Call `check` before each copy, move and removal, and crash at one of them."""
     steps = count()
 
     def watched(operation):
@@ -61,8 +61,8 @@ def crashing(monkeypatch, modules, after, check):
         return step
 
     for module in modules:
-        for name in ("move", "remove", "remove_all"):
-            monkeypatch.setattr(module, name, watched(getattr(files, name)))
+        for name in ("copy", "move", "remove", "remove_all"):
+            monkeypatch.setattr(module, name, watched(getattr(files, name)), raising=False)
 
 
 def test_an_output_leaves_the_users_files_alone(store):
