@@ -132,7 +132,7 @@ class ExtractorSettings(Schedule):
     head_learning_rate: Rate = 2e-3
     start_weight: Rate = 0.5
     freeze_embeddings: bool = True
-    frozen_share: Dropout = 0.0
+    frozen_share: Dropout | None = None
     training_topics: Literal["held_out", "graph"] = "held_out"
     augment: bool = True
     window_tokens: Count = 128

@@ -132,7 +132,7 @@ class Completion:
     def _target(self, runtime: str) -> OutputFolder:
         fingerprints = {"input": self.survey.fingerprint, "model": self.model.fingerprint}
         fingerprints |= self.survey.class_ids_fingerprint if self.model.type_threshold else {}
-        fingerprints |= self.survey.languages_fingerprint if self.model.languages else {}
+        fingerprints |= self.survey.languages_fingerprint if self.model.goes_by_language else {}
         fingerprints |= self.survey.markup_fingerprint
         fingerprints["settings"] = fingerprint(self._decisive(runtime))
         fingerprints |= {"previous": self.refresh.previous.fingerprint} if self.refresh else {}

@@ -77,6 +77,7 @@ class Refresh:
         return (
             all(manifest.fingerprints.get(key) == job.get(key) for key in ("model", "algorithm"))
             and manifest.format_version > 1
+            and ("languages" in job or "languages" not in manifest.fingerprints)  # Rows keep a declared language.
             and decisive(manifest.settings) == decisive(settings)
         )
 

@@ -39,6 +39,7 @@ class PinnedModel:
     type_curve: tuple[Expectation, ...] = ()
     type_threshold: float | None = None
     languages: tuple[str, ...] = ()
+    goes_by_language: bool = False
 
     @classmethod
     def pin(cls, folder: Location, settings: CompleteSettings, precision: float | None = None) -> "PinnedModel":
@@ -56,7 +57,8 @@ class PinnedModel:
                 replace(settings, type_threshold=for_types) if precision else settings,
                 type_curve=card.type_curve,
                 type_threshold=for_types,
-                languages=tuple(card.languages),
+                languages=tuple(card.likely_languages),
+                goes_by_language=bool(card.languages),
             )
 
     def classes(self) -> ClassIndex:

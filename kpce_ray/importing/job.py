@@ -34,7 +34,10 @@ def import_files(
     settings, dumps = executor.settings, find_dumps(paths, executor.settings.input)
     language, stamps = (language or usual_language(dumps)).lower(), in_parallel(InputFile.stamp, dumps)
     used = settings.input.as_dict("columns", "encoding", "concept_separator")
-    used |= {} if settings.input.similar_columns else {"similar_columns": False}  # Stored imports lack the default.
+    if used["columns"]["language"] == "language":
+        del used["columns"]["language"]
+    used |= {"language": settings.input.language} if settings.input.language else {}
+    used |= {} if settings.input.similar_columns else {"similar_columns": False}  # Stored imports lack these defaults.
     fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
     mix = Mix(dumps, language)
     algorithm = ALGORITHM if main_language(language) == ENGLISH else LOCAL_ALGORITHM

@@ -15,9 +15,11 @@ from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
 from kpce_ray.nn.batching import BUCKET, attention_mask, pad, padded_length
-from kpce_ray.nn.encoders import Encoder, load_encoder
+from kpce_ray.nn.encoders import MULTILINGUAL, Encoder, load_encoder
 from kpce_ray.nn.parameters import freeze, parameter_groups
 from kpce_ray.training.examples import SpanExample
+
+_FROZEN_IF_MULTILINGUAL = 0.34
 
 
 def row_tensors(rows: Sequence[Row], device: torch.device, multiple: int = BUCKET) -> list[Tensor]:
@@ -42,7 +44,10 @@ class ExtractionTask:
             network = read_extractor(self.start, self.card, *dropout)
         else:
             network = SpanExtractor(load_encoder(self.start, *dropout), self.card)
-        frozen = int(self.settings.frozen_share * network.encoder.config.num_hidden_layers)
+        share = self.settings.frozen_share
+        if share is None:  # Freezing the lowest layers saves time, and helps to keep languages comparable.
+            share = _FROZEN_IF_MULTILINGUAL if self.card.encoder == MULTILINGUAL.name else 0
+        frozen = int(share * network.encoder.config.num_hidden_layers)
         return freeze(network, self.settings.freeze_embeddings, frozen)
 
     def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:

@@ -27,9 +27,11 @@ def settle_languages(entities: Sequence[Entity], settings: Settings) -> tuple[li
 
 def announce_languages(entities: Sequence[Entity], languages: Sequence[str]) -> None:
     counts = Counter(entity.language or "" for entity in entities)
-    lines = [f"{language_name(it)}, {counts[it] / len(entities):.0%}: {_support(it)}" for it in languages[:_SHOWN]]
-    lines += [f"and {len(languages) - _SHOWN} more"] if len(languages) > _SHOWN else []
-    logger.info("The abstracts' languages:%s", "".join(f"\n  {line}" for line in lines))
+    for code in languages[:_SHOWN]:
+        share = f"{counts[code] / len(entities):.0%}"
+        logger.info("%s of the abstracts are in %s. %s", share, language_name(code), _support(code))
+    if len(languages) > _SHOWN:
+        logger.info("The model is also trained for %s.", ", ".join(languages[_SHOWN:]))
     if others := [code for code, _ in counts.most_common() if code not in languages]:
         logger.warning(
             "%s of the %s sampled abstracts are in other languages (%s). Those that the model cannot read get the "
@@ -43,5 +45,5 @@ def announce_languages(entities: Sequence[Entity], languages: Sequence[str]) -> 
 
 def _support(code: str) -> str:
     if not seed_files(code):
-        return "no seed rows, so it is learnt by transfer from other languages, and its quality is not measured"
-    return "has seed rows, and its quality is " + ("measured" if code in MEASURED else "not measured")
+        return "It has no seed rows, so it is learnt from other languages, and its quality is not measured."
+    return "It has seed rows, and its quality is " + ("measured." if code in MEASURED else "not measured.")

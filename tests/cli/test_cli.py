@@ -27,8 +27,8 @@ def test_the_demo_reports_progress_and_a_summary_and_no_logs(demo):
     assert "Louisa May Alcott is a: American novelist" in done.stdout
     assert "Training the extractor" in done.stderr
     stages = tuple("Checking Labelling Choosing Training Predicting Exporting Extracting Publishing".split())
-    *languages, other = (line for line in done.stderr.splitlines() if not line.startswith(stages))
-    assert ("English, 100%" in languages[-1], len(languages) <= 2) == (True, True)
+    languages, other = (line for line in done.stderr.splitlines() if not line.startswith(stages))
+    assert languages.startswith("100% of the abstracts are in English.")
     assert other.startswith("On this machine's CPUs, training takes about")
 
 

@@ -58,7 +58,7 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
     settings += ["extractor.max_steps=60", "extractor.min_steps=60", "extractor.learning_rate=1e-3"]
     with caplog.at_level(logging.INFO):
         done = kpce_ray.run(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "out", settings=settings)
-    assert "German, 45%: has seed rows" in caplog.text and "the language fi, 9%: no seed rows" in caplog.text
+    assert "45% of the abstracts are in German. It has seed" in caplog.text and "fi. It has no seed" in caplog.text
     card = done.model.manifest
     assert (card.languages, card.multilingual, card.training["counts"]["taught"]) == (["de", "ru", "fi"], True, 66)
     edges = pq.read_table(tmp_path / "out/edges").to_pylist()
