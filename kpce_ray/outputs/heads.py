@@ -86,11 +86,11 @@ HEADS: dict[str, Head] = {"topic": TopicHead(), "spans": SpanHead(), "types": Ty
 
 def _candidates(entity: Entity, result: Result) -> Iterator[tuple[Any, ...]]:
     known, sentence_of = (
-        {name_key(concept) for concept in entity.concepts},
+        {name_key(concept, result.language) for concept in entity.concepts},
         _sentences(entity, result, result.candidates),
     )
     for found in result.candidates:
-        is_known = bool(known) and name_key(found.concept) in known
+        is_known = bool(known) and name_key(found.concept, result.language) in known
         yield found.concept, found.start, found.end, found.score, is_known, *sentence_of(found.start, found.end)
 
 

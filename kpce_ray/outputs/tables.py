@@ -27,7 +27,7 @@ _GRAPH = pa.schema(
 SCHEMAS = {
     "edges": pa.schema([*_NAMED, *CANDIDATE.fields[:4], ("topic", _TEXT), *CANDIDATE.fields[4:], ("language", _TEXT)]),
     "entities": pa.schema([*_NAMED, ("status", _TEXT), *_ANSWERS, *_READING, *_PLACE, ("digest", pa.int64()), *_GRAPH]),
-    "types": pa.schema([*_NAMED, *TYPE.fields[:8]]),
+    "types": pa.schema([*_NAMED, *TYPE.fields[:8], ("language", _TEXT)]),
     "rejects": REJECTS,
 }
 RESULT_COLUMNS = ["digest", "status", *(field.name for field in _ANSWERS), *_READING.names]
@@ -118,7 +118,7 @@ def accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
     )
     found = found.filter((score >= threshold) & (narrower < threshold) & ~pc.field("contradicted"))
     found = found.sort_by([("owner", "ascending"), ("score", "descending")])
-    for name in _NAMED.names:
+    for name in (*_NAMED.names, "language"):
         found = found.append_column(name, entities[name].take(found["owner"]))
     return found.select(SCHEMAS["types"].names)
 
