@@ -10,7 +10,9 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import threading
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import onnx
@@ -24,6 +26,7 @@ TOY = "extractor.encoder=toy extractor.window_tokens=24 extractor.max_span_token
 TOY += " extractor.learning_rate=0.01 extractor.head_learning_rate=0.02 extractor.freeze_embeddings=false"
 TOY += " extractor.augment=false classifier.width=4 classifier.heads=1 classifier.max_tokens=8 classifier.min_steps=0"
 TOY += " train.precision=fp32 input.shard_rows=8"
+TAUGHT = TOY + " labels.seed=false execution.executor=process types.precision=0.5"
 
 
 def kpce(command, settings=""):
@@ -197,6 +200,36 @@ def sixth(rows):
         kpce_ray.train("entities.csv", "unfinished", settings=settings, on_progress=stop)
 
 
+def seventh(rows):
+    """Labels from a stand-in for a language model, a model that learnt from them, and its linked, reviewed output."""
+
+    class Teacher(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
+            kind = json.loads(asked)["text"].partition(" is a ")[2].rstrip(".")
+            answer = json.dumps({"concepts": [kind] if "fake" in kind else [kind, kind.split()[-1]]})
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
+
+    lines = [f"Q{n},{name} {n},{name} {n} is a {kind}.,{kind}\n" for n, (name, kind) in enumerate(rows * 15)]
+    Path("typed.csv").write_text("".join(["id,name,abstract,concepts\n", *lines]))
+    with HTTPServer(("127.0.0.1", 0), Teacher) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        kpce(f"label typed.csv --llm http://127.0.0.1:{server.server_port} --llm-model toy --out labels")
+        server.shutdown()
+    kpce("train typed.csv --labels labels --out model", TAUGHT)
+    with Path("entities.csv").open("a") as table:
+        table.write("Q200,Тарн,Тарн — портовый город на севере страны.,\n")
+    kpce("complete entities.csv --model model --out graph/january", "execution.executor=process")
+    Path("classes.csv").write_text("id,label\nQ1,town\nQ2,film\n")
+    kpce("link graph/january --classes classes.csv")
+    Path("verdicts.csv").write_text("entity_id,concept,verdict\nQ100,port town,no\nQ102,lyric poet,yes\n")
+    kpce("review graph/january --verdicts verdicts.csv --reject delta")
+    kpce("export graph/january --format csv --out january.csv")
+    kpce("export graph/january --format nquads --out january.nq")
+
+
 def without_owner(entry):
     entry.uid = entry.gid = entry.mtime = 0
     entry.uname = entry.gname = ""
@@ -208,6 +241,7 @@ if __name__ == "__main__":
     WORK.mkdir()
     os.chdir(WORK)
     makers = {"0.1.0": first, "0.2.0": second, "0.3.0": third, "0.4.0": fourth, "0.5.0": fifth, "0.6.0": sixth}
+    makers["0.7.0"] = seventh
     makers[sys.argv[1]](write_inputs())
     with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         archive.add(WORK, ".", filter=without_owner)
