@@ -9,11 +9,12 @@ import pytest
 import torch
 from graph_helpers import export, exported_pairs, read_csv, run, stating, typed, write_csv, write_output
 from helpers import IN_PROCESS, edges, labelled_sample, once, read_manifest, records, table, train_here
-from released.make import TOY, WORK
+from released.make import TAUGHT, TOY, WORK
 
 import kpce_ray
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import Schedule, TrainSettings, load_settings
+from kpce_ray.labelling.stored import LabelsFolder
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.checkpoints import Checkpoints, Stage
 from kpce_ray.nn.encoders import Encoder
@@ -155,7 +156,7 @@ def test_an_output_with_no_types_opens_whole_and_a_refresh_adds_them(stored):
     assert export(out, "ntriples") == (folder / "february.nt").read_text()
     export(out, "csv")
     earlier = read_csv(folder / "february-edges.csv")
-    assert read_csv(out / "export.csv") == [row | {"kind": "span", "type_id": ""} for row in earlier]
+    assert read_csv(out / "export.csv") == [row | {"kind": "span", "type_id": "", "language": ""} for row in earlier]
     assert (kpce_ray.review(out).decided_edges, kpce_ray.review(out).precision.types) == (3, None)
     assert kpce_ray.import_dumps("entities.csv", "import", settings=SHARDS).manifest.format_version == 2
     assert len(records(folder / "import")) == 24
@@ -185,8 +186,46 @@ def test_a_model_with_types_gives_its_edges_and_its_output_opens_whole(stored):
         )
         assert (now, len(now) > 100) == (pytest.approx(before, abs=0.02), True)
     export(folder / "out", "csv")
-    assert read_csv(folder / "out/export.csv") == read_csv(folder / "edges.csv")
+    assert read_csv(folder / "out/export.csv") == [row | {"language": ""} for row in read_csv(folder / "edges.csv")]
     assert (kpce_ray.review("out").decided_edges, len(records(folder / "import"))) == (1, 360)
+
+
+def test_a_model_that_records_no_languages_gives_its_edges_and_its_labels_open(stored):
+    folder = stored("0.7.0")
+    found = kpce_ray.load("model").complete(pyarrow.csv.read_csv("entities.csv"))
+    now, before = (
+        {(it["entity_id"], it["concept"]): it["score"] for it in rows}
+        for rows in (found.edges.to_pylist(), edges(folder / "graph/january"))
+    )
+    assert (now, len(now)) == (pytest.approx(before, abs=0.02), 26)
+    assert found.entities.select(["status", "language"]).to_pylist()[-1] == {
+        "status": "unreadable_text",
+        "language": "ru",
+    }
+    assert LabelsFolder.read(folder / "labels").concepts == 600
+
+
+def test_an_output_with_no_languages_opens_whole_and_a_refresh_adds_them(stored):
+    folder = stored("0.7.0")
+    output = kpce_ray.FinishedOutput.open(out := folder / "graph/january")
+    assert export(out, "nquads") == (folder / "january.nq").read_text()
+    export(out, "csv")
+    assert read_csv(out / "export.csv") == [row | {"language": ""} for row in read_csv(folder / "january.csv")]
+    run("link", out, "--classes", "classes.csv")
+    assert (output.findings.audits["edges"].reviewed, output.findings.links.match["label"]) == (2, 8)
+    assert "train.languages" not in output.report.read_text()
+
+    refresh = kpce_ray.complete("entities.csv", "model", "february", previous=out, settings=SHARDS)
+    assert [refresh.manifest.counts[key] for key in ("reused", "added", "removed")] == [25, 0, 0]
+    assert refresh.findings.tally.languages == {"en": 24, "ru": 1}
+    assert exported_pairs(refresh.folder) == exported_pairs(out)
+
+
+def test_a_model_that_learnt_from_stored_labels_is_finished(stored):
+    folder = stored("0.7.0")
+    before = contents(folder / "model")
+    kpce_ray.train("typed.csv", "model", labels="labels", settings=TAUGHT.split())
+    assert contents(folder / "model") == before
 
 
 @pytest.mark.training

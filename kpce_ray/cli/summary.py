@@ -138,6 +138,7 @@ def of_output(output: "FinishedOutput") -> list[str]:
         *_wrapped("Result", f"{judgment.lead} {judgment.share}"),
         *_problems(judgment),
         f"  Entities   {counts['entities']:,}" + _details(counts, _STATUSES, ": "),
+        *_wrapped("Languages", ", ".join(f"{count:,} in {name}" for name, count in judgment.languages)),
         *([f"  On GPUs    {counts['on_gpus']:,} of them"] if "on_gpus" in counts else []),
         *_coverage(judgment),
         f"  Edges      {counts['edges']:,}, of which {counts['new_edges']:,} are new to the graph",

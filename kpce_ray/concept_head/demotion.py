@@ -7,6 +7,7 @@ import numpy as np
 
 from kpce_ray.concept_head.probabilities import Rated
 from kpce_ray.concept_head.shortlist import ClassScorer
+from kpce_ray.languages.declared import SYNTAX
 from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Concept
 
@@ -16,7 +17,9 @@ _MOST_LIKENESS = 1 / 3
 _FACTOR = 0.4
 
 
-def demoted(concepts: Sequence[Concept], candidates: Sequence[Rated], scorer: ClassScorer) -> Sequence[Concept]:
+def demoted(
+    concepts: Sequence[Concept], candidates: Sequence[Rated], scorer: ClassScorer, language: str | None = None
+) -> Sequence[Concept]:
     """Lower the scores of the contradicted concepts and of the longer ones with the same head. The best stays first."""
     if not (sure := [it.place for it in candidates if it.score >= _SURE]):
         return concepts
@@ -31,8 +34,12 @@ def demoted(concepts: Sequence[Concept], candidates: Sequence[Rated], scorer: Cl
             and (scorer.centres[sure].astype(np.float32) * scorer.centres[place]).sum(1).max() < _MOST_LIKENESS
         )
 
-    named = ((it.end, classes.named.get(concept_key(it.concept))) for it in concepts)
+    def head_end(concept: Concept) -> int:
+        syntax = SYNTAX.get(language or "")
+        return concept.start + syntax.head_of(concept.concept)[1] if syntax else concept.end
+
+    named = ((head_end(it), classes.named.get(concept_key(it.concept))) for it in concepts)
     verdicts = [(end, all(map(is_ruled_out, places))) for end, places in named if places]
     ends = {end for end, is_out in verdicts if is_out} - {end for end, is_out in verdicts if not is_out}
-    found = (replace(it, score=it.score * _FACTOR) if it.end in ends else it for it in concepts)
+    found = (replace(it, score=it.score * _FACTOR) if ends and head_end(it) in ends else it for it in concepts)
     return sorted(found, key=lambda it: -it.score)

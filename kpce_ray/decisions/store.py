@@ -11,7 +11,8 @@ from pydantic import StrictBool, StrictStr
 
 from kpce_ray.decisions.reviews import MAX_REVIEWS, EdgeKey, edge_key, type_key
 from kpce_ray.errors import DamagedError, KpceError
-from kpce_ray.languages.nouns import lemma_key
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.nouns import lemma_key, singular
 from kpce_ray.languages.text import concept_key
 from kpce_ray.storage.files import Location, fingerprint, write_json
 from kpce_ray.storage.locks import exclusive
@@ -173,12 +174,22 @@ class Decisions:
             self.edges, self.types, self.edge_links = moved(self.edges), moved(self.types), moved(self.edge_links)
             vars(self).pop("_types_by_entity", None)
 
-    def verdict(self, entities: Sequence[str], concept: str) -> bool | None:
+    def verdict(self, entities: Sequence[str], concept: str, language: str | None = None) -> bool | None:
         """The verdict on an edge, or else on its concept. `entities` are one entity's ids, the present one first."""
-        keys = concept_key(concept), lemma_key(concept)
+        keys = concept_key(concept), concept_key(singular(concept, language))
         on_edge = (self.edges.get((entity, key)) for entity in entities for key in keys)
         found = next(filter(None, on_edge), None) or next(filter(None, map(self.concepts.get, keys)), None)
-        return found.right if found else None
+        if found or not (code := own_rules(language)):
+            return found.right if found else None
+        if code not in self._by_lemma:  # Of two forms with opposite verdicts, the rejected one comes last and wins.
+            in_order = sorted(self.concepts.values(), key=lambda it: not it.right)
+            self._by_lemma[code] = {lemma_key(it.concept, code): it.right for it in in_order}
+        return self._by_lemma[code].get(lemma_key(concept, code))
+
+    @cached_property
+    def _by_lemma(self) -> dict[str, dict[str, bool]]:
+        """For each language that has been asked about, the verdicts on concepts."""
+        return {}
 
     def type_verdicts(self, entity_ids: Sequence[str]) -> dict[str, bool]:
         """Whether each class is right, for an entity's reviewed types. Its present id comes first, and wins."""
@@ -207,6 +218,7 @@ class Decisions:
 
     def set_concept(self, concept: str, right: bool | None) -> None:
         self.concepts.pop(concept_key(concept), None)
+        self._by_lemma.clear()
         if right is not None:
             self.concepts[concept_key(concept)] = ConceptDecision(concept, right)
 

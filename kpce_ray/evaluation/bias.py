@@ -18,19 +18,20 @@ def bias_rates(run: SystemRun, judge: EdgeJudge, topics: Topics) -> dict[str, An
     names = {concept_key(concept): concept for topic in topics.topics for concept in topic.concepts}
     reviewed = {entity for entity, _ in judge.reviews}
 
-    def typical_of(concept: str) -> str | None:
-        key = topics.typical(concept)
+    def typical_of(concept: str, place: int) -> str | None:
+        key = topics.typical(concept, judge.entities[place].language)
         return None if key and is_empty_head(key) else key  # "Form of dance" is not a narrower "form".
 
     own = {
         place: keys
         for place, entity in enumerate(judge.entities)
-        if (not reviewed or entity.id in reviewed) and (keys := {*filter(None, map(typical_of, entity.concepts))})
+        if (not reviewed or entity.id in reviewed)
+        and (keys := {key for it in entity.concepts if (key := typical_of(it, place))})
     }
     together = {(a, b) for keys in own.values() for a in keys for b in keys}
 
     def mistaken(edge: FoundEdge) -> str | None:
-        typical, keys = typical_of(edge.concept), own[edge.entity]
+        typical, keys = typical_of(edge.concept, edge.entity), own[edge.entity]
         if reviewed:
             if judge.verdict(edge) is not False or typical in keys:
                 return None

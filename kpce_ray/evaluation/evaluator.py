@@ -18,7 +18,6 @@ from kpce_ray.extraction.card import CARD, TOPICS, read_card
 from kpce_ray.extraction.loading import local_model, open_extractor
 from kpce_ray.extraction.runtimes import Runtime
 from kpce_ray.labelling.distant import label
-from kpce_ray.languages.text import is_chinese
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST
 from kpce_ray.records import Entity, OnProgress
@@ -70,7 +69,7 @@ class Evaluator:
         self.on_progress("Scoring", 0, 1)
         topics = self._topics(model)
         judges = ({"reviews": main.judge} if main.judge.reviews else {}) | {"graph": EdgeJudge(self.entities, {})}
-        chinese = 2 * sum(is_chinese(entity.abstract or "") for entity in self.entities) > len(self.entities)
+        chinese = 2 * sum(entity.language == "zh" for entity in self.entities) > len(self.entities)
         language = "zh" if chinese else "en"
         report = EvaluationReport(
             scores=main.scores(),

@@ -38,5 +38,5 @@ class EdgeJudge:
             return review.right if review else None
         if not self.stated[found.entity]:
             return None
-        broader = {key for concept in entity.concepts for key in generalisations(concept)}
-        return not broader.isdisjoint(generalisations(found.concept))
+        broader = {key for concept in entity.concepts for key in generalisations(concept, entity.language)}
+        return not broader.isdisjoint(generalisations(found.concept, entity.language))

@@ -46,7 +46,7 @@ def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
     reader = AbstractReader(model, OnnxTopics(model).topics, DEFAULT_MAX_CHARS, max_topics=2)
     confusion, unsure = np.zeros((len(topics.topics),) * 2, dtype=int), 0
     for entity in entities:
-        [reading], truth = reader.read([entity]), topics.of(entity.concepts)
+        [reading], truth = reader.read([entity]), topics.of(entity.concepts, language=entity.language)
         if isinstance(reading, Prompted):
             unsure += len(reading.topics) > 1
             if truth is not None:

@@ -10,6 +10,7 @@ from kpce_ray.decisions.reviews import EdgeKey, entity_id
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.labelling.distant import hearst_concepts
+from kpce_ray.languages.detection import common_languages, language_of
 from kpce_ray.languages.nouns import name_key
 from kpce_ray.languages.text import concept_key
 from kpce_ray.languages.visible import visible
@@ -46,10 +47,10 @@ class SystemRun:
         """Build a run from `found`, which has each entity's concepts and scores, best first."""
         candidates: list[FoundEdge] = []
         for place, (entity, pairs) in enumerate(zip(entities, found, strict=True)):
-            known, own = set(map(name_key, entity.concepts)), dict[str, FoundEdge]()
+            known, own = {name_key(it, entity.language) for it in entity.concepts}, dict[str, FoundEdge]()
             for concept, score in pairs:
                 key = concept_key(concept)
-                own.setdefault(key, FoundEdge(place, concept, key, score, name_key(concept) in known))
+                own.setdefault(key, FoundEdge(place, concept, key, score, name_key(concept, entity.language) in known))
             candidates += own.values()
         return cls(name, candidates, threshold)
 
@@ -62,7 +63,10 @@ class SystemRun:
 
 
 def sample_entities(table: Location, settings: InputSettings, size: int, wanted: Collection[str]) -> list[Entity]:
-    """A fixed random sample of the entities with text, and those with the `wanted` ids. The table is checked whole."""
+    """A fixed random sample of the entities with text, and those with the `wanted` ids. The table is checked whole.
+
+    Each has its language filled in.
+    """
     sources, summaries, kept = find_sources(table, settings), [], {}
     by_place = any(map(is_row_id, wanted))
 
@@ -78,7 +82,9 @@ def sample_entities(table: Location, settings: InputSettings, size: int, wanted:
 
     sample = {entity.id: entity for entity in heapq.nsmallest(size, entities(), key=id_hash)}
     Survey(sources, settings, summaries).sample(size)
-    return sorted((sample | kept).values(), key=id_hash)
+    found = sorted((sample | kept).values(), key=id_hash)
+    expected = [*common_languages(found)]
+    return [replace(it, language=language_of(visible(it.abstract or "").text, expected, it.language)) for it in found]
 
 
 def model_run(name: str, extractor: Extractor, entities: Sequence[Entity]) -> SystemRun:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from kpce_ray.decisions.reviews import entity_id, type_id
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.linking.job import link_output
 from kpce_ray.graph.linking.links import ALL_LINKED
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.detection import language_of
 from kpce_ray.outputs.all_edges import edges_keyed, with_edge_keys
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder
@@ -25,7 +28,7 @@ from kpce_ray.storage.files import Location, fingerprint, parent
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.dumps.chunks import read_whole
 from kpce_ray.tables.dumps.wikidata import short_id
-from kpce_ray.tables.fields import Layout, as_text, as_url, as_verdict, filled
+from kpce_ray.tables.fields import Layout, as_language, as_text, as_url, as_verdict, filled
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.hierarchy import Class
 from kpce_ray.tables.parquet import conformed
@@ -36,12 +39,12 @@ from kpce_ray.tables.spreadsheets import from_cell
 MAX_ENTITY_EDGES = 1000
 FACT_COLUMNS = [*GRAPH_COLUMNS, *TYPE_COLUMNS]
 
-_ROWS = pa.schema([*ALL_LINKED, ("is_class", pa.bool_()), ("url", pa.string())])
+_ROWS = pa.schema([*ALL_LINKED, ("is_class", pa.bool_()), ("url", pa.string()), ("detected", pa.string())])
 _MATCHES, _STATUSES = ("id", "label", "alias", "head", "decided"), ("known", "implied", "new")
 # The table's types are accepted at any threshold up to their score. The model's other candidates are kept as clues
 # for linking, and their `narrower_score` is such that no threshold accepts them.
 _ENTITIES = """
-    SELECT entity_id, coalesce(own.entity_name, facts.entity_name) AS entity_name, 'ok' AS status, topic,
+    SELECT entity_id, coalesce(own.entity_name, facts.entity_name) AS entity_name, 'ok' AS status, topic, language,
         coalesce(candidates, []) AS candidates, concept_ids, coalesce(types, []) AS type_candidates,
         [
             struct_update(it, narrower_score := 2::FLOAT) FOR it IN list_concat(facts.type_candidates, broader_types)
@@ -50,7 +53,7 @@ _ENTITIES = """
         coalesce(own.is_class, facts.is_class) AS is_class, coalesce(own.url, facts.url) AS url
     FROM (
         SELECT entity_id, min(entity_name) AS entity_name, min(topic) AS topic, bool_or(is_class) AS is_class,
-            min(url) AS url, list(concept ORDER BY concept) FILTER (known) AS concepts,
+            min(url) AS url, min(language) AS language, list(concept ORDER BY concept) FILTER (known) AS concepts,
             list(struct_pack(concept, start, "end", score, known, sentence, sentence_start) ORDER BY score DESC, key)
                 FILTER (type_id ISNULL) AS candidates,
             list(struct_pack(
@@ -110,12 +113,19 @@ def _load(db: Scratch, tables: Sequence[Readable], encoding: str) -> str:
     def parts() -> Iterator[pa.Table]:
         for rows in in_batches(read_whole("edges", tables, EDGES_LAYOUT, encoding)):
             digest.update(repr(rows).encode())
+            for row in rows:
+                if "language" not in row and "sentence" in row:
+                    row["detected"] = _detected(row["sentence"])
             yield with_edge_keys(pa.Table.from_pylist(rows, _ROWS))
 
     db.load("given", edges_keyed(_ROWS), parts())
     if not isinstance(tables[0], MemoryFile) and not db.count("given"):
         raise KpceError(f"There are no edges in {tables[0]}.")
     db.run(f"""
+        CREATE TABLE spoken AS SELECT entity_id, coalesce(min(language), arg_min(detected, (start, detected))) AS code
+            FROM given GROUP BY entity_id;
+        UPDATE given SET language = nullif(code, '') FROM spoken
+            WHERE given.entity_id = spoken.entity_id AND code NOTNULL;
         CREATE TABLE edges AS FROM given
             QUALIFY row_number() OVER (PARTITION BY entity_id, key ORDER BY score DESC, rowid) = 1;
         CREATE TABLE shards AS SELECT entity_id, count(*) AS size,
@@ -126,6 +136,12 @@ def _load(db: Scratch, tables: Sequence[Readable], encoding: str) -> str:
             f"The entity {crowded[0][0]!r:.80} has {crowded[0][1]:,} edges. The most is {MAX_ENTITY_EDGES:,}."
         )
     return digest.hexdigest()
+
+
+@lru_cache(maxsize=2**8)
+def _detected(sentence: str) -> str:
+    """A sentence's language. It is empty for English and Chinese, of which the first is also the guess in any doubt."""
+    return own_rules(language_of(sentence)) or ""
 
 
 def _origin(table: Readable) -> dict[str, list[str]]:
@@ -152,6 +168,7 @@ def _edge(values: Mapping[str, Any], _source: str, _line: int) -> dict[str, Any]
     row |= {"known": bool(as_verdict("known", values)), "is_class": as_verdict("is_class", values)}
     score = _number("score", values)
     row |= {"score": 1 if score is None else score, "url": as_url(values.get("url"))}
+    row |= {"language": language} if (language := as_language(values.get("language"))) else {}
     if class_id:
         row |= {"type_id": class_id if class_id == row["concept"] else short_id(class_id)} | _type_place(values)
     return row | ({} if class_id else _place(values, row["concept"])) | _link(values, row["known"])
@@ -214,7 +231,7 @@ def _number(field: str, values: Mapping[str, Any]) -> float | None:
 
 
 EDGES_LAYOUT = Layout(
-    {name: tuple(dict.fromkeys([name, name.replace("_", " ")])) for name in (*_ROWS.names, "verdict")}
+    {name: tuple(dict.fromkeys([name, name.replace("_", " ")])) for name in (*_ROWS.names[:-1], "verdict")}
     | {"entity_id": ("entity_id", "entity id", "id"), "entity_name": ("entity_name", "entity name", "name")}
     | {"edge": ("concept", "class_label", "class label")},
     ("edge", "entity_id"),

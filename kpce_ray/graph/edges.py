@@ -1,22 +1,35 @@
 """An output's edges and types in a scratch database, with their ids, their classes and what people decided."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import CONCEPT_ID, EDGE_ID, Decisions
-from kpce_ray.languages.nouns import CANCELLING_REACH, MAY_CANCEL, heads, is_cancelled, lemma_key, singular
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.nouns import (
+    AFTER_LANGUAGE,
+    CANCELLING_REACH,
+    heads,
+    is_cancelled,
+    lemma_key,
+    may_cancel,
+    singular,
+)
+from kpce_ray.languages.registry import language_for
 from kpce_ray.outputs.all_edges import edges_keyed, with_edge_keys
 from kpce_ray.tables.scratch import Scratch
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
+IS_OWN_LEMMA = f"contains(lemma, chr({ord(AFTER_LANGUAGE)}))"
+PHRASES = pa.schema({"phrase": _TEXT, "lemma": _TEXT})
 
 
 def load_stored(db: Scratch, tables: Iterable[pa.Table], schema: pa.Schema) -> None:
-    """Make the tables `stored` and `concepts`, and the view `spans` of the stored edges that are not types.
+    """Make the tables `stored`, `spellings`, `concepts` and `languages`, and the view `spans` of what are not types.
 
-    An edge's `key` is what its id is made from, and its `lemma` folds irregular plurals too. A concept's `label` is its
+    An edge's `key` is what its id is made from, and its `lemma` folds all inflection. A concept's `label` is its
     commonest spelling, and its `name` is that in the singular.
     """
     db.load(
@@ -24,32 +37,63 @@ def load_stored(db: Scratch, tables: Iterable[pa.Table], schema: pa.Schema) -> N
     )
     db.run(f"""
         CREATE VIEW spans AS FROM stored WHERE type_id ISNULL;
+        CREATE TABLE spellings AS SELECT concept_key AS key, concept, lemma, language, type_id NOTNULL AS is_type,
+            count(*) AS uses, count_if(NOT known) AS fresh FROM stored GROUP BY ALL;
+        CREATE TABLE languages AS SELECT DISTINCT language FROM spellings;
         CREATE TABLE concepts AS
         SELECT key, {CONCEPT_ID} AS concept_id, concept AS label, lemma, new_edges FROM (
             SELECT key, concept, lemma, sum(fresh) OVER (PARTITION BY key)::BIGINT AS new_edges,
-                row_number() OVER (PARTITION BY key ORDER BY uses DESC, concept) AS place
-            FROM (
-                SELECT concept_key AS key, concept, lemma, count(*) AS uses, count_if(NOT known) AS fresh
-                FROM stored GROUP BY ALL
-            )
+                row_number() OVER (PARTITION BY key ORDER BY uses DESC, concept, lemma) AS place
+            FROM (SELECT key, concept, lemma, sum(uses) AS uses, sum(fresh) AS fresh FROM spellings GROUP BY ALL)
         ) WHERE place = 1
     """)
 
 
 def with_lemmas(table: pa.Table) -> pa.Table:
-    concepts = table["concept"].unique()
-    lemmas = pa.array([*map(lemma_key, concepts.to_pylist())], _TEXT)
-    return table.append_column("lemma", lemmas.take(pc.index_in(table["concept"], concepts)))
+    phrases = table["concept"]
+    if is_mixed := len(languages := table["language"].unique()) > 1:
+        phrases = pc.binary_join_element_wise(table["language"].fill_null(""), phrases, AFTER_LANGUAGE)
+    distinct = phrases.unique()
+    codes = languages.to_pylist()
+    pairs = (it.split(AFTER_LANGUAGE, 1) if is_mixed else (codes[0], it) for it in distinct.to_pylist())
+    lemmas = pa.array([lemma_key(concept, code or None) for code, concept in pairs], _TEXT)
+    return table.append_column("lemma", lemmas.take(pc.index_in(phrases, distinct)))
+
+
+def own_languages(db: Scratch) -> list[str]:
+    """The languages of the stored edges whose lemmas are their own, which are all but English and Chinese."""
+    return [code for (code,) in db.run("FROM languages ORDER BY 1") if own_rules(code)]
 
 
 def load_names(db: Scratch) -> None:
     """Make the table `names`, with each lemma's `name` and the id of its `node`."""
-    spellings = db.rows("SELECT lemma, arg_max(label, (new_edges, label)) AS label FROM concepts GROUP BY lemma")
-    schema = pa.schema({"lemma": _TEXT, "name": _TEXT})
-    db.load_rows("singulars", schema, ((it["lemma"], singular(it["label"])) for it in spellings))
-    db.run(
-        f"CREATE VIEW names AS SELECT lemma, name, {CONCEPT_ID} AS node FROM (SELECT *, lemma AS key FROM singulars)"
+    labels = f"""
+        SELECT lemma, arg_max(label, (new_edges, label)) AS label FROM (
+            SELECT lemma, first(concept ORDER BY uses DESC, concept) AS label, sum(fresh) AS new_edges FROM (
+                SELECT lemma, key, concept, sum(uses) AS uses, sum(fresh) AS fresh FROM spellings
+                WHERE NOT {IS_OWN_LEMMA} GROUP BY ALL
+            ) GROUP BY lemma, key
+        ) GROUP BY lemma
+    """
+    forms = f"""
+        SELECT lemma, language, bool_and(is_type) AS is_type,
+            list(concept ORDER BY is_type, uses DESC, concept) AS forms
+        FROM spellings WHERE {IS_OWN_LEMMA} GROUP BY lemma, language
+    """
+    named = chain(
+        ((it["lemma"], singular(it["label"]), it["lemma"]) for it in db.rows(labels)),
+        ((it["lemma"], *_name(it["forms"], it["language"], it["is_type"])) for it in db.rows(forms)),
     )
+    db.load_rows("singulars", pa.schema({"lemma": _TEXT, "name": _TEXT, "key": _TEXT}), named)
+    db.run(f"CREATE VIEW names AS SELECT lemma, name, {CONCEPT_ID} AS node FROM singulars")
+
+
+def _name(forms: list[str], language: str, is_type: bool) -> tuple[str, str]:
+    """The commonest spelling that has a base form, and its node's key. A type's label may be in any language."""
+    rules = language_for(language)
+    names = [singular(it, None if is_type else language) for it in forms]
+    name = next(filter(rules.is_base, names), names[0])
+    return name, rules.node_key(name)
 
 
 def apply_decisions(db: Scratch, decisions: Decisions) -> None:
@@ -59,21 +103,30 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
     A decision on "bacterium" holds for "bacteria" too, unless that has its own. A type that has its class's id takes
     no other class, and a verdict on it shows that its class was seen.
     """
+    codes, spoken = own_languages(db), dict[str, str]()
+    if codes and (ids := {it.entity_id for it in decisions.on_entities}):
+        db.run("DROP TABLE IF EXISTS decided")
+        db.load_rows("decided", pa.schema({"entity_id": _TEXT}), zip(ids))
+        spoken |= db.run("SELECT entity_id, min(language) FROM stored SEMI JOIN decided USING (entity_id) GROUP BY 1")
     given = {
         "on_edges": (
             {"entity_id": _TEXT, "key": _TEXT, "lemma": _TEXT, "on_edge": _FLAG},
-            ((*key, lemma_key(it.concept), it.right) for key, it in decisions.edges.items()),
+            ((*key, lemma_key(it.concept, spoken.get(key[0])), it.right) for key, it in decisions.edges.items()),
         ),
         "on_types": (
             {"entity_id": _TEXT, "key": _TEXT, "type_id": _TEXT, "has_id": _FLAG, "lemma": _TEXT, "on_type": _FLAG},
             (
-                (*key, it.class_id, it.class_id != it.concept, lemma_key(it.concept), it.right)
+                (*key, it.class_id, it.class_id != it.concept, lemma_key(it.concept, spoken.get(key[0])), it.right)
                 for key, it in decisions.types.items()
             ),
         ),
         "on_concepts": (
             {"key": _TEXT, "lemma": _TEXT, "on_concept": _FLAG},
-            ((key, lemma_key(it.concept), it.right) for key, it in decisions.concepts.items()),
+            (
+                (key, lemma_key(it.concept, code), it.right)
+                for key, it in decisions.concepts.items()
+                for code in [None, *codes]
+            ),
         ),
         "edge_links": (
             {"entity_id": _TEXT, "concept_key": _TEXT, "for_edge": _TEXT},
@@ -82,6 +135,14 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
         "concept_links": (
             {"key": _TEXT, "for_concept": _TEXT, "chosen": _FLAG},
             ((key, it.class_id, it.chosen) for key, it in decisions.concept_links.items()),
+        ),
+        "lemma_links": (
+            {"lemma": _TEXT, "for_lemma": _TEXT, "chosen_for_lemma": _FLAG},
+            {
+                (lemma := lemma_key(it.concept, code)): (lemma, it.class_id, it.chosen)
+                for it in sorted(decisions.concept_links.values(), key=lambda it: it.chosen)
+                for code in codes
+            }.values(),
         ),
         "on_subclasses": ({"node": _TEXT, "parent": _TEXT, "accepted": _FLAG}, decisions.subclasses.values()),
     }
@@ -109,33 +170,35 @@ def apply_decisions(db: Scratch, decisions: Decisions) -> None:
                 coalesce(own_verdict, on_concept, on_lemma) AS verdict,
                 picked.id AS pick, picked.label AS pick_label, picked.occupation AS pick_occupation,
                 CASE "match" WHEN 'id' THEN on_type NOTNULL OR pick = class_id
-                    ELSE pick NOTNULL AND (for_edge NOTNULL OR chosen OR pick = class_id) END IS TRUE AS seen,
+                    ELSE pick NOTNULL AND (for_edge NOTNULL OR coalesce(chosen, chosen_for_lemma) OR pick = class_id)
+                END IS TRUE AS seen,
                 seen AND "match" IS DISTINCT FROM 'id' AND pick <> coalesce(class_id, '') AS is_changed
             FROM stored
             LEFT JOIN (SELECT entity_id, key, on_edge FROM on_edges) USING (entity_id, key)
             LEFT JOIN (SELECT entity_id, lemma, bool_and(on_edge) AS on_edges_lemma FROM on_edges GROUP BY ALL)
                 USING (entity_id, lemma)
             LEFT JOIN (SELECT entity_id, key, on_type FROM on_types) USING (entity_id, key)
-            LEFT JOIN (SELECT key AS concept_key, on_concept FROM on_concepts) USING (concept_key)
+            LEFT JOIN (SELECT DISTINCT key AS concept_key, on_concept FROM on_concepts) USING (concept_key)
             LEFT JOIN (SELECT lemma, bool_and(on_concept) AS on_lemma FROM on_concepts GROUP BY ALL) USING (lemma)
             LEFT JOIN edge_links USING (entity_id, concept_key)
             LEFT JOIN (SELECT key AS concept_key, for_concept, chosen FROM concept_links) USING (concept_key)
-            LEFT JOIN picked ON given = coalesce(for_edge, for_concept)
+            LEFT JOIN lemma_links USING (lemma)
+            LEFT JOIN picked ON given = coalesce(for_edge, for_concept, for_lemma)
         )
     """)
 
 
 def load_cancelled(db: Scratch) -> None:
     """Make the table `cancelled`, of edges that their own sentence negates, like *diamond* in "a fake diamond"."""
-    query = """
-        SELECT entity_id, key, left(sentence, start - sentence_start) AS before FROM spans
-        WHERE regexp_matches(right(before, ?), ?)
+    around = f"""
+        SELECT entity_id, key, language, right(left(sentence, start - sentence_start), {CANCELLING_REACH}) AS before,
+            substr(sentence, start - sentence_start + length(concept) + 1, {CANCELLING_REACH}) AS after FROM spans
     """
-    found = (
-        (it["entity_id"], it["key"])
-        for it in db.rows(query, CANCELLING_REACH, MAY_CANCEL)
-        if is_cancelled(it["before"])
-    )
+    by_script = f"{around} WHERE NOT {IS_OWN_LEMMA} AND regexp_matches(before, ?)"
+    own = f"{around} WHERE language = ? AND regexp_matches(before || after, ?)"
+    codes = (code for code in own_languages(db) if language_for(code).cancelling())
+    rows = chain(db.rows(by_script, may_cancel(None)), *(db.rows(own, code, may_cancel(code)) for code in codes))
+    found = ((it["entity_id"], it["key"]) for it in rows if is_cancelled(it["before"], it["after"], it["language"]))
     db.load_rows("cancelled", pa.schema({"entity_id": _TEXT, "key": _TEXT}), found)
 
 
@@ -145,15 +208,17 @@ def load_nesting(db: Scratch) -> None:
     *Novelist* is the head of *American novelist*, and *species*, not *frog*, of *species of frog*.
     """
     db.run("""
-        CREATE TABLE within AS SELECT entity_id, a.key AS narrow, b.key AS broad, a.concept AS phrase, b.lemma
+        CREATE TABLE within AS SELECT entity_id, a.key AS narrow, b.key AS broad, a.concept AS phrase, b.lemma,
+            a.lemma AS narrow_lemma, a.language
         FROM spans a JOIN spans b USING (entity_id)
         WHERE (a.start <= b.start AND b."end" <= a."end") IS NOT false AND a.lemma <> b.lemma
     """)
-    db.load_rows("heads", pa.schema({"phrase": _TEXT, "lemma": _TEXT}), heads_of(db, "SELECT phrase FROM within"))
-    db.run("CREATE VIEW nested AS SELECT entity_id, narrow, broad FROM within SEMI JOIN heads USING (phrase, lemma)")
+    db.load_rows("heads", PHRASES, heads_of(db, "FROM within"))
+    db.run("CREATE VIEW nested AS FROM within SEMI JOIN heads USING (phrase, lemma)")
 
 
 def heads_of(db: Scratch, phrases: str) -> Iterator[tuple[str, str]]:
-    """Yield each distinct `phrase` that an SQL query selects, once with the lemma of each of its heads."""
-    rows = db.rows(f"SELECT DISTINCT phrase FROM ({phrases})")
-    return ((it["phrase"], lemma) for it in rows for lemma in {*map(lemma_key, heads(it["phrase"]))})
+    """Yield each `phrase` that an SQL query selects with its `language`, with the lemma of each of its heads."""
+    rows = db.rows(f"SELECT DISTINCT phrase, language FROM ({phrases})")
+    for phrase, code in map(dict.values, rows):
+        yield from ((phrase, lemma) for lemma in {lemma_key(head, code) for head in heads(phrase, code)})

@@ -1,19 +1,20 @@
 """The nodes that edges lead to, the subclass edges between them, and the edges that would imply a rejected one."""
 
-import pyarrow as pa
-
-from kpce_ray.graph.edges import heads_of
+from kpce_ray.graph.edges import IS_OWN_LEMMA, PHRASES, heads_of
 from kpce_ray.languages.nouns import lemma_key
 from kpce_ray.tables.scratch import Scratch
 
-_PHRASES = pa.schema({"phrase": pa.string(), "lemma": pa.string()})
-
-# Gives each edge its node: the class that its concept names, or else a new node for the concept.
+# Gives each edge its node: the class that its concept names, or else a new node for the concept. The language of a
+# class's label is known only if a span states that label.
 PLACED = """
     SELECT edges.*, name, coalesce("match" IN ('id', 'label', 'alias', 'decided'), false) AS is_class,
-        CASE WHEN is_class THEN class_id ELSE names.node END AS node
+        CASE WHEN is_class THEN class_id ELSE names.node END AS node,
+        if(type_id ISNULL AND ("match" = 'label' OR NOT is_class), language, NULL) AS label_language
     FROM edges JOIN names USING (lemma)
 """
+# In German all nouns have capitals. Where the head comes first, the names follow it, as in "vache de Jersey".
+_WITH_NAMES = rf"""CASE WHEN NOT {IS_OWN_LEMMA} THEN regexp_matches(concept, '^(\p{{Lu}}\S* )+[^ ]+$')
+    ELSE language <> 'de' AND regexp_matches(concept, '^\S+( \p{{Ll}}{{1,3}})?( \p{{Lu}}\S*)+$') END"""
 
 
 def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> None:
@@ -22,21 +23,22 @@ def suggest_subclasses(db: Scratch, edges: str, only_reviewed: bool = False) -> 
     A concept goes under its head where an entity has both. Otherwise it goes under its head's class only if a person
     saw that link, or if its other words are names: a "sea cow" is not a cow, but a "Jersey cow" is.
     """
-    named = "false" if only_reviewed else r"regexp_matches(concept, '^(\p{Lu}\S* )+[^ ]+$')"
+    named = "false" if only_reviewed else _WITH_NAMES
     db.run(f"""
         CREATE OR REPLACE TABLE suggested AS
         SELECT node, parent, bool_or(is_class) AS is_class, bool_or(parent_is_class) AS parent_is_class,
             min(label) AS label, min(parent_label) AS parent_label, min(phrase) AS phrase,
+            arg_min_null(language, phrase) AS language,
             count(DISTINCT entity_id) AS entities
         FROM (
-            SELECT a.entity_id, a.node, a.is_class, a.concept AS phrase,
+            SELECT a.entity_id, a.node, a.is_class, a.concept AS phrase, a.language,
                 b.node AS parent, b.is_class AS parent_is_class, {_label("a")} AS label, {_label("b")} AS parent_label
             FROM nested
             JOIN {edges} a ON a.entity_id = nested.entity_id AND a.key = narrow
             JOIN {edges} b ON b.entity_id = nested.entity_id AND b.key = broad
             UNION ALL
-            SELECT entity_id, node, false, concept, class_id, true, name, coalesce(class_label, class_id) FROM {edges}
-            WHERE "match" = 'head' AND type_id ISNULL AND (seen OR {named})
+            SELECT entity_id, node, false, concept, language, class_id, true, name, coalesce(class_label, class_id)
+            FROM {edges} WHERE "match" = 'head' AND type_id ISNULL AND (seen OR {named})
         ) WHERE node <> parent GROUP BY node, parent
     """)
     load_ancestors(db, "SELECT unnest([node, parent]) AS id FROM suggested WHERE is_class AND parent_is_class")
@@ -59,7 +61,7 @@ def choose_subclasses(db: Scratch, edges: str, only_reviewed: bool) -> None:
     """)
     if db.count("on_concepts WHERE NOT on_concept"):  # No subclass edge may lead to a concept rejected everywhere.
         db.run("DROP TABLE IF EXISTS above")
-        db.load_rows("above", _PHRASES, heads_of(db, "SELECT phrase FROM subclasses WHERE NOT is_class"))
+        db.load_rows("above", PHRASES, heads_of(db, "FROM subclasses WHERE NOT is_class"))
         db.run("""
             DELETE FROM subclasses WHERE NOT is_class
             AND phrase IN (SELECT phrase FROM above SEMI JOIN (FROM on_concepts WHERE NOT on_concept) USING (lemma))
@@ -109,8 +111,8 @@ def drop_circular(db: Scratch) -> int:
 
 def _drop_synonyms(db: Scratch) -> None:
     """Drop unreviewed edges to a class whose label is rejected, such as *author* linked to a rejected *writer*."""
-    labels = db.rows("SELECT DISTINCT class_label FROM chosen WHERE is_class AND class_label NOTNULL")
-    db.load_rows("labels", _PHRASES, ((it["class_label"], lemma_key(it["class_label"])) for it in labels))
+    labels = db.rows("SELECT DISTINCT class_label, language FROM chosen WHERE is_class AND class_label NOTNULL")
+    db.load_rows("labels", PHRASES, ((label, lemma_key(label, code)) for label, code in map(dict.values, labels)))
     db.run("""
         DELETE FROM chosen WHERE is_class AND verdict ISNULL AND class_label IN (
             SELECT phrase FROM labels SEMI JOIN (FROM on_concepts WHERE NOT on_concept) USING (lemma)
@@ -129,7 +131,7 @@ def _find_conflicts(db: Scratch) -> None:
         CREATE TABLE rejected AS SELECT entity_id, lemma FROM on_edges WHERE NOT on_edge
             UNION SELECT entity_id, lemma FROM wrong_types a ANTI JOIN placed b
                 ON a.entity_id = b.entity_id AND a.lemma = b.lemma AND is_class AND a.node <> b.node;
-        CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, node, is_class, class_id, own_verdict,
+        CREATE TABLE suspects AS SELECT edge_id, entity_id, concept, language, node, is_class, class_id, own_verdict,
                 type_id NOTNULL OR (entity_id, lemma) IN (SELECT (entity_id, lemma) FROM wrong_types) AS is_typed
             FROM chosen WHERE entity_id IN (SELECT entity_id FROM rejected UNION SELECT entity_id FROM wrong_types);
         CREATE TABLE barred AS
@@ -141,7 +143,7 @@ def _find_conflicts(db: Scratch) -> None:
                 FROM (FROM rejected ANTI JOIN placed USING (entity_id, lemma))
                 JOIN (SELECT DISTINCT lemma, node FROM placed) USING (lemma)
     """)
-    db.load_rows("suspect_heads", _PHRASES, heads_of(db, "SELECT concept AS phrase FROM suspects"))
+    db.load_rows("suspect_heads", PHRASES, heads_of(db, "SELECT concept AS phrase, language FROM suspects"))
     db.run("""
         CREATE TABLE upward AS SELECT node, parent FROM subclasses
             UNION SELECT id, unnest(parents) FROM classes

@@ -49,7 +49,7 @@ def _read(links: Links, table: str, columns: list[str] | None = None) -> Iterato
 
 
 def _tree(db: Scratch, links: Links) -> Tree:
-    edges = _read(links, "edges", ["concept", "class_id", "match", "status"])
+    edges = _read(links, "edges", ["concept", "language", "class_id", "match", "status"])
     new = (it.filter(pc.field("status") == "new") for it in edges)
     found, total = count_concepts(db, (it.append_column("is_class", pc.is_in(it["match"], _EXACT)) for it in new))
     query = """

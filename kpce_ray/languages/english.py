@@ -50,8 +50,6 @@ _IDIOM_HEADS = tuple(idiom.split()[-1] for idiom in _IDIOMS)
 
 
 class English(Language):
-    cancelling_words = _CANCELLING
-
     def grammar(self, text: str, subject: str) -> Grammar:
         from kpce_ray.languages.english_grammar import EnglishGrammar
 
@@ -79,7 +77,10 @@ class English(Language):
             cuts.append(start)
         return [concept[cut:end] for end in (len(concept), stop) for cut in cuts]
 
-    def cancels(self, before: str) -> bool:
+    def cancelling(self) -> str:
+        return "|".join(sorted(_CANCELLING))
+
+    def cancels(self, before: str, after: str) -> bool:
         start = found.end() if (found := _MODIFIERS_END.search(before)) else 0
         return not _CANCELLING.isdisjoint(WORD.findall(before[start:].lower()))
 

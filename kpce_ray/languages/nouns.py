@@ -1,38 +1,80 @@
-"""A concept's singular form, broader forms and matching keys, in any language."""
+"""A concept's singular form, broader forms and matching keys, given the code of its language or None."""
 
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
-from kpce_ray.languages.registry import LANGUAGES, language_of_phrase
+from kpce_ray.languages.codes import CHINESE, ENGLISH
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.registry import language_for, language_of_phrase
 from kpce_ray.languages.text import concept_key, is_acronym, is_empty_head
 
-MAY_CANCEL = "(?i)" + "|".join(sorted(word for language in LANGUAGES.values() for word in language.cancelling_words))
-"""A fast prefilter for DuckDB: a pattern that matches at least every text for which `is_cancelled` is true."""
 CANCELLING_REACH = 80
+AFTER_LANGUAGE = "\t"
+"""A key that a language's own rules made begins with its code and this, so that it matches no other language's."""
+_OPENING_LETTERS = 3
 
 
 @lru_cache(maxsize=2**16)
-def singular(concept: str) -> str:
-    return language_of_phrase(concept).singular(concept)
+def singular(concept: str, language: str | None = None) -> str:
+    return language_of_phrase(concept, language).singular(concept)
 
 
 @lru_cache(maxsize=2**16)
-def lemma_key(concept: str) -> str:
-    """Like `concept_key`, but irregular plurals are folded too. Edge ids keep using `concept_key`, to stay stable."""
+def lemma_key(concept: str, language: str | None = None) -> str:
+    """Like `concept_key`, but all inflection is folded. Edge ids keep using `concept_key`, to stay stable."""
+    if code := own_rules(language):
+        return code + AFTER_LANGUAGE + language_for(code).key(concept)
     return concept_key(singular(concept))
 
 
 @lru_cache(maxsize=2**16)
-def name_key(name: str) -> str:
+def name_key(name: str, language: str | None = None) -> str:
     """Return the key for matching a concept to a class's name. An acronym keeps its capitals: RAM is not *ram*."""
-    return singular(name.strip()).replace(".", "") if is_acronym(name) else lemma_key(name)
+    return singular(name.strip()).replace(".", "") if is_acronym(name) else lemma_key(name, language)
 
 
-def heads(concept: str) -> list[str]:
+def heads(concept: str, language: str | None = None) -> list[str]:
     """Return the broader concepts made by dropping modifiers, except those that say nothing, such as "type"."""
-    found = dict.fromkeys(language_of_phrase(concept).heads(concept))
-    return [head for head in found if head != concept and not is_empty_head(head)]
+    rules = language_of_phrase(concept, language)
+    is_empty = rules.is_empty if own_rules(language) else is_empty_head
+    return [head for head in dict.fromkeys(rules.heads(concept)) if head != concept and not is_empty(head)]
 
 
-def is_cancelled(before: str) -> bool:
-    """Whether the words before a concept, such as "is a fake", say that the entity is not one."""
-    return any(language.cancels(before[-CANCELLING_REACH:]) for language in LANGUAGES.values())
+def may_cancel(language: str | None) -> str:
+    """A fast prefilter for DuckDB: a pattern that matches at least every text for which `is_cancelled` is true."""
+    return "(?i)" + "|".join(language_for(code).cancelling() for code in _cancelling(language))
+
+
+def is_cancelled(before: str, after: str = "", language: str | None = None) -> bool:
+    """Whether the words around a concept, such as "is a fake", say that the entity is not one."""
+    around = before[-CANCELLING_REACH:], after[:CANCELLING_REACH]
+    return any(language_for(code).cancels(*around) for code in _cancelling(language))
+
+
+def _cancelling(language: str | None) -> list[str]:
+    return [code] if (code := own_rules(language)) else [ENGLISH, CHINESE]
+
+
+class ReadIn:
+    """Says in which languages a class's name, whose own is unknown, may have one of some `wanted` keys.
+
+    It goes by the first letters, so that few of a graph's millions of names are looked up in each dictionary.
+    """
+
+    def __init__(self, wanted: Iterable[str]) -> None:
+        self._languages = defaultdict[str, set[str]](set)
+        for code, found, key in (it.partition(AFTER_LANGUAGE) for it in wanted):
+            if found:
+                self._languages[_opening(key)].add(code)
+
+    def __call__(self, name: str) -> Iterable[str]:
+        return self._languages.get(_opening(name), ()) if self._languages else ()
+
+
+def _opening(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name.lstrip()[:9].casefold())
+    letters = "".join(it if it.isalnum() else " " for it in plain if not unicodedata.combining(it))
+    is_arabic = "\u0600" <= letters[:1] <= "\u06ff"  # Its articles and plurals change the beginning of a word.
+    return "\u0600" if is_arabic else letters[:_OPENING_LETTERS].partition(" ")[0]

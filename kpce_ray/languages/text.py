@@ -8,6 +8,8 @@ from typing import Any
 
 import regex
 
+from kpce_ray.languages.codes import JAPANESE
+from kpce_ray.languages.declared import SYNTAX, own_rules
 from kpce_ray.records import Span
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -137,11 +139,13 @@ def is_acronym(name: str) -> bool:
     return not name[1:].islower() and bool(_ACRONYM.fullmatch(name.strip()))
 
 
-def generalisations(concept: str) -> Iterable[str]:
+def generalisations(concept: str, language: str | None = None) -> Iterable[str]:
     """A concept's key, then the keys of ever broader concepts: "rock band", then "band"."""
     key = concept_key(concept)
     yield key
-    if is_chinese(key):
+    if (code := own_rules(language)) and code != JAPANESE:
+        yield from map(concept_key, SYNTAX[code].broader(concept) if code in SYNTAX else ())
+    elif code or is_chinese(key):
         yield from (key[start:] for start in range(1, len(key)))
     else:
         words: Sequence[str] = key.partition(" of ")[0].split()

@@ -61,17 +61,17 @@ def _typical_concepts(entities: Sequence[Labelled], count: int) -> dict[str, set
     return {spellings[key].most_common(1)[0][0]: members[key] for key in commonest if len(members[key]) > 1}
 
 
-def terms(text: str) -> list[str]:
+def terms(text: str, language: str | None = None) -> list[str]:
     """Return the words of an abstract's opening, without stop words, numbers and single characters."""
     text = text[:_OPENING_CHARS]
-    words = language_of_phrase(text).words(text)
+    words = language_of_phrase(text, language).words(text)
     return [word for word in words if len(word) > 1 and word.isalpha() and word not in ENGLISH_STOP_WORDS]
 
 
 def _word_similarity(entities: Sequence[Labelled], members: Sequence[set[int]]) -> np.ndarray:
     """The cosine between the mean word vectors of each pair of concepts' abstracts."""
     # The constant term keeps the vocabulary from being empty when no abstract has a usable word.
-    documents = [[*terms(entity.text), ""] for entity in entities]
+    documents = [[*terms(entity.text, entity.language), ""] for entity in entities]
     vectors = TfidfVectorizer(analyzer=list, binary=True, min_df=2, max_features=20_000).fit_transform(documents)
     centres = normalize(np.vstack([np.asarray(vectors[sorted(rows)].mean(axis=0)) for rows in members]))
     return centres @ centres.T

@@ -29,20 +29,20 @@ class Topics(BaseModel):
     def _index(self) -> dict[str, int]:
         return {concept_key(c): number for number, topic in enumerate(self.topics) for c in topic.concepts}
 
-    def of(self, known: Sequence[str], heads: Sequence[str] = ()) -> int | None:
+    def of(self, known: Sequence[str], heads: Sequence[str] = (), language: str | None = None) -> int | None:
         """Return the topic of most of the `known` concepts or, if none of them has a topic, of most `heads`."""
         for concepts in (known, heads):
-            votes = Counter(topic for concept in concepts if (topic := self._find(concept)) is not None)
+            votes = Counter(topic for concept in concepts if (topic := self._find(concept, language)) is not None)
             if votes:
                 return votes.most_common(1)[0][0]
         return None
 
-    def _find(self, concept: str) -> int | None:
-        return self._index.get(self.typical(concept) or "")
+    def _find(self, concept: str, language: str | None) -> int | None:
+        return self._index.get(self.typical(concept, language) or "")
 
-    def typical(self, concept: str) -> str | None:
+    def typical(self, concept: str, language: str | None = None) -> str | None:
         """Return the key of the narrowest concept in any topic that equals or generalises `concept`."""
-        return next((key for key in generalisations(concept) if key in self._index), None)
+        return next((key for key in generalisations(concept, language) if key in self._index), None)
 
 
 def one_topic() -> Topics:

@@ -12,24 +12,24 @@ _SCORE = "round(score::DOUBLE, 4)"
 _CSV = f"""
     SELECT edge_id, entity_id, entity_name, concept, {_SCORE} AS score, known,
         CASE verdict WHEN true THEN 'yes' WHEN false THEN 'no' END AS verdict,
-        class_id, class_label, "match", status, topic, start, "end", sentence, relation, kind, type_id
+        class_id, class_label, "match", status, topic, start, "end", sentence, relation, kind, type_id, language
     FROM chosen ORDER BY entity_id, key
 """
 _CSV_HEADER = """
     edge_id entity_id entity_name concept score known verdict class_id class_label match status topic start end sentence
-    relation kind type_id
+    relation kind type_id language
 """
 _NEO4J = {
-    "entities.csv": ("id:ID(Entity) name :LABEL", "SELECT *, 'Entity' FROM subjects ORDER BY ALL"),
+    "entities.csv": ("id:ID(Entity) name :LABEL", "SELECT entity_id, entity_name, 'Entity' FROM subjects ORDER BY ALL"),
     "concepts.csv": (
         "id:ID(Concept) name :LABEL",
         "SELECT node, label, CASE WHEN is_class THEN 'Concept;Class' ELSE 'Concept' END FROM nodes ORDER BY node",
     ),
     "is_a.csv": (
         ":START_ID(Entity) :END_ID(Concept) :TYPE edge_id score:double known:boolean accepted:boolean sentence "
-        "relation kind",
+        "relation kind language",
         "SELECT entity_id, node, CASE relation WHEN 'subclass' THEN 'SUBCLASS_OF' ELSE 'IS_A' END, edge_id, "
-        f"{_SCORE}, known, verdict IS NOT NULL, sentence, relation, kind FROM chosen ORDER BY entity_id, key",
+        f"{_SCORE}, known, verdict IS NOT NULL, sentence, relation, kind, language FROM chosen ORDER BY entity_id, key",
     ),
     "subclass_of.csv": (
         ":START_ID(Concept) :END_ID(Concept) :TYPE",

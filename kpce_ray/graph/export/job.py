@@ -24,7 +24,7 @@ from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import ADDED, REMOVED, SCHEMAS
 from kpce_ray.records import ExportFilter, ExportFormat
 from kpce_ray.storage.files import Location, copy_together, is_stream, is_within
-from kpce_ray.tables.scratch import Scratch, scratch
+from kpce_ray.tables.scratch import Scratch, keyed, scratch, with_keys
 
 _FILTERS = {
     "new": "NOT known AND coalesce(status, 'new') = 'new'",
@@ -34,10 +34,11 @@ _FILTERS = {
     "spans": "type_id ISNULL",
     "types": "type_id NOTNULL",
 }
-_NAMING = pa.schema(map(ALL_EDGES.field, ("entity_id", "concept", "type_id")))
+_NAMING = pa.schema(map(ALL_EDGES.field, ("entity_id", "concept", "type_id", "language")))
 # A removed span still holds if a type of its name stands, and the other way round. So does a type under another id.
 _STILL_STANDING = """
-    DELETE FROM chosen a USING standing b WHERE a.entity_id = b.entity_id AND a.lemma = b.lemma
+    DELETE FROM chosen a USING standing b WHERE a.entity_id = b.entity_id
+        AND (a.lemma = b.lemma OR a.concept_key = b.key)
         AND coalesce(a.type_id, b.type_id) NOTNULL AND (a.type_id <> a.concept AND b.type_id <> b.concept) IS NOT true
 """
 # A span takes in the types that lead to its node, and of other such types the likeliest stays.
@@ -53,12 +54,14 @@ _MERGE = """
     )
 """
 _NODES = """
-    CREATE TABLE nodes AS SELECT node, bool_or(is_class) AS is_class, min(label) AS label FROM (
-        SELECT DISTINCT node, is_class, CASE WHEN is_class THEN coalesce(class_label, name) ELSE name END AS label
+    CREATE TABLE node_labels AS SELECT node, language, bool_or(is_class) AS is_class, min(label) AS label FROM (
+        SELECT DISTINCT node, label_language AS language, is_class,
+            CASE WHEN is_class THEN coalesce(class_label, name) ELSE name END AS label
         FROM chosen
-        UNION SELECT parent, parent_is_class, parent_label FROM subclasses
-    ) GROUP BY node;
-    CREATE VIEW subjects AS SELECT DISTINCT entity_id, entity_name FROM chosen
+        UNION SELECT parent, NULL, parent_is_class, parent_label FROM subclasses
+    ) GROUP BY node, language QUALIFY language NOTNULL OR count(language) OVER (PARTITION BY node) = 0;
+    CREATE VIEW nodes AS SELECT node, bool_or(is_class) AS is_class, min(label) AS label FROM node_labels GROUP BY node;
+    CREATE VIEW subjects AS SELECT entity_id, entity_name, min(language) AS language FROM chosen GROUP BY ALL
 """
 
 
@@ -149,8 +152,8 @@ def _choose(db: Scratch, output: FinishedOutput, only: Collection[str]) -> dict[
         CREATE TABLE chosen AS SELECT *, if(type_id ISNULL, 'span', 'type') AS kind FROM placed WHERE {wanted}
     """)
     if "removed" in only:
-        standing = (with_lemmas(table.select(_NAMING.names)) for table in output.standing_edges())
-        db.load("standing", _NAMING.append(pa.field("lemma", pa.string())), standing)
+        standing = (with_lemmas(with_keys(table.select(_NAMING.names))) for table in output.standing_edges())
+        db.load("standing", keyed(_NAMING).append(pa.field("lemma", pa.string())), standing)
         db.run(_STILL_STANDING)
         return {}
     load_cancelled(db)

@@ -39,7 +39,8 @@ _CANDIDATES = r"""
         GROUP BY class_id HAVING avg((human OR is_human OR wording = 'person')::INT) >= 0.5;
     CREATE TABLE of_people AS SELECT DISTINCT lemma FROM held SEMI JOIN humans USING (entity_id)
         UNION SELECT lemma FROM placed WHERE class_id IN (FROM personal)
-        UNION SELECT lower(label) FROM classes WHERE occupation;
+        UNION SELECT lower(label) FROM classes WHERE occupation
+        UNION SELECT lemma FROM held WHERE lower(concept) IN (SELECT lower(label) FROM classes WHERE occupation);
     CREATE TABLE things AS SELECT entity_id FROM held ANTI JOIN humans USING (entity_id)
         GROUP BY entity_id HAVING NOT bool_or(lemma IN (FROM of_people));
     CREATE TABLE impersonal AS SELECT id FROM classes WHERE instances > 0
@@ -93,6 +94,7 @@ def _reference(edge: dict[str, Any]) -> list[str]:
     # The quotation stays verbatim, so it ends where the text has something that a command cannot hold.
     text = _SYNTAX.split(before)[-1] + _SYNTAX.split(concept + after)[0]
     if quotation := text.strip()[:_MAX_QUOTATION] or _SYNTAX.sub(" ", concept).strip():
-        language = wiki[1].replace("simple", "en") if wiki else language_of(before + concept + after)
+        of_wiki = wiki and wiki[1].replace("simple", "en")
+        language = edge["language"] or of_wiki or language_of(before + concept + after)
         parts += ["S1683", f'{language}:"{quotation}"']
     return parts

@@ -54,7 +54,13 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
     run = made("run", provenance.fingerprint[:16]) if provenance else ""
     for name, value in provenance.manifest.fingerprints.items() if provenance else ():
         yield run, _term(name), _literal(value), run
-    columns = ["entity_id", "relation", "node", "is_class", *(["edge_id", *_PROVENANCE] if provenance else [])]
+    columns = [
+        "entity_id",
+        "relation",
+        "node",
+        "is_class",
+        *(["edge_id", "language", *_PROVENANCE] if provenance else []),
+    ]
     for edge in db.rows(f"""SELECT "{'", "'.join(columns)}" FROM chosen ORDER BY entity_id, key"""):
         triple = given("entity", edge["entity_id"]), _RELATIONS[edge["relation"]], node(edge["node"], edge["is_class"])
         if not provenance:
@@ -63,11 +69,13 @@ def _statements(db: Scratch, settings: ExportSettings, provenance: FinishedOutpu
         graph = made("edge", edge["edge_id"])
         yield *triple, graph
         yield graph, _GENERATED_BY, run, run
-        yield from ((graph, _term(name), _literal(edge[name]), run) for name in _PROVENANCE if edge[name] is not None)
+        tags = dict.fromkeys(["sentence"] if edge["kind"] == "type" else ["sentence", "concept"], edge["language"])
+        stated = (name for name in _PROVENANCE if edge[name] is not None)
+        yield from ((graph, _term(name), _literal(edge[name], tags.get(name)), run) for name in stated)
     for row in db.rows("FROM subjects WHERE entity_name IS NOT NULL ORDER BY ALL"):
-        yield given("entity", row["entity_id"]), _LABEL, _literal(row["entity_name"])
-    for row in db.rows("FROM nodes ORDER BY node"):
-        yield node(row["node"], row["is_class"]), _LABEL, _literal(row["label"])
+        yield given("entity", row["entity_id"]), _LABEL, _literal(row["entity_name"], row["language"])
+    for row in db.rows("FROM node_labels ORDER BY node, language"):
+        yield node(row["node"], row["is_class"]), _LABEL, _literal(row["label"], row["language"])
     for row in db.rows("FROM subclasses ORDER BY node, parent"):
         yield node(row["node"], row["is_class"]), _SUBCLASS, node(row["parent"], row["parent_is_class"])
 
@@ -83,5 +91,5 @@ def _term(name: str) -> str:
     return f"<urn:kpce:{name}>"
 
 
-def _literal(value: Any) -> str:
-    return str(Literal(round(value, 4) if isinstance(value, float) else value))
+def _literal(value: Any, language: str | None = None) -> str:
+    return str(Literal(round(value, 4) if isinstance(value, float) else value, language=language))

@@ -2,7 +2,9 @@
 
 import pyarrow as pa
 
+from kpce_ray.graph.edges import IS_OWN_LEMMA, own_languages
 from kpce_ray.languages.nouns import lemma_key
+from kpce_ray.languages.registry import language_for
 from kpce_ray.languages.wording import wording_of
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import GRAPH_COLUMNS, select
@@ -25,7 +27,8 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
     and then how the output's other entities use the same head. A type follows the graph's other edges to its class,
     if those agree, since the sentence need not state it.
     """
-    db.load("facts", select("entities", GRAPH_COLUMNS), output.standing_entities(GRAPH_COLUMNS))
+    columns = [*GRAPH_COLUMNS, "language"]
+    db.load("facts", select("entities", columns), output.standing_entities(columns))
     firsts = """
         SELECT entity_id, any_value(entity_name) AS name,
             coalesce(arg_min(sentence, start) FILTER (type_id ISNULL), arg_min(sentence, start)) AS text
@@ -41,14 +44,20 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
         for table in db.tables(firsts)
     )
     db.load("wordings", pa.schema({"entity_id": pa.string(), "wording": pa.string()}), wordings)
-    held = "SELECT DISTINCT unnest(concepts) AS concept FROM facts"
-    schema = pa.schema({"concept": pa.string(), "lemma": pa.string()})
-    db.load_rows("held_lemmas", schema, ((it["concept"], lemma_key(it["concept"])) for it in db.rows(held)))
+    held = map(dict.values, db.rows("SELECT DISTINCT unnest(concepts), coalesce(language, 'und') FROM facts"))
+    schema = pa.schema(dict.fromkeys(["concept", "code", "lemma", "plain"], pa.string()))
+    db.load_rows("held_lemmas", schema, ((it, code, lemma_key(it, code), lemma_key(it)) for it, code in held))
+    own = db.rows(f"SELECT lemma, language, min(concept) FROM spellings WHERE {IS_OWN_LEMMA} GROUP BY ALL")
+    found = ((lemma, _head(concept, code)) for lemma, code, concept in map(dict.values, own))
+    db.load_rows("own_heads", pa.schema({"lemma": pa.string(), "own_head": pa.string()}), found)
+    ranks = [lemma_key(it, code) for code in own_languages(db) for it in language_for(code).syntax.ranks.split()]
     db.run(r"""
-        CREATE TABLE held AS SELECT entity_id, lemma, list_contains(instance_of, concept) AS as_instance,
-            list_contains(subclass_of, concept) AS as_subclass
-        FROM (SELECT entity_id, instance_of, subclass_of, unnest(concepts) AS concept FROM facts)
-        JOIN held_lemmas USING (concept);
+        CREATE TABLE held AS SELECT entity_id, concept, lemma, plain,
+            list_contains(instance_of, concept) AS as_instance, list_contains(subclass_of, concept) AS as_subclass
+        FROM (
+            SELECT entity_id, instance_of, subclass_of, unnest(concepts) AS concept, coalesce(language, 'und') AS code
+            FROM facts
+        ) JOIN held_lemmas USING (concept, code);
         CREATE TABLE entities AS SELECT entity_id, url, wording, len(concepts) > 0 IS true AS is_typed,
             human NOTNULL AS is_human,
             coalesce(is_class, len(subclass_of) > 0 OR label = entity_name OR is_shared) IS true AS is_known_class,
@@ -59,13 +68,13 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
                 ELSE CASE wording WHEN 'class' THEN 'subclass' WHEN 'unclear' THEN NULL ELSE 'instance' END
             END AS kind
         FROM wordings LEFT JOIN facts USING (entity_id)
-        LEFT JOIN (SELECT DISTINCT entity_id AS human FROM held WHERE lemma IN ('human', 'q5')) ON human = entity_id
+        LEFT JOIN (SELECT DISTINCT entity_id AS human FROM held WHERE plain IN ('human', 'q5')) ON human = entity_id
         LEFT JOIN (SELECT id, label, regexp_full_match(id, 'Q\d+|https?://.*') AS is_shared FROM classes)
             ON id = entity_id;
         CREATE TABLE kinds AS SELECT entity_id, key, lemma, kind, lower(entity_name) AS name,
             type_id NOTNULL AS is_type, is_known_class, is_known_instance,
-            split_part(split_part(lemma, ' of ', 1), ' ', -1) AS head
-        FROM stored JOIN entities USING (entity_id)
+            coalesce(own_head, split_part(split_part(lemma, ' of ', 1), ' ', -1)) AS head
+        FROM stored JOIN entities USING (entity_id) LEFT JOIN own_heads USING (lemma)
     """)
     db.run(
         f"""
@@ -100,9 +109,14 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
             WHERE as_instance OR as_subclass GROUP BY lemma
         ) USING (lemma)
         """,
-        [*map(lemma_key, _RANKS)],
+        [*map(lemma_key, _RANKS), *ranks],
         [*map(lemma_key, _GROUPINGS)],
     )
+
+
+def _head(concept: str, language: str) -> str:
+    syntax = language_for(language).syntax
+    return lemma_key(concept[slice(*syntax.head_of(concept))] if syntax.head else concept, language)
 
 
 def _wording(name: str | None, sentence: str | None) -> str:

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError
-from kpce_ray.graph.edges import load_cancelled, load_names, load_nesting, load_stored
+from kpce_ray.graph.edges import IS_OWN_LEMMA, load_cancelled, load_names, load_nesting, load_stored
 from kpce_ray.graph.linking.linker import Linker, keys_of, names
 from kpce_ray.graph.linking.links import ALL_LINKED, CANDIDATES, FOLDER, LINK, LINKED, LinkFolder, LinksManifest
-from kpce_ray.languages.nouns import name_key
+from kpce_ray.languages.nouns import ReadIn, name_key
 from kpce_ray.outputs.all_edges import ALL_EDGES
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.heads import TYPE_COLUMNS
@@ -31,9 +31,9 @@ from kpce_ray.tables.spreadsheets import to_csv
 _SUBCLASSES = pa.schema({"concept": pa.string(), "parent": pa.string(), "entities": pa.int64()})
 _MAX_CANDIDATES = 10_000
 _PAIRS = """
-    WITH named AS (SELECT key, name FROM concepts JOIN names USING (lemma))
     SELECT a.name AS concept, b.name AS parent, count(*) AS entities
-    FROM nested JOIN named a ON a.key = narrow JOIN named b ON b.key = broad GROUP BY ALL ORDER BY entities DESC, 1, 2
+    FROM nested JOIN names a ON a.lemma = narrow_lemma JOIN names b ON b.lemma = nested.lemma
+    GROUP BY ALL ORDER BY entities DESC, 1, 2
 """
 # Clues to each entity's classes. What the graph knows counts double, and a span half, as it may have another sense.
 _CLUES = """
@@ -106,7 +106,7 @@ def _stage(
     def count_by(column: str, table: str = "links") -> dict[str, int]:
         return dict(db.run(f'SELECT "{column}", count(*) FROM {table} GROUP BY 1 ORDER BY 2 DESC, 1'))
 
-    kept = pa.schema([LINKED.field(name) for name in ("concept", "class_label", "match", "status")])
+    kept = pa.schema([LINKED.field(name) for name in ("concept", "language", "class_label", "match", "status")])
     for name, linked in {
         "links": store("edges", LINKED, edges("type_id ISNULL")),
         "type_links": store("types", ALL_LINKED, edges("type_id NOTNULL")),
@@ -134,20 +134,22 @@ def _stage(
 def _linker(db: Scratch) -> Linker:
     """Build the linker. It holds in memory only the classes that some concept or clue names, and their ancestors."""
     db.run(_CLUES)
-    db.run("""
-        CREATE TABLE uses AS SELECT topic, concept, count(*) AS uses FROM (
-            SELECT topic, concept FROM spans UNION ALL SELECT topic, unnest(concepts) FROM entities
-        ) GROUP BY ALL
+    db.run(f"""
+        CREATE TABLE uses AS SELECT topic, concept, language, count(*) AS uses FROM (
+            SELECT topic, concept, language FROM spans UNION ALL SELECT topic, unnest(concepts), NULL FROM entities
+        ) GROUP BY ALL;
+        CREATE TABLE asked AS SELECT concept, if(is_type OR NOT {IS_OWN_LEMMA}, NULL, language) AS language
+            FROM spellings UNION SELECT concept, NULL FROM uses WHERE language ISNULL
     """)
-    concepts = db.rows("SELECT concept FROM stored UNION SELECT concept FROM uses")
-    clues = db.rows("SELECT name FROM clues EXCEPT SELECT concept FROM uses")
+    clues = db.rows("SELECT name FROM clues EXCEPT SELECT concept FROM asked WHERE language ISNULL")
     wanted = chain(
-        ([key] for row in concepts for key in keys_of(row["concept"])),
+        ([key] for row in db.rows("FROM asked") for key in keys_of(*row.values())),
         ([name_key(short_id(row["name"]))] for row in clues),
     )
     db.load_rows("wanted", pa.schema({"key": pa.string()}), wanted)
     [(in_capitals,)] = db.run("SELECT bool_and(label = upper(label)) AND max(length(label)) > 6 FROM classes")
-    every = ((row["id"], *name) for row in db.rows("FROM classes") for name in names(Class(**row), in_capitals))
+    read_in = ReadIn(row["lemma"] for row in db.rows(f"FROM wanted AS it(lemma) WHERE {IS_OWN_LEMMA}"))
+    every = ((row["id"], *it) for row in db.rows("FROM classes") for it in names(Class(**row), read_in, in_capitals))
     db.load_rows("class_names", pa.schema({"id": pa.string(), "key": pa.string(), "is_alias": pa.bool_()}), every)
     named: dict[str, dict[str, bool]] = defaultdict(dict)
     for row in db.rows("FROM class_names SEMI JOIN wanted USING (key)"):
@@ -160,10 +162,11 @@ def _linker(db: Scratch) -> Linker:
     """
     classes = {row["id"]: Class(**row)._replace(aliases=[]) for row in db.rows(lineages)}
     linker = Linker(
-        classes, dict(named), ((it["topic"], name_key(it["concept"]), it["uses"]) for it in db.rows("FROM uses"))
+        classes,
+        dict(named),
+        ((it["topic"], name_key(it["concept"], it["language"]), it["uses"]) for it in db.rows("FROM uses")),
     )
-    concepts = db.rows("SELECT concept FROM stored UNION SELECT concept FROM uses")
-    ambiguous = ([row["concept"]] for row in concepts if linker.is_ambiguous(row["concept"]))
+    ambiguous = ([row["concept"]] for row in db.rows("FROM asked") if linker.is_ambiguous(*row.values()))
     db.load_rows("ambiguous", pa.schema({"name": pa.string()}), ambiguous)
     db.run("""
         CREATE TABLE needed_clues AS SELECT entity_id, list(name ORDER BY name, weight) AS names,
@@ -184,7 +187,7 @@ def _linked(db: Scratch, linker: Linker, has_all_classes: bool, condition: str) 
         WHERE {condition} ORDER BY entity_id, key
     """
     for table in db.tables(query):
-        asked = "concept", "type_id", "about", "known", "concepts", "cancelled", "names", "weights"
+        asked = "concept", "language", "type_id", "about", "known", "concepts", "cancelled", "names", "weights"
         *columns, named, weights = (table[name].to_pylist() for name in asked)
         clues = ((*zip(map(short_id, a), b, strict=True),) if a else () for a, b in zip(named, weights, strict=True))
         *links, sure = table_of([*map(linker.link, *columns, clues)], LINK).columns
@@ -196,7 +199,9 @@ def _candidates(db: Scratch) -> list[tuple[Any, ...]]:
     """The commonest concepts that name no class, each with the class of its head."""
     query = """
         SELECT name, count(*) AS edges, coalesce(min(class_label), '') FROM links
-        JOIN (SELECT DISTINCT concept, lemma FROM stored) USING (concept) JOIN names USING (lemma)
+        JOIN (SELECT DISTINCT concept, language, lemma FROM spellings) own
+            ON own.concept = links.concept AND own.language IS NOT DISTINCT FROM links.language
+        JOIN names USING (lemma)
         WHERE "match" IN ('none', 'head') GROUP BY name ORDER BY edges DESC, name LIMIT ?
     """
     return db.run(query, _MAX_CANDIDATES)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from kpce_ray.languages.nouns import heads, lemma_key, name_key
+from kpce_ray.languages.nouns import AFTER_LANGUAGE, ReadIn, heads, lemma_key, name_key
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import OTHER_TOPIC
 from kpce_ray.tables.hierarchy import Class
@@ -42,12 +42,13 @@ class ClassLink(NamedTuple):
 
 
 @lru_cache(maxsize=2**16)
-def keys_of(concept: str) -> tuple[str, ...]:
+def keys_of(concept: str, language: str | None = None) -> tuple[str, ...]:
     """A concept's key, then the keys of its ever shorter heads. Heads of one character say too little to count."""
-    return tuple(dict.fromkeys(map(name_key, [concept, *(head for head in heads(concept) if len(head) > 1)])))
+    phrases = [concept, *(head for head in heads(concept, language) if len(head) > 1)]
+    return tuple(dict.fromkeys(name_key(it, language) for it in phrases))
 
 
-def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]:
+def names(found: Class, read_in: ReadIn, in_capitals: bool) -> Iterator[tuple[str, bool]]:
     """The keys that a class goes by, and whether each is only an alias. Its id is one, since concepts may be ids.
 
     `in_capitals` says that the whole table is in capitals, so that capitals do not mark an acronym.
@@ -58,6 +59,8 @@ def names(found: Class, in_capitals: bool = False) -> Iterator[tuple[str, bool]]
             keys[name_key.__wrapped__(name)] = is_alias  # Each comes once, and would only crowd the cache.
             if in_capitals:
                 keys[lemma_key(name)] = is_alias
+            for language in read_in(name):
+                keys[(lemma_key if in_capitals else name_key)(name, language)] = is_alias
     return iter(keys.items())
 
 
@@ -81,16 +84,17 @@ class Linker:
             if len(found := named.get(key, {})) == 1 and topic != OTHER_TOPIC:
                 self._topics[topic].update(dict.fromkeys([None, *self._lineage(next(iter(found)))], count))
 
-    def key_of(self, concept: str) -> str | None:
+    def key_of(self, concept: str, language: str | None) -> str | None:
         """The key by which a concept is linked: its own, or that of its longest head that names a class."""
-        return next((key for key in keys_of(concept) if key in self._named), None)
+        return next((key for key in keys_of(concept, language) if key in self._named), None)
 
-    def is_ambiguous(self, concept: str) -> bool:
-        return len(self._named.get(self.key_of(concept) or "", ())) > 1
+    def is_ambiguous(self, concept: str, language: str | None) -> bool:
+        return len(self._named.get(self.key_of(concept, language) or "", ())) > 1
 
     def link(
         self,
         concept: str,
+        language: str | None,
         type_id: str | None,
         topic: str | None,
         known: bool,
@@ -102,9 +106,10 @@ class Linker:
 
         A type keeps its class, unless `type_id` is only its name.
         """
-        own, lineage, broader = self._held(tuple(concepts), topic, clues)
+        language = None if type_id else language  # A type has the name that the graph gave its class.
+        own, lineage, broader = self._held(tuple(concepts), language, topic, clues)
         is_human = _HUMAN in own or not _HUMAN_KEYS.isdisjoint(map(concept_key, concepts))
-        keys = keys_of(concept)
+        keys = keys_of(concept, language)
         if type_id not in (None, concept):
             status = "known" if type_id in own else "implied" if type_id in lineage else "known" if known else "new"
             given = self._classes.get(type_id)
@@ -112,7 +117,7 @@ class Linker:
             return ClassLink(
                 type_id, label or concept, "id", bool(given and given.occupation), is_human, status, status, sure
             )
-        key = None if cancelled else self.key_of(concept)
+        key = None if cancelled else self.key_of(concept, language)
         found, is_exact = self._choose(key, topic, clues) if key else None, key == keys[0]
         if is_exact and known and (held := own.intersection(self._named[keys[0]])):
             found = min(held)
@@ -127,13 +132,14 @@ class Linker:
         return ClassLink(found, its.label, match, its.occupation, is_human, status, in_class, sure)
 
     def _holdings(
-        self, concepts: tuple[str, ...], topic: str | None, clues: Clues
+        self, concepts: tuple[str, ...], language: str | None, topic: str | None, clues: Clues
     ) -> tuple[set[str], set[str], set[str]]:
         """Three sets: an entity's classes, the same with their ancestors, and the keys of its concepts and heads."""
-        keys = [key for concept in concepts if (key := name_key(concept)) in self._named]
+        named = (filter(self._named.__contains__, [name_key(it), name_key(it, language)]) for it in concepts)
+        keys = [key for found in named if (key := next(found, None))]
         own = {found for key in keys if (found := self._choose(key, topic, clues))}
         lineage = {ancestor for found in own for ancestor in self._lineage(found)}
-        return own, lineage, {key for concept in concepts for key in keys_of(concept)}
+        return own, lineage, {key for concept in concepts for key in keys_of(concept, language)}
 
     def _best(self, key: str, topic: str | None, clues: Clues) -> str | None:
         """The class for a key. Of several, take the one that is well ahead by the first measure that has one.
@@ -177,9 +183,10 @@ class Linker:
 
     def _sole(self, name: str, asked: str) -> str | None:
         """The class that a clue stands for. The very name that is `asked` about says nothing, even if it is an id."""
-        if (key := name_key(name)) == asked:
+        language = asked.rpartition(AFTER_LANGUAGE)[0] or None
+        if (key := name_key(name, language)) == asked:
             return None
-        named = self._named.get(key, {})
+        named = self._named.get(name_key(name)) or self._named.get(key, {})
         return name if name in named else next(iter(named)) if len(named) == 1 else None
 
     def _support(self, candidates: Collection[str], weights: Sequence[tuple[str, float]]) -> dict[str, float]:

@@ -48,7 +48,7 @@ class LinksManifest(Manifest):
 
 
 class LinkFolder(ResultFolder[LinksManifest]):
-    manifest, manifest_type, kind, command, version = "links.json", LinksManifest, "a links", "link", 3
+    manifest, manifest_type, kind, command, version = "links.json", LinksManifest, "a links", "link", 4
     owned = r"(edges|types|subclasses|classes)/part-\d+\.parquet|candidates\.csv"
 
 
@@ -73,7 +73,7 @@ class Links:
         return tables if self.manifest.format_version > 1 else map(_rechecked, tables)
 
     def types(self) -> Iterator[pa.Table]:
-        return self._tables("types")
+        return (conformed(table, ALL_LINKED) for table in self._tables("types"))
 
     def class_tables(self) -> Iterator[pa.Table]:
         """The classes that were linked against. Format 1 stored none, so they are rebuilt from its linked edges."""

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from kpce_ray.decisions.reviews import MAX_REVIEWS
-from kpce_ray.graph.edges import load_names, load_nesting
+from kpce_ray.graph.edges import IS_OWN_LEMMA, load_names, load_nesting, own_languages
 from kpce_ray.graph.hierarchy import PLACED, suggest_subclasses
 from kpce_ray.graph.review.offer import Row
 from kpce_ray.graph.review.source import Source, described
@@ -80,7 +80,8 @@ class Catalogue:
 
     def undecided_concepts(self, size: int) -> list[Row]:
         doubted = "SELECT concept_key FROM edges WHERE class_id NOTNULL AND NOT (seen OR sure) AND NOT known"
-        undecided = "key NOT IN (SELECT key FROM on_concepts)"
+        undecided = f"""key NOT IN (SELECT key FROM on_concepts)
+            AND lemma NOT IN (SELECT lemma FROM on_concepts WHERE {IS_OWN_LEMMA})"""
         accepted = "SELECT key FROM on_concepts ANTI JOIN concept_links USING (key) WHERE on_concept"
         unseen = f"key IN ({accepted} AND key IN ({doubted}))"
         return self.concepts(f"new_edges > 0 AND ({undecided} OR {unseen})", size=size)
@@ -96,10 +97,12 @@ class Catalogue:
         return self.concepts("key IN (SELECT concept_key FROM edges WHERE class_id = ?)", class_id, size=size)
 
     def reaches(self, concepts: Sequence[str]) -> list[Reach]:
-        """What a verdict on each concept decides. It holds for an irregular plural too, unless that has its own."""
+        """What a verdict on each concept decides. It holds for its other forms too, unless those have their own."""
         self.db.run("DROP TABLE IF EXISTS asked")
-        keys = [(concept_key(it), lemma_key(it)) for it in concepts]
-        self.db.load_rows("asked", pa.schema({"asked": pa.string(), "lemma": pa.string()}), {*keys})
+        codes = [None, *own_languages(self.db)]
+        keys = [(concept_key(it), {lemma_key(it, code) for code in codes}) for it in concepts]
+        asked = {(key, lemma) for key, lemmas in keys for lemma in lemmas}
+        self.db.load_rows("asked", pa.schema({"asked": pa.string(), "lemma": pa.string()}), asked)
         edges, synonyms = {key: Counter[tuple[bool | None, bool]]() for key, _ in keys}, Counter[str]()
         for key, verdict, known, count in self.db.run("""
             SELECT asked, own_verdict, known, count(*) FROM edges JOIN asked USING (lemma)
@@ -107,12 +110,12 @@ class Catalogue:
         """):
             edges[key][verdict, known] = count
         for it in self.db.rows("""
-            SELECT class_label, lemma, count(*) AS edges FROM edges
+            SELECT class_label, language, lemma, count(*) AS edges FROM edges
             WHERE verdict ISNULL AND "match" <> 'head' AND lower(class_label) <> lower(concept) GROUP BY ALL
         """):
-            if (lemma := lemma_key(it["class_label"])) != it["lemma"]:
+            if (lemma := lemma_key(it["class_label"], it["language"])) != it["lemma"]:
                 synonyms[lemma] += it["edges"]
-        return [Reach(edges[key], synonyms[lemma]) for key, lemma in keys]
+        return [Reach(edges[key], sum(synonyms[it] for it in lemmas)) for key, lemmas in keys]
 
     def effects_of(self, verdicts: Mapping[str, bool]) -> list[str]:
         """Sentences that tell the user what verdicts on concepts have done."""

@@ -67,6 +67,6 @@ def _candidates(entities: pa.Table) -> Iterator[pa.Table]:
     yield at_threshold(entities, 0)["edges"]
     found = entities["type_candidates"].combine_chunks()
     types = pa.Table.from_struct_array(found.flatten())
-    for name in ("entity_id", "entity_name"):
+    for name in ("entity_id", "entity_name", "language"):
         types = types.append_column(name, entities[name].take(pc.list_parent_indices(found)))
     yield types.filter((pc.field("score") >= _LOWEST_TYPE) & ~pc.field("contradicted"))

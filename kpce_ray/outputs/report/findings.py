@@ -93,7 +93,7 @@ class Findings:
     samples: dict[str, list[Sample]]
     audits: dict[str, Audited] = field(default_factory=dict)
     links: LinkFindings | None = None
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Gatherer:
             provenance,
             date,
             tally or ShardTally.sum(map(self._tally, self._shards())),
-            tree_by_names(self._read("edges", ["concept", "known"]), names),
+            tree_by_names(self._read("edges", ["concept", "language", "known"]), names),
             [(clipped(labels[key]), count) for key, count in commonest(+types, LISTED).items()],
             {name: [*map(_in_sentence, self._spread(name, _SAMPLES))] for name in ("edges", "types")}
             | {name.removeprefix("changes/"): [*map(_named, self._spread(name, _CHANGES))] for name in changes},

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from kpce_ray.languages.codes import language_name
 from kpce_ray.outputs.manifest import OutputManifest
 from kpce_ray.outputs.report.findings import Findings
 from kpce_ray.records import DEFAULT_MAX_CHARS
@@ -19,7 +20,7 @@ _LEADS: dict[Level, str] = {
 _SERIOUS_SHARE = 0.05
 _USUAL_EMPTY_SHARE = 0.2
 _LOW_PRECISION = 0.8
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_NAMED_LANGUAGES = 8
 
 
 class Problem(NamedTuple):
@@ -46,6 +47,11 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def _listed(languages: list[str]) -> str:
+    *others, last = map(language_name, languages)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 @dataclass(frozen=True)
 class Judgment:
     folder: str
@@ -70,6 +76,14 @@ class Judgment:
             f"{answered:,} of {counted(entities, 'entity', 'entities')} ({percent(answered, entities)}) got {kinds}, "
             f"and {self._coverage('gained'):,} got one that the graph lacks."
         )
+
+    @property
+    def languages(self) -> list[tuple[str, int]]:
+        """The entities by language, if there is more than one. The rarest languages are counted together."""
+        counts = [(language_name(code), count) for code, count in self.findings.tally.languages.items()]
+        if len(rare := counts[_NAMED_LANGUAGES:]) > 1:
+            return [*counts[:_NAMED_LANGUAGES], (f"{len(rare)} other languages", sum(count for _, count in rare))]
+        return counts if len(counts) > 1 else []
 
     @property
     def has_types(self) -> bool:
@@ -103,13 +117,17 @@ class Judgment:
             some = counted(count, f"{noun} was", "entities were" if noun == "entity" else f"{noun}s were")
             return count, Problem(f"{some} {fate}", remedy, command, count > usual * counts["records"])
 
+        tally = self.findings.tally
+        unread = [*tally.unread][:_NAMED_LANGUAGES]
+        read = [code for code, count in tally.languages.items() if count > tally.unread.get(code, 0)]
+        choice = ["--set", f"train.languages={','.join(dict.fromkeys(read[:_NAMED_LANGUAGES] + unread))}"] * bool(
+            unread
+        )
         yield problem(
             counts["unreadable_text"],
-            "never read, because the model does not know the abstract's script.",
-            "Train a model that reads many languages.",
-            self._command(
-                "run", self._input, *self._settings, "--set", f"extractor.encoder={_MULTILINGUAL}", out="multilingual"
-            ),
+            "never read, because the model does not read the abstract's language.",
+            f"Train a model that also reads {_listed(unread) if unread else 'their languages'}.",
+            self._command("run", self._input, *self._settings, *choice, out="multilingual"),
         )
         yield problem(
             counts["no_text"],

@@ -21,12 +21,15 @@ class ShardTally:
 
     `coverage` counts the entities that were `answered` with an edge or a type, that `gained` one which the graph
     lacks, that were read and left `empty`, and that have a concept in the graph `before` the run and `after` it.
+    `languages` counts the entities by their language, and `unread` those of them that the model could not read.
     """
 
     coverage: dict[str, int] = field(default_factory=dict)
     topics: dict[str, int] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
     scores: list[int] = field(default_factory=lambda: [0] * SCORE_BINS)
+    languages: dict[str, int] = field(default_factory=dict)
+    unread: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tables: Tables) -> "ShardTally":
@@ -53,26 +56,38 @@ class ShardTally:
         reasons = Counter(map(_kind_of, tables["rejects"]["reason"].to_pylist()))
         return cls(
             {name: int(rows.sum()) for name, rows in coverage.items()},
-            dict(Counter(entities["topic"].drop_null().to_pylist())),
+            _counts(entities["topic"]),
             dict(reasons.most_common(_MAX_REASONS)),
             np.histogram(scores.clip(max=1), SCORE_BINS, (0, 1))[0].tolist(),
+            _counts(entities["language"]),
+            _counts(entities["language"].filter(pc.equal(entities["status"], "unreadable_text"))),
         )
 
     @classmethod
     def sum(cls, tallies: Iterable["ShardTally"]) -> "ShardTally":
         """Add up some tallies. The commonest topics and reasons come first."""
         coverage, topics, reasons, scores = Counter[str](), Counter[str](), Counter[str](), np.zeros(SCORE_BINS, int)
+        languages, unread = Counter[str](), Counter[str]()
         for it in tallies:
+            languages.update(it.languages)
+            unread.update(it.unread)
             coverage.update(it.coverage)
             topics.update(it.topics)
             reasons.update(it.reasons)
             scores += it.scores
-        return cls(dict(coverage), commonest(topics, 2 * _MAX_REASONS), commonest(reasons), scores.tolist())
+        by_language = commonest(languages, len(languages)), commonest(unread, len(unread))
+        return cls(
+            dict(coverage), commonest(topics, 2 * _MAX_REASONS), commonest(reasons), scores.tolist(), *by_language
+        )
 
 
 def commonest(counts: Counter[str], most: int = _MAX_REASONS) -> dict[str, int]:
     """The highest counts. Ties are in the order of their names, so the order of the shards does not matter."""
     return dict(sorted(counts.items(), key=lambda it: (-it[1], it[0]))[:most])
+
+
+def _counts(column: pa.ChunkedArray) -> dict[str, int]:
+    return {it["values"]: it["counts"] for it in pc.value_counts(column.drop_null()).to_pylist()}
 
 
 def _kind_of(reason: str) -> str:

@@ -1,0 +1,160 @@
+"""Each language's noun phrases. A language that is not here has no broader concepts, as a wrong one would do harm.
+
+The words are model-written. English and Chinese have their heads last, and keep their words in their own classes.
+"""
+
+from kpce_ray.languages.codes import CHINESE, ENGLISH, UNKNOWN
+from kpce_ray.languages.syntax import Syntax
+
+_DE = "e[mnrs]?"
+_RU = "(?:[ыио]й|[ая]я|[ое]е|[ыи]е|[ое]го|[ое]му|[ыи]ми?|ую|юю|[ыи]х|[ое]м|ей)"
+_RU_N = "[бвгджзкмнпрстчшщь]н"
+_AR = "(?:ة|ا|ون|ين|ات)?"
+
+SYNTAX = {
+    "de": Syntax(
+        "middle",
+        links="de[mnrs] die das ein(?:e[mnrs]?)? von vom für im? in aus mit zu[mr]? a[mn] auf bei über gegen ohne nach",
+        leading=rf"""(?-i:(?:\S*-)?[\p{{Ll}}\d][^\s-]*|\S+-) \S+(?:sch|lich|ig|al|iv|är|isiert){_DE}(?=_)
+            \S+er(?=_(?-i:\p{{Lu}})\S*[^s\s]$)
+            (?:Schweiz|Wien|Berlin|Köln|Münche?n|\S+(?:burg|heim|dorf|furt|tirol))er""",
+        agreement=_DE,
+        cancelling=f"""(?:falsch|gefälscht|unecht|angeblich|mutmaßlich|vermeintlich|selbsternannt|imaginär){_DE}
+            (?:geplant|projektiert|vorgeschlagen|(?:zu)?künftig|möglich|poten[tz]iell|hypothetisch){_DE}""",
+        doubtful=f"(?:ehemalig|früher|einstig|fiktiv|mythisch|legendär|künstlich|virtuell|stellvertretend){_DE}",
+        fixed=r"schwarze\S?_L[oö]ch\S* rote\S?_Panda\S* trojanische\S?_Pferd\S* juristische\S?_Person\S*",
+        empty="""art form typ sorte variante teil name begriff bezeichnung sammelbezeichnung sammelbegriff oberbegriff
+            mitglied beispiel klasse kategorie reihe ergebnis""",
+        ranks="art unterart gattung rasse genre beruf",
+        declines=True,
+    ),
+    "es": Syntax(
+        "first",
+        links="del? al? en con para por sin sobre entre contra desde el las? los una? [yeou] que cuy[oa]s?",
+        leading="""gran(?:des)? buen(?:os|as?)? j[oó]ven(?:es)? primer(?:os|as?)? principal(?:es)?
+            célebres? importantes? posibles? ex
+            (?:antigu|viej|nuev|pequeñ|famos|destacad|reconocid|conocid|larg|cort|alt|fals|presunt|supuest|futur)[oa]s?""",
+        cancelling="""(?:fals|falsificad|presunt|supuest|autoproclamad|propuest|planead|futur)[oa]s?
+            (?:hipotétic|imaginari)[oa]s? posibles?""",
+        agents="por como para",
+        doubtful="""(?:antigu|fictici|mític|mitológic|legendari|sintétic|honorari|proyectad|planificad|cancelad)[oa]s?
+            ex artificial(?:es)? virtual(?:es)? de_juguete de_ficción de_imitación""",
+        fixed=r"""(?:le[oó]n|lobo|elefante)\S*_marinos? (?:estrella|caballito|erizo|pepino)s?_de_mar agujeros?_negros?
+            motor\S*_de_búsqueda fútbol_(?:americano|sala) tenis_de_mesa ciencia_ficción virus_informáticos?
+            cuerpos?_de_agua partidos?_políticos? sellos?_discográficos? cadenas?_montañosas?""",
+        empty="tipo forma clase variedad subtipo categoría parte nombre término miembro ejemplo conjunto un[oa]",
+        ranks="especie subespecie género subgénero raza profesión",
+        plurals="s> es> ces>z ones>ón anes>án enes>én ines>ín eses>és",
+    ),
+    "fr": Syntax(
+        "first",
+        links=r"""d[eu] des [dl]['’]\S* à aux? en pour par avec sans sur sous dans contre l[ea] les une?
+            et ou qui que dont""",
+        leading="""(?:grand|petit|haut|étroit|lourd|violent|principal|important)e?s? (?:ancien|bon)(?:ne)?s?
+            (?:futur|prétendu|présumé|supposé)e?s? (?:jeune|célèbre|vaste|large)s? br(?:ef|ève)s?
+            gros(?:ses?)? vieux vieil(?:les?)? beaux? bel(?:les?)? nouveaux? nouvel(?:les?)? courte?s?
+            long(?:ue)?s? premi(?:er|ère)s? faux fausses? soi-disant""",
+        cancelling="""faux fausses? soi-disant hypothétiques? factices?
+            (?:contrefait|prétendu|présumé|supposé|autoproclamé|proposé|projeté|futur)e?s?""",
+        agents="par comme pour aux? à",
+        doubtful="""ancien(?:ne)?s? ex ficti(?:f|ve)s? (?:mythique|mythologique|légendaire|imaginaire|synthétique)s?
+            (?:artificiel|virtuel)(?:le)?s? honoraires? annulée?s? de_fiction en_peluche en_projet""",
+        fixed="""pommes?_de_terre chemins?_de_fer (?:lion|étoile|éléphant)s?_de_mer trous?_noirs? moteurs?_de_recherche
+            football_américain tennis_de_table bandes?_dessinées? (?:court|long)s?_métrages? maisons?_d.édition
+            partis?_politiques? cours_d.eau chaînes?_de_montagnes? virus_informatiques? personnes?_morales?""",
+        empty="type forme sorte genre variété classe catégorie partie nom terme membre exemple ensemble résultat une?",
+        ranks="espèce sous-espèce genre sous-genre race métier profession",
+        plurals="s> x> aux>al aux>ail",
+    ),
+    "pt": Syntax(
+        "first",
+        links="de [dn]?[oa]s? em com para por pel[oa]s? sem sobre entre contra às? aos? uma? e ou que cuj[oa]s?",
+        leading="""grandes? bo(?:m|ns|as?) jove(?:m|ns) principa(?:l|is) célebres? importantes? possíve(?:l|is)
+            (?:antig|velh|nov|pequen|famos|conhecid|primeir|long|alt|fals|supost|pretens|alegad|futur)[oa]s?""",
+        cancelling="""(?:fals|falsificad|supost|pretens|alegad|autoproclamad|propost|planead|futur)[oa]s?
+            (?:hipotétic|imaginári)[oa]s? possíve(?:l|is)""",
+        agents="por pel[oa]s? como para",
+        doubtful="""(?:antig|fictíci|mític|mitológic|lendári|sintétic|honorári|projetad|planejad|cancelad)[oa]s? ex
+            (?:artificia|virtua)(?:l|is) de_brinquedo de_ficção""",
+        fixed="""buracos?_negros? motor(?:es)?_de_busca futebol_americano t[êé]nis_de_mesa ficção_científica
+            bandas?_desenhadas? corpos?_de_água partidos?_políticos? vírus_de_computador cadeias?_montanhosas?""",
+        empty="tipo forma classe variedade subtipo categoria parte nome termo membro exemplo conjunto resultado uma?",
+        ranks="espécie subespécie género gênero subgênero raça profissão",
+        plurals="s> es> ns>m ões>ão ães>ão ais>al éis>el eis>el óis>ol uis>ul is>il eses>ês",
+    ),
+    "ru": Syntax(
+        "middle",
+        links="во? на из для со? по от при без под над об? к у за",
+        # Nouns share most endings of adjectives, so those count only after a suffix that makes adjectives.
+        leading=rf"""(?!(?:животн|насеком|ископаем){_RU}_)\S+(?:ый|[ая]я|ое|ые|ого|ому|ыми?|ую|юю|ых)(?:ся)? и или
+            (?!(?:млекопитающ|служащ|управляющ){_RU}_)\S+(?:[кгхжшчщ]|[хй]н|{_RU_N})(?:ий|ие|его|ее|ими?|их)(?:ся)?
+            \S+(?:[сц]к|{_RU_N}|[ое]в|ьш)ой (?:жил|прост|густ|мал|сух|голуб|золот|двойн|\S+ян)ой
+            \S+чь(?:и[хм]и?|ей?|[яю]) \S+(?:ющ|ящ|вш)ей \S+(?:[сц]к|[нь]н)ом""",
+        agreement=_RU,
+        cancelling=f"""(?:поддельн|фальшив|ложн|мним|предполагаем|самопровозглаш[её]нн|планируем|проектируем|будущ){_RU}
+            (?:запланированн|возможн|потенциальн|гипотетическ|воображаем|несостоявш|нереализованн){_RU}(?:ся)?""",
+        doubtful=f"(?:бывш|вымышленн|мифическ|мифологическ|легендарн|игрушечн|искусственн|виртуальн|поч[её]тн){_RU}",
+        fixed=rf"""морск{_RU}_(?:л[её]в|льв|зв[её]зд|кон[её]?к|свин|еж|ёж|котик)\S* ч[её]рн{_RU}_дыр\S*
+            ценн{_RU}_бумаг\S* железн{_RU}_дорог\S* юридическ{_RU}_лиц\S*
+            насел[её]нн{_RU}_пункт\S* компьютерн{_RU}_(?:вирус|мыш)\S*""",
+        empty="вид тип род форма разновидность класс категория часть название термин член пример совокупность один",
+        ranks="вид подвид род порода сорт жанр профессия",
+        declines=True,
+    ),
+    "ar": Syntax(
+        "first",
+        links=r"من في على إلى عن مع بين أو ذات ذو و لل\S+ بال\S+ وال\S+",
+        cancelling=f"(?:ال)?(?:مزيف|مزور|زائف|مزعوم|مفترض|مقترح|محتمل|مزمع){_AR}",
+        agents="من",
+        doubtful=f"(?:ال)?(?:سابق|خيالي|وهمي|أسطوري|اصطناعي|افتراضي|فخري|مقلد){_AR}",
+        fixed=r"(?:أسد|نجم|فرس|قنفذ|خيار)_(?:ال)?(?:بحر|نهر) محرك_(?:ال)?بحث \S*ثقب_\S*أسود كرة_\S+ \S*رجل_أعمال",
+        empty="نوع شكل صنف ضرب فئة جزء اسم مصطلح عضو أحد إحدى واحد مثال عبارة شبه",
+        ranks="نوع جنس سلالة مهنة",
+        declines=True,
+    ),
+    "ja": Syntax(
+        "last",
+        cancelling="偽造? 贋 ニセ 模造 疑似 擬似 自称 計画中 計画上 未成 仮説上",
+        doubtful="架空 伝説上 玩具 おもちゃ 人工 人造 仮想 名誉 ^元 ^旧 ^前 副$ 準$",
+        empty="種 一種 種類 形態 一部 部分 名称 総称 通称 略称 用語 一つ ひとつ 一員 こと もの 人",
+        ranks="種 亜種 属 品種 ジャンル 職業",
+    ),
+    "it": Syntax(
+        "first",
+        links=r"di d['’]\S* (?:de|a|da|ne|su)(?:l|ll[aeo]|ll['’]\S*|i|gli) da a in su con per tra ed? o che",
+        leading="grand?[ei]? giovan[ei] (?:piccol|antic|vecchi|nuov|famos|prim|fals|presunt)(?:[oaie]|h[ie]) ex",
+        doubtful="(?:fals|presunt|immaginari)[oaie] ex",
+        plurals="i>o i>e i>io e>a chi>co che>ca ghi>go ghe>ga",
+    ),
+    "ca": Syntax(
+        "first", r"de dels? d['’]\S* a als? en amb per i", "grans? (?:antic|antiga|petita?)", plurals="s> es>a"
+    ),
+    "gl": Syntax("first", "de d[oa]s? en con para por e", "gran(?:des?)? (?:antig|pequen)[oa]s?", plurals="s> es>"),
+    "ro": Syntax("first", "de din în cu pentru la a al ale și", "mare mică? fost[ăe]? vechi veche"),
+    "uk": Syntax(
+        "middle",
+        "[вуз] на із для від",
+        r"\S+(?:ий|[сцз]ьк(?:[аеі]|ою|им)|[бвгджзкмнпрстчшь]н[аеі]) [ій] та",
+        "ий [аеі] ою им",
+        declines=True,
+    ),
+    "nl": Syntax("last", "van in voor met uit op aan der", doubtful="voormalige? valse? vermeende?", declines=True),
+    "sv": Syntax("last", "av i för med från på till inom", declines=True),
+    "da": Syntax("last", "af i for med fra på til"),
+    **dict.fromkeys(["no", "nb", "nn"], Syntax("last", "av i for med fra frå på til")),
+    "af": Syntax("last", "van in vir met uit op"),
+    "he": Syntax("first", "של עם על"),
+    "fa": Syntax("first", "در از برای با به و"),
+    **dict.fromkeys(["id", "ms"], Syntax("first", "di dari untuk yang dengan dan", "sebuah seorang mantan bekas")),
+    "vi": Syntax("first", "của ở tại thuộc và", "một cựu", empty=r"\S+"),  # One syllable is often part of a word.
+    "cy": Syntax("first", "o yn ym yng ar i yr? ac?", "hen prif cyn"),
+    "ga": Syntax("first", "an na i sa de ar le as agus"),
+    **dict.fromkeys("az bn et eu fi gu hi hu kk kn ko ml mr ne pa ta te tr ur uz".split(), Syntax("last")),
+}
+BY_SCRIPT = ENGLISH, CHINESE, UNKNOWN
+"""A concept in one of these, or with no language, is taken as English or Chinese by its script."""
+
+
+def own_rules(language: str | None) -> str | None:
+    """The language, unless its concepts go by their script."""
+    return None if language in BY_SCRIPT else language
