@@ -56,7 +56,7 @@ def with_lemmas(table: pa.Table) -> pa.Table:
     distinct = phrases.unique()
     codes = languages.to_pylist()
     pairs = (it.split(AFTER_LANGUAGE, 1) if is_mixed else (codes[0], it) for it in distinct.to_pylist())
-    lemmas = pa.array([lemma_key(concept, code or None) for code, concept in pairs], _TEXT)
+    lemmas = pa.array([lemma_key(concept, own_rules(code or None)) for code, concept in pairs], _TEXT)
     return table.append_column("lemma", lemmas.take(pc.index_in(phrases, distinct)))
 
 
@@ -220,5 +220,5 @@ def load_nesting(db: Scratch) -> None:
 def heads_of(db: Scratch, phrases: str) -> Iterator[tuple[str, str]]:
     """Yield each `phrase` that an SQL query selects with its `language`, with the lemma of each of its heads."""
     rows = db.rows(f"SELECT DISTINCT phrase, language FROM ({phrases})")
-    for phrase, code in map(dict.values, rows):
+    for phrase, code in ((it["phrase"], own_rules(it["language"])) for it in rows):
         yield from ((phrase, lemma) for lemma in {lemma_key(head, code) for head in heads(phrase, code)})

@@ -26,7 +26,7 @@ def lemma_key(concept: str, language: str | None = None) -> str:
     """Like `concept_key`, but all inflection is folded. Edge ids keep using `concept_key`, to stay stable."""
     if code := own_rules(language):
         return code + AFTER_LANGUAGE + language_for(code).key(concept)
-    return concept_key(singular(concept))
+    return concept_key(singular(concept, None))
 
 
 @lru_cache(maxsize=2**16)

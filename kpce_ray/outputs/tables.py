@@ -118,9 +118,9 @@ def accepted_types(entities: pa.Table, threshold: float) -> pa.Table:
     )
     found = found.filter((score >= threshold) & (narrower < threshold) & ~pc.field("contradicted"))
     found = found.sort_by([("owner", "ascending"), ("score", "descending")])
-    for name in (*_NAMED.names, "language"):
+    for name in {*_NAMED.names, "language"}.intersection(entities.column_names):
         found = found.append_column(name, entities[name].take(found["owner"]))
-    return found.select(SCHEMAS["types"].names)
+    return conformed(found, SCHEMAS["types"])
 
 
 def result_of(row: Mapping[str, Any]) -> Result:

@@ -1,6 +1,6 @@
 import csv
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -68,7 +68,7 @@ def test_a_narrower_concept_counts_towards_bias(reviews, entities):
 
 def test_the_sample_is_fixed_and_holds_the_reviewed_entities():
     sample = sample_entities(SAMPLE, Settings().input, 10, ())
-    outside = next(entity for entity in records(SAMPLE) if entity not in sample)
+    outside = next(it for it in (replace(it, language="en") for it in records(SAMPLE)) if it not in sample)
     assert sample_entities(SAMPLE, Settings().input, 10, {outside.id}) == [*sample, outside]
 
 

@@ -61,8 +61,8 @@ def test_a_run_that_read_little_says_so_first_with_the_cause_and_a_remedy(tmp_pa
     for part in (
         "The run missed most of the input.",
         "44 of 192 entities (23%) got a concept, and 40 got one that the graph lacks.",
-        "140 entities were never read, because the model does not know",
-        "Train a model that reads many languages.",
+        "140 entities were never read, because the model does not read the abstract",
+        "Train a model that also reads their languages.",
         "8 entities were never read, because the abstract is blank.",
         "2 records were rejected as unreadable. The commonest reason is: invalid JSON at column N.",
     ):

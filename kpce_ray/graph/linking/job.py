@@ -14,6 +14,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import IS_OWN_LEMMA, load_cancelled, load_names, load_nesting, load_stored
 from kpce_ray.graph.linking.linker import Linker, keys_of, names
 from kpce_ray.graph.linking.links import ALL_LINKED, CANDIDATES, FOLDER, LINK, LINKED, LinkFolder, LinksManifest
+from kpce_ray.languages.declared import own_rules
 from kpce_ray.languages.nouns import ReadIn, name_key
 from kpce_ray.outputs.all_edges import ALL_EDGES
 from kpce_ray.outputs.finished import FinishedOutput
@@ -164,7 +165,7 @@ def _linker(db: Scratch) -> Linker:
     linker = Linker(
         classes,
         dict(named),
-        ((it["topic"], name_key(it["concept"], it["language"]), it["uses"]) for it in db.rows("FROM uses")),
+        ((it["topic"], name_key(it["concept"], own_rules(it["language"])), it["uses"]) for it in db.rows("FROM uses")),
     )
     ambiguous = ([row["concept"]] for row in db.rows("FROM asked") if linker.is_ambiguous(*row.values()))
     db.load_rows("ambiguous", pa.schema({"name": pa.string()}), ambiguous)

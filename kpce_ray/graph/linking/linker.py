@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from kpce_ray.languages.declared import own_rules
 from kpce_ray.languages.nouns import AFTER_LANGUAGE, ReadIn, heads, lemma_key, name_key
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import OTHER_TOPIC
@@ -56,7 +57,7 @@ def names(found: Class, read_in: ReadIn, in_capitals: bool) -> Iterator[tuple[st
     keys: dict[str, bool] = {}
     for name, is_alias in [*((alias, True) for alias in found.aliases), (found.label, False), (found.id, False)]:
         if name:
-            keys[name_key.__wrapped__(name)] = is_alias  # Each comes once, and would only crowd the cache.
+            keys[name_key.__wrapped__(name, None)] = is_alias  # Each comes once, and would only crowd the cache.
             if in_capitals:
                 keys[lemma_key(name)] = is_alias
             for language in read_in(name):
@@ -106,7 +107,7 @@ class Linker:
 
         A type keeps its class, unless `type_id` is only its name.
         """
-        language = None if type_id else language  # A type has the name that the graph gave its class.
+        language = None if type_id else own_rules(language)  # A type has the name that the graph gave its class.
         own, lineage, broader = self._held(tuple(concepts), language, topic, clues)
         is_human = _HUMAN in own or not _HUMAN_KEYS.isdisjoint(map(concept_key, concepts))
         keys = keys_of(concept, language)
@@ -135,8 +136,8 @@ class Linker:
         self, concepts: tuple[str, ...], language: str | None, topic: str | None, clues: Clues
     ) -> tuple[set[str], set[str], set[str]]:
         """Three sets: an entity's classes, the same with their ancestors, and the keys of its concepts and heads."""
-        named = (filter(self._named.__contains__, [name_key(it), name_key(it, language)]) for it in concepts)
-        keys = [key for found in named if (key := next(found, None))]
+        named = (key if (key := name_key(it, None)) in self._named else name_key(it, language) for it in concepts)
+        keys = [key for key in named if key in self._named]
         own = {found for key in keys if (found := self._choose(key, topic, clues))}
         lineage = {ancestor for found in own for ancestor in self._lineage(found)}
         return own, lineage, {key for concept in concepts for key in keys_of(concept, language)}
