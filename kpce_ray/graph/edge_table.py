@@ -14,6 +14,7 @@ from kpce_ray.decisions.reviews import entity_id, type_id
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.linking.job import link_output
 from kpce_ray.graph.linking.links import ALL_LINKED
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.declared import own_rules
 from kpce_ray.languages.detection import language_of
 from kpce_ray.outputs.all_edges import edges_keyed, with_edge_keys
@@ -141,7 +142,7 @@ def _load(db: Scratch, tables: Sequence[Readable], encoding: str) -> str:
 @lru_cache(maxsize=2**8)
 def _detected(sentence: str) -> str:
     """A sentence's language. It is empty for English and Chinese, of which the first is also the guess in any doubt."""
-    return own_rules(language_of(sentence)) or ""
+    return own_rules(language_of(sentence, [ENGLISH])) or ""
 
 
 def _origin(table: Readable) -> dict[str, list[str]]:
