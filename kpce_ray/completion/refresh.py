@@ -121,7 +121,7 @@ class Refresh:
         read, least, least_type = self.previous.table, *(self.calibrated.get(it, 0) for it in _THRESHOLDS)
         yield from (it.filter(pc.field("score") >= least) for it in chain(read("edges"), read(KEPT)))
         yield from (it.filter(pc.field("score") >= least_type) for it in read(OF_TYPES[KEPT]))
-        candidates = read("entities", ["entity_id", "entity_name", *TYPE_COLUMNS])
+        candidates = read("entities", ["entity_id", "entity_name", "language", *TYPE_COLUMNS])
         yield from (accepted_types(it, least_type) for it in candidates) if least_type else read("types")
 
 

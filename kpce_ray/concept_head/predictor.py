@@ -58,7 +58,7 @@ class TypePredictor:
             candidates, broader = self.weights.rate(found, self.scorer.classes)
             evidence = _evidence(entity, found, [it.place for it in candidates]) | found.phrases
             own, above = (tuple(self._type(it, evidence) for it in each) for each in (candidates, broader))
-            yield Typed(own, above, demoted(entity.concepts, candidates, self.scorer))
+            yield Typed(own, above, demoted(entity.concepts, candidates, self.scorer, entity.language))
 
     def _type(self, rated: Rated, evidence: dict[int, Span]) -> Type:
         its, span = self.scorer.classes[rated.place], evidence.get(rated.place) or evidence[rated.source]

@@ -24,9 +24,9 @@ class TopicChooser:
         """The best topic, and how sure it is: the mean of the classifier's probability and of the heads' support."""
         stated, typed = defaultdict[int | None, float](float), defaultdict[int | None, float](float)
         for concept in concepts:
-            stated.setdefault(self._topic_of(concept.concept), concept.score)
+            stated.setdefault(self._topic_of(reading.language, concept.concept), concept.score)
         for found in types:
-            typed[self._topic_of(found.class_label, found.class_id)] += found.score
+            typed[self._topic_of(reading.language, found.class_label, found.class_id)] += found.score
         guessed = {next(iter(reading.topics)): reading.topic_probability}
         sureness = {
             topic: (guessed.get(topic, 0) + min(max(stated[topic], typed[topic]), 1)) / 2
@@ -35,5 +35,6 @@ class TopicChooser:
         }
         return max(sureness.items(), key=lambda it: it[1])
 
-    def _find(self, *names: str) -> int | None:
-        return next((self._topics[key] for it in names for key in generalisations(it) if key in self._topics), None)
+    def _find(self, language: str | None, *names: str) -> int | None:
+        keys = (key for it in names for key in generalisations(it, language))
+        return next((self._topics[key] for key in keys if key in self._topics), None)

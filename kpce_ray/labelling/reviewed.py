@@ -42,7 +42,7 @@ class ReviewedLabeller:
         right, wrong = (places_of(found, [edge.concept for edge in own if edge.right is it]) for it in (True, False))
 
         def is_rejected(span: Span) -> bool:
-            return self._decisions.verdict(ids, found.text[slice(*span)]) is False
+            return self._decisions.verdict(ids, found.text[slice(*span)], found.language) is False
 
         # In a text that nobody has checked, patterns find where a rejected concept would be extracted.
         suspects = [

@@ -78,7 +78,7 @@ class TrainingPlan:
         """The topic that the classifier should learn for each entity, or None where it has none."""
         if self.keywords:
             return self.keywords.of([entity.text for entity in entities])
-        return [self.topics.of(entity.concepts, entity.heads) for entity in entities]
+        return [self.topics.of(entity.concepts, entity.heads, entity.language) for entity in entities]
 
     @cached_property
     def start(self) -> encoders.Encoder | Path:

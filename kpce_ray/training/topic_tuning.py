@@ -24,7 +24,9 @@ def tune_topics(folder: Path, topics: Topics, held_out: Sequence[Labelled]) -> N
     """Choose the lowest threshold at which nine in ten of the topics stated agree with the graph."""
     if not any(topic.concepts for topic in topics.topics):
         return  # Nothing says what these topics mean, so results state the prompt.
-    judged = [(it, topic) for it in held_out if (topic := topics.of(it.concepts, it.heads)) is not None][:MAX_ENTITIES]
+    judged = [(it, topic) for it in held_out if (topic := topics.of(it.concepts, it.heads, it.language)) is not None][
+        :MAX_ENTITIES
+    ]
     card, extractor, chooser, marks = read_card(folder), Extractor(folder), TopicChooser(folder), []
     for entity, truth in judged:
         [reading] = extractor.reader.read([entity.as_entity()])

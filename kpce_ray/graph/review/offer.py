@@ -31,7 +31,9 @@ class Offer:
         for edge in self.db.rows(f"{described('edges JOIN offered USING (entity_id, key)')} ORDER BY place"):
             edge["is_taught"] = is_for_teaching(own_decision(decisions, edge))
             is_open = edge["own_verdict"] is None
-            edge["concept_verdict"] = edge["verdict"] if is_open else decisions.verdict((), edge["concept"])
+            edge["concept_verdict"] = (
+                edge["verdict"] if is_open else decisions.verdict((), edge["concept"], edge["language"])
+            )
             bands[bool(edge["type_id"])][edge["band"]].append(edge)
         self.bands, self.type_bands = bands
 
