@@ -139,6 +139,7 @@ class ExtractorSettings(Schedule):
     max_span_tokens: Count = 16
     whole_words: bool = True
     later_weight: Share | None = None
+    gate_recall: Share = 0.65
     threshold: Threshold | None = None
 
     def __post_init__(self) -> None:
@@ -203,6 +204,7 @@ class CompleteSettings(Section):
     candidate_floor: Rate = DEFAULT_FLOOR
     max_chars: Count = DEFAULT_MAX_CHARS
     max_topics: Count = 1
+    read_all: bool = False
     device: Device = "auto"
     workers: Count | None = None
     workers_per_gpu: Annotated[int, Limits(ge=1, le=16)] = 1

@@ -80,6 +80,13 @@ class TypeReport(TypedDict, total=False):
     precision: float
 
 
+class SkimReport(TypedDict):
+    """Of the text after the opening, the share that a gate has `passed`, and the share of the concepts that it holds."""
+
+    passed: float
+    recall: float
+
+
 class TrainingReport(TypedDict, total=False):
     """How a model was trained. The fields from `gate` on describe a distilled student."""
 
@@ -96,6 +103,7 @@ class TrainingReport(TypedDict, total=False):
     validation: Validation
     topics: TopicReport
     types: TypeReport
+    skimming: dict[str, SkimReport]
     gate: dict[str, float]
     layers: int
     teacher_layers: int

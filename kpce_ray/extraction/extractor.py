@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from itertools import accumulate, pairwise
 from operator import add
 from pathlib import Path
 from typing import TypeAlias
@@ -43,6 +44,7 @@ class Extractor:
         floor: float = DEFAULT_FLOOR,
         max_chars: int = DEFAULT_MAX_CHARS,
         max_topics: int = 1,
+        read_all: bool = False,
     ) -> None:
         self._card, self._compounds = read_card(folder), read_compounds(folder)
         self.topics = read_topic_names(folder, self._card)
@@ -52,7 +54,8 @@ class Extractor:
         self.classes = self._types.scorer.classes if self._types else ClassIndex()
         self._chooser = None if self._card.topic_threshold is None else TopicChooser(folder)
         self._runtime = runtime or OnnxRuntime(folder)
-        self.reader = AbstractReader(folder, partial(within_memory, self._runtime.topics), max_chars, max_topics)
+        classify = partial(within_memory, self._runtime.topics)
+        self.reader = AbstractReader(folder, classify, max_chars, max_topics, read_all)
         self._floor = min(floor, self.threshold)
 
     def extract(self, abstract: str | None, name: str | None = None, language: str | None = None) -> Result:
@@ -80,7 +83,7 @@ class Extractor:
         summaries = [_NO_SUMMARY] * len(prompted)
         tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
         found: list[list[Concept]] = [[] for _ in prompted]
-        wanted = [[n for n in range(len(it.passage.windows)) if n not in it.passage.doubted] for it in prompted]
+        wanted = [it.passage.trusted for it in prompted]
         while any(wanted):
             scores = self.score(prompted, wanted)
             for index, reading in enumerate(prompted):
@@ -93,13 +96,21 @@ class Extractor:
         return [*map(_described, prompted, summaries, found)]
 
     def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[Scored]:
-        """Return the extractor's answers for the given windows of each reading, in order."""
-        pairs = [(reading, n) for reading, numbers in zip(readings, windows, strict=True) for n in numbers]
+        """Return the extractor's answers for the given windows of each reading, in order.
+
+        Windows that share a row share its summary.
+        """
+        pairs = [
+            (it, pack) for it, numbers in zip(readings, windows, strict=True) for pack in it.passage.packs(numbers)
+        ]
         frame = self.reader.framer.row
-        rows = [frame(it.passage, it.passage.windows[n], topic) for it, n in pairs for topic in it.topics]
+        rows = [frame(it.passage, first, topic, more) for it, (first, *more) in pairs for topic in it.topics]
         floor = min(self._floor, DEFINES) if len(rows) == len(pairs) else 0  # Small scores can add up.
         scores = iter(within_memory(lambda some: self._runtime.scores(some, floor), rows))
-        return (_mixed([(weight, next(scores)) for weight in it.topics.values()]) for it, _ in pairs)
+        for reading, pack in pairs:
+            spans, summary = _mixed([(weight, next(scores)) for weight in reading.topics.values()])
+            for start, stop in pairwise(accumulate((window.size for window in pack), initial=0)):
+                yield Scored(spans[start:stop], summary)
 
     def _result(self, reading: Prompted, typed: Typed) -> Result:
         name, passage, topics, truncated, *_ = reading

@@ -18,20 +18,21 @@ from kpce_ray.extraction.feeders import Feeders
 from kpce_ray.extraction.reader import AbstractReader
 from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics, Runtime
 from kpce_ray.records import ExtractBatches
-from kpce_ray.storage.files import Location, fingerprint_files
+from kpce_ray.storage.files import Location, fingerprint, fingerprint_files
 from kpce_ray.storage.integrity import check_whole
 from kpce_ray.storage.mirror import local_copy
 
 _GPU_ENTITIES = 2048
 _CPU_ENTITIES = 64
+_READING = "max_chars", "max_topics", "read_all"
 
 
 @dataclass(frozen=True)
 class PinnedModel:
-    """A model folder and its fingerprint, so that a worker that starts late cannot load a newer model."""
+    """A model folder and the fingerprint of its `files`, so that a worker that starts late cannot load a newer one."""
 
     folder: Location
-    fingerprint: str
+    files: str
     threshold: float
     settings: CompleteSettings
     on_gpu: bool = False
@@ -61,6 +62,11 @@ class PinnedModel:
                 goes_by_language=bool(card.languages),
             )
 
+    @property
+    def fingerprint(self) -> str:
+        """Names the model in stored results. It finds other candidates if it reads everything, so counts as another."""
+        return fingerprint([self.files, "read_all"]) if self.settings.read_all else self.files
+
     def classes(self) -> ClassIndex:
         """The classes that the model can predict. Each process reads them once."""
         return ClassIndex() if self.type_threshold is None else _classes(self)
@@ -73,8 +79,8 @@ class PinnedModel:
         return _GPU_ENTITIES if self.on_gpu else _CPU_ENTITIES
 
     def reader(self) -> AbstractReader:
-        folder = self.local()
-        return AbstractReader(folder, OnnxTopics(folder).topics, self.settings.max_chars, self.settings.max_topics)
+        folder, options = self.local(), self.settings.as_dict(*_READING)
+        return AbstractReader(folder, OnnxTopics(folder).topics, **options)
 
     def extractor(self) -> Extractor:
         folder, settings = self.local(), self.settings
@@ -104,7 +110,7 @@ class PinnedModel:
         if isinstance(self.folder, Path) and not self.folder.exists():
             raise KpceError(f"A worker cannot see {self.folder}. On a cluster, use s3:// or a shared file system.")
         folder = local_model(self.folder)
-        if fingerprint_files(model_files(folder)) != self.fingerprint:
+        if fingerprint_files(model_files(folder)) != self.files:
             raise KpceError(f"The model in {self.folder} was replaced while it was in use.")
         return folder
 
@@ -121,7 +127,7 @@ def open_extractor(folder: Path, settings: CompleteSettings, runtime: Runtime | 
 def extractor_options(settings: CompleteSettings) -> dict[str, Any]:
     return {
         "floor": settings.candidate_floor,
-        **settings.as_dict("threshold", "type_threshold", "max_chars", "max_topics"),
+        **settings.as_dict("threshold", "type_threshold", *_READING),
     }
 
 

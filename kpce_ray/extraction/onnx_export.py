@@ -9,11 +9,15 @@ from pathlib import Path
 import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization.fusions import FusionGelu
+from onnxruntime.quantization.onnx_model import ONNXModel
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from kpce_ray.extraction.card import CLASSIFIER_GRAPH, EXTRACTOR_GRAPH, Card
 from kpce_ray.extraction.networks import SpanExtractor, read_classifier, read_extractor
+
+_CONTRIB = "com.microsoft"
 
 
 class _Scores(nn.Module):
@@ -50,6 +54,19 @@ def quantize(source: Path, target: Path) -> None:
             reduce_range=True,
             weight_type=QuantType.QInt8,
         )
+    _approximate_gelu(target)
+
+
+def _approximate_gelu(file: Path) -> None:
+    """Give a graph the faster GELU that is made with tanh. Its error is far below that of rounding to int8."""
+    graph = ONNXModel(onnx.load(file))
+    if FusionGelu(graph).apply():
+        for node in graph.nodes():
+            if (node.domain, node.op_type) == (_CONTRIB, "Gelu"):
+                node.op_type = "FastGelu"
+        graph.set_opset_import(_CONTRIB, 1)
+        graph.topological_sort()
+        onnx.save(graph.model, file)
 
 
 @contextmanager

@@ -64,9 +64,9 @@ def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
 
 
 class AbstractReader:
-    def __init__(self, folder: Path, topics: Classify, max_chars: int, max_topics: int) -> None:
+    def __init__(self, folder: Path, topics: Classify, max_chars: int, max_topics: int, read_all: bool = False) -> None:
         self.framer = Framer(PlainTokenizer.read(folder / TOKENIZER), read_card(folder), Gate.read(folder))
-        self._topics, self._max_chars, self._max_topics = topics, max_chars, max_topics
+        self._topics, self._max_chars, self._max_topics, self._gated = topics, max_chars, max_topics, not read_all
 
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
         """Return one reading for each entity, in order."""
@@ -77,7 +77,8 @@ class AbstractReader:
             if shown.text and not shown.text.isspace():
                 text = self._readable_part(shown.text)
                 language = language_of(text, self.framer.card.likely_languages, entity.language)
-                passage, truncated = self.framer.passage(text, subject(name, text), language), text != shown.text
+                passage = self.framer.passage(text, subject(name, text), language, self._gated)
+                truncated = text != shown.text
                 read = shown.given(0, len(text))[1] if truncated else len(entity.abstract or "")
                 if self.framer.can_read(passage, language):
                     markup = (shown, read) if shown.steps else None

@@ -1,13 +1,15 @@
 """Turns an abstract into the networks' input rows. Training and inference share it."""
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, IN_SUBJECT, Card
-from kpce_ray.extraction.gate import Gate
+from kpce_ray.extraction.gate import MARGIN, Gate, Skimmer
 from kpce_ray.languages.text import sentences, word_pattern
 from kpce_ray.nn.tokenizer import PlainTokenizer
 
@@ -24,9 +26,13 @@ class Window(NamedTuple):
     own_start: int
     own_stop: int
 
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
 
 class Row(NamedTuple):
-    """One input of the extractor. `ids[text_start:text_stop]` are a window's tokens, whose `roles` are above 0."""
+    """One input of the extractor. `ids[text_start:text_stop]` are its windows' tokens, with `roles` above 0."""
 
     ids: np.ndarray
     roles: np.ndarray
@@ -46,7 +52,7 @@ class Passage:
     """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
 
     `opens` and `closes` say whether each token starts and ends a word. `doubted` numbers the windows the gate failed.
-    `language` is that by whose rules the text was cut.
+    `language` is that by whose rules the text was cut. Windows share a row as long as they fit in `row_tokens`.
     """
 
     text: str
@@ -60,6 +66,24 @@ class Passage:
     windows: list[Window]
     doubted: frozenset[int] = frozenset()
     language: str | None = None
+    row_tokens: int = 0
+
+    @property
+    def trusted(self) -> list[int]:
+        """The numbers of the windows that are read in any case."""
+        return [number for number in range(len(self.windows)) if number not in self.doubted]
+
+    def packs(self, numbers: Iterable[int]) -> list[list[Window]]:
+        """Group the numbered windows, in order, into those of each row."""
+        packs: list[list[Window]] = []
+        room = 0
+        for window in map(self.windows.__getitem__, numbers):
+            if window.size > room:
+                packs.append([])
+                room = self.row_tokens
+            packs[-1].append(window)
+            room -= window.size
+        return packs
 
     def with_subject(self) -> np.ndarray:
         return np.concatenate([np.array(self.subject, np.int64), self.ids])
@@ -100,46 +124,72 @@ def _words(
     return np.where(continues, CONTINUES_WORD, BEGINS_WORD), opens[starts], closes[ends]
 
 
-def _breaks(text: str, language: str | None, ends: np.ndarray) -> list[int]:
-    return np.searchsorted(ends, [end for _, end in sentences(text, language)], side="right").tolist()
+def _breaks(passage: Passage) -> list[int]:
+    stops = [end for _, end in sentences(passage.text, passage.language)]
+    return passage.ends.searchsorted(stops, side="right").tolist()
+
+
+def _skimmed(windows: list[Window], reaches: list[int]) -> tuple[list[Window], frozenset[int]]:
+    """Split each later window into the part within its reach and the rest. Return the parts, and the rests' numbers."""
+    parts, doubted = windows[:1], []
+    for window, reach in zip(windows[1:], reaches[1:], strict=True):
+        cut = window.own_start + reach
+        if reach:
+            parts.append(Window(window.start, min(cut + MARGIN, window.stop), window.own_start, cut))
+        if cut < window.own_stop:
+            doubted.append(len(parts))
+            parts.append(Window(window.start, window.stop, cut, window.own_stop))
+    return parts, frozenset(doubted)
 
 
 class Framer:
     """Builds input rows of the form `[CLS] topic [SEP] subject, text [SEP]`, with the encoder's special tokens.
 
-    With a gate, each sentence is a window of its own.
+    With a student's gate, each sentence is a window of its own.
     """
 
-    def __init__(self, tokenizer: PlainTokenizer, card: Card, gate: Gate | None = None) -> None:
+    def __init__(self, tokenizer: PlainTokenizer, card: Card, gate: Gate | Skimmer | None = None) -> None:
         self.tokenizer, self.card, self._gate = tokenizer, card, gate
         self._prompts = [tokenizer.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
-    def passage(self, text: str, subject: str, language: str | None = None) -> Passage:
+    def passage(self, text: str, subject: str, language: str | None = None, gated: bool = False) -> Passage:
+        """Tokenise a text and cut it into windows. Only if it is `gated` can the gate doubt some of those."""
         language = language if self.card.languages else None  # Earlier models cut every language alike.
         encoding = self.tokenizer.encode(text)
         ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
         # Some tokenizers count the space before a word.
         starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
         ends = np.array([end for _, end in offsets], dtype=np.int64)
-        size, doubted = self.card.window_tokens, frozenset[int]()
-        if self._gate:
-            windows = self.sentence_windows(text, language, ends)
-            if len(windows) > 1:  # The first is always read.
-                passes = self._gate.passes(ids, [window.own_start for window in windows])
-                doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
-        else:
-            breaks = _breaks(text, language, ends) if len(ends) > size else [len(ends)]
-            windows = split_windows(breaks, size, self.card.max_span_tokens)
         roles, opens, closes = _words(text, language, starts, ends)
         about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
-        return Passage(text, about, ids, roles, starts, ends, opens, closes, windows, doubted, language)
+        passage = Passage(text, about, ids, roles, starts, ends, opens, closes, [], language=language)
+        return self._cut(passage, gated)
+
+    def _cut(self, passage: Passage, gated: bool) -> Passage:
+        """Give a passage its windows. If the gate fails none of its sentences, it is read as if there were no gate."""
+        gate, size, count, language = self._gate, self.card.window_tokens, len(passage.ids), passage.language
+        if isinstance(gate, Gate):
+            windows, doubted = self.sentence_windows(passage), frozenset[int]()
+            if gated and len(windows) > 1:  # The first is always read.
+                passes = gate.passes(passage.ids, [window.own_start for window in windows])
+                doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
+            return replace(passage, windows=windows, doubted=doubted)
+        is_skimmed = gate and gated and count > gate.opening and language in gate.least
+        if gate and is_skimmed and len(windows := self.sentence_windows(passage, gate.opening)) > 1:
+            reaches = gate.reaches(passage.ids, [window.own_start for window in windows], language or "")
+            windows, doubted = _skimmed(windows, reaches)
+            if doubted:
+                return replace(passage, windows=windows, doubted=doubted, row_tokens=size)
+        breaks = _breaks(passage) if count > size else [count]
+        return replace(passage, windows=split_windows(breaks, size, self.card.max_span_tokens))
 
     def can_read(self, passage: Passage, language: str | None) -> bool:
         return self.card.reads(passage.text, language) and self.tokenizer.can_read(passage.text, passage.ids)
 
-    def sentence_windows(self, text: str, language: str | None, ends: np.ndarray) -> list[Window]:
-        size, margin = self.card.window_tokens, self.card.max_span_tokens
-        bounds = pairwise([0, *_breaks(text, language, ends)])
+    def sentence_windows(self, passage: Passage, opening: int = 0) -> list[Window]:
+        """A window for each sentence. Those that end within the first `opening` tokens share the first one."""
+        size, margin, breaks = self.card.window_tokens, self.card.max_span_tokens, _breaks(passage)
+        bounds = pairwise([0, *breaks[max(bisect_right(breaks, min(opening, size)) - 1, 0) :]])
         return [window for start, stop in bounds for window in split_windows([stop], size, margin, start)]
 
     def topic_row(self, passage: Passage) -> np.ndarray:
@@ -148,12 +198,14 @@ class Framer:
         lead = np.array([*self.tokenizer.prefix, *passage.subject, *self.tokenizer.comma], dtype=np.int64)
         return np.concatenate([lead, passage.ids[:limit]])[:limit]
 
-    def row(self, passage: Passage, window: Window, topic: int) -> Row:
-        tokenizer = self.tokenizer
+    def row(self, passage: Passage, window: Window, topic: int, more: Sequence[Window] = ()) -> Row:
+        """The row of a window. The tokens of any `more` windows follow its own, within the same frame."""
+        tokenizer, parts = self.tokenizer, [slice(it.start, it.stop) for it in (window, *more)]
         lead = [*tokenizer.prefix, *self._prompts[topic], *tokenizer.middle, *passage.subject, *tokenizer.comma]
-        ids = np.array([*lead, *passage.ids[window.start : window.stop].tolist(), *tokenizer.suffix], dtype=np.int64)
+        text = chain.from_iterable(passage.ids[part].tolist() for part in parts)
+        ids = np.array([*lead, *text, *tokenizer.suffix], dtype=np.int64)
         roles, stop = np.zeros_like(ids), len(ids) - len(tokenizer.suffix)
-        roles[len(lead) : stop] = passage.roles[window.start : window.stop]
+        roles[len(lead) : stop] = np.concatenate([passage.roles[part] for part in parts])
         if self.card.summary != "none":
             comma = len(lead) - len(tokenizer.comma)
             roles[comma - len(passage.subject) : comma] = IN_SUBJECT

@@ -4,11 +4,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import TrainingReport
 from kpce_ray.extraction.gate import Gate
+from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
+from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.nn import group
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import list_files
@@ -21,6 +24,7 @@ from kpce_ray.training.labelling import label_sample
 from kpce_ray.training.networks import train_networks
 from kpce_ray.training.plan import TrainingPlan, make_plan
 from kpce_ray.training.sample import SharedSample
+from kpce_ray.training.skimming import fit_skimmer
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.topic_tuning import tune_topics
 from kpce_ray.training.tuning import finish_model
@@ -50,14 +54,13 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
     confirm()
     training.executor.fit(partial(_work, plan, labelled, target), target, target.run_name(plan.fingerprint))
     with target.finishing(on_progress) as folder:
-        if training.init and (gate := Gate.read(local_copy(training.init))):
-            gate.save(folder)
         report = TrainingReport(
             fingerprints=target.fingerprints,
             input={"entities": survey.entities, "rejects": survey.rejects},
             settings=settings.as_dict(*SECTIONS, "teacher", "types"),
             labelled_by=labelled_by,
         )
+        report |= _add_gate(folder, training, sample, sources)
         checked = (it for it in sample if it.is_taught or (it.spans and it.checked is None))
         validation = [it for it in checked if is_validation(it, settings)]
         validation += seed_rows(sources.seed, held_out=True) if sources.is_seeded else []
@@ -66,6 +69,18 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]
         with finishing_types(folder, types, sample, settings.types.precision, on_progress) if types else nullcontext():
             tune_topics(folder, plan.topics, held_out)
+
+
+def _add_gate(folder: Path, training: Training, sample: list[Labelled], sources: LabelSources) -> TrainingReport:
+    """Fit the model's gate. An adapted model keeps its old one if that is a student's, or if no new one can be fitted."""
+    init, recall = training.init and local_copy(training.init), training.executor.settings.extractor.gate_recall
+    if isinstance(inherited := Gate.read(init) if init else None, Gate):
+        inherited.save(folder)
+        return {}
+    gate, report = fit_skimmer(folder, sample, seed_rows(sources.seed), recall)
+    if gate := gate or (inherited if recall < 1 else None):
+        gate.save(folder)
+    return {"skimming": report}
 
 
 def _work(plan: TrainingPlan, sample: SharedSample, target: ModelFolder, fitter: Fitter) -> None:

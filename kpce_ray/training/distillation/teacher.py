@@ -45,7 +45,9 @@ def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) 
     return number, score_sentences(extractor, entities, seed) + extra
 
 
-_loaded = lru_cache(maxsize=1)(PinnedModel.extractor)
+@lru_cache(maxsize=1)
+def _loaded(teacher: PinnedModel) -> Extractor:
+    return replace(teacher, settings=replace(teacher.settings, read_all=True)).extractor()
 
 
 def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[TeacherScores]:
@@ -59,7 +61,7 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
         owned = [answer.spans[it.own_start - it.start : it.own_stop - it.start] for it, answer in answers]
         abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
-        for number, window in enumerate(framer.sentence_windows(passage.text, passage.language, passage.ends)):
+        for number, window in enumerate(framer.sentence_windows(passage)):
             table = np.tril(whole[window.start : window.stop])  # No span starts before its window.
             if number:
                 best = whole[window.own_start : window.own_stop].max()

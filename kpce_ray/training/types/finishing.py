@@ -108,8 +108,9 @@ def read_members(
         [reading] = extractor.reader.read([entity.as_entity()])
         if not isinstance(reading, Prompted) or not (passage := reading.passage).windows:
             return None
-        if not is_held_out:  # A centre needs only the summary, which comes from the first window.
-            reading = reading._replace(passage=replace(passage, windows=passage.windows[:1], doubted=frozenset()))
+        if not is_held_out:  # A centre needs only the summary, which comes from the first row.
+            first = passage.packs(passage.trusted)[0]
+            reading = reading._replace(passage=replace(passage, windows=first, doubted=frozenset()))
         described = extractor.describe([reading])[0] if is_needed else None
         return Member(classes, passage.text, passage.with_subject(), described)
 
