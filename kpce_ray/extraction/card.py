@@ -81,7 +81,7 @@ class TypeReport(TypedDict, total=False):
 
 
 class SkimReport(TypedDict):
-    """Of the text after the opening, the share that a gate has `passed`, and the share of the concepts that it holds."""
+    """Of the tokens after the opening, the share that a gate has `passed`. `recall` is that of the concepts."""
 
     passed: float
     recall: float

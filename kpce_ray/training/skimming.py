@@ -31,7 +31,7 @@ class _Text(NamedTuple):
     features: np.ndarray
     heads: np.ndarray
     starts: list[int]
-    language: str
+    language: str | None
 
 
 def fit_skimmer(
@@ -46,10 +46,10 @@ def fit_skimmer(
     framer = Framer(PlainTokenizer.read(folder / TOKENIZER), read_card(folder))
     real = _texts(framer, taught)
     later = [int(it.heads[it.starts[1] :].sum()) if it.starts[1:] else 0 for it in real]
-    counts = Counter[str]()
+    counts = Counter[str | None]()
     for text, count in zip(real, later, strict=True):
         counts[text.language] += count
-    languages = sorted(code for code, count in counts.items() if count >= _LEAST_HEADS)
+    languages = sorted(code for code, count in counts.items() if code and count >= _LEAST_HEADS)
     if not languages or sum(map(bool, later)) < _LEAST_HEADS / 2:
         return None, {}
     texts = real + _texts(framer, seed)

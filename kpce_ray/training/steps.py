@@ -72,7 +72,7 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
 
 
 def _add_gate(folder: Path, training: Training, sample: list[Labelled], sources: LabelSources) -> TrainingReport:
-    """Fit the model's gate. An adapted model keeps its old one if that is a student's, or if no new one can be fitted."""
+    """Fit the model's gate. An adapted model keeps its old one if that is a student's, or if labels are too few."""
     init, recall = training.init and local_copy(training.init), training.executor.settings.extractor.gate_recall
     if isinstance(inherited := Gate.read(init) if init else None, Gate):
         inherited.save(folder)

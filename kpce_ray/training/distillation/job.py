@@ -35,7 +35,7 @@ def distill_model(
 
     def fingerprints(settings: Settings) -> dict[str, str]:
         used = fingerprint(decisive(settings, "distill", "train") | changed(settings, "types"))
-        return {"input": survey.fingerprint, "teacher": plan.teacher.fingerprint, "settings": used}
+        return {"input": survey.fingerprint, "teacher": plan.teacher.files, "settings": used}
 
     target = ModelFolder.of(out, plan.settings, fingerprints)
     return target.ensure(partial(_build, plan, survey, target, executor), overwrite, lock)

@@ -33,7 +33,7 @@ class Distillation:
 
     @classmethod
     def of(cls, teacher: Location, settings: Settings) -> "Distillation":
-        pinned, local = PinnedModel.pin(teacher, CompleteSettings()), local_model(teacher)
+        pinned, local = PinnedModel.pin(teacher, CompleteSettings(read_all=True)), local_model(teacher)
         card, layers = read_card(local), encoder_config(Encoder(str(local / ENCODER))).num_hidden_layers
         if card.head != "conditional":
             raise KpceError(f"{teacher} has the paper's head, whose scores are not probabilities, so it cannot teach.")

@@ -45,13 +45,14 @@ def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) 
     return number, score_sentences(extractor, entities, seed) + extra
 
 
-@lru_cache(maxsize=1)
-def _loaded(teacher: PinnedModel) -> Extractor:
-    return replace(teacher, settings=replace(teacher.settings, read_all=True)).extractor()
+_loaded = lru_cache(maxsize=1)(PinnedModel.extractor)
 
 
 def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[TeacherScores]:
-    """Turn the teacher's scores into examples. Most sentences hold no concept, so only a share of those is kept."""
+    """Turn the teacher's scores into examples. Most sentences hold no concept, so only a share of those is kept.
+
+    The teacher must read all of each text.
+    """
     readings = [reading for reading in teacher.reader.read(entities) if isinstance(reading, Prompted)]
     scores = teacher.score(readings, [range(len(reading.passage.windows)) for reading in readings])
     scored = []
