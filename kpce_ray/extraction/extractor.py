@@ -92,8 +92,15 @@ class Extractor:
                         tables[index][number], summary = next(scores)
                         summaries[index] = summaries[index] if number or summary is None else summary
                     found[index] = decode(reading.passage, tables[index], self._floor, self._card, self._compounds)
-                    wanted[index] = _overlooked(reading.passage, tables[index], found[index])
+                    wanted[index] = _overlooked(reading.passage, tables[index], self._defining(reading, found[index]))
         return [*map(_described, prompted, summaries, found)]
+
+    def _defining(self, reading: Prompted, found: list[Concept]) -> list[Concept]:
+        """The concepts that may let later text be skipped. In skimming, those are edges at the model's threshold."""
+        if not reading.passage.row_tokens:
+            return found
+        own_name = concept_key(reading.name or "")
+        return [it for it in found if it.score >= self._card.threshold and concept_key(it.concept) != own_name]
 
     def score(self, readings: Sequence[Prompted], windows: Sequence[Sequence[int]]) -> Iterator[Scored]:
         """Return the extractor's answers for the given windows of each reading, in order.

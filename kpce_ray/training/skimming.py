@@ -18,7 +18,7 @@ from kpce_ray.labelling.augment import checked_part
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.nn.tokenizer import PlainTokenizer
 
-_OPENING = 48
+_OPENING = 32
 _MAX_ENTITIES = 5000
 _LEAST_HEADS = 40
 _FOLDS = 3

@@ -56,7 +56,7 @@ def test_a_fitted_gate_reads_a_later_concept_and_little_else(folder, tokenizer):
     gate, report = fit_skimmer(folder, [*taught(60), *taught(5, "de")], [], 0.9)
     assert (list(report), report["en"]["recall"] >= 0.9, report["en"]["passed"] < 0.2) == (["en"], True, True)
     gate.save(folder)
-    framer, opening = Framer(tokenizer, CARD, Gate.read(folder)), f"Kelby is a village. {FILLER * 4}"
+    framer, opening = Framer(tokenizer, CARD, Gate.read(folder)), f"Kelby is a village. {FILLER * 2}"
     text = f"{opening}{FILLER * 3}It is also a fort{TAIL}{FILLER}"
     passage = framer.passage(text, "Kelby", "en", gated=True)
     [[first, *more]] = passage.packs(passage.trusted)
@@ -116,6 +116,10 @@ def test_a_closed_gate_finds_a_late_definition_and_can_be_set_aside(model, extra
         assert (runtime.tokens, "river port" in [it.concept for it in results[-1].candidates]) == (rows, True)
         assert all(entity.abstract[it.start : it.end] == it.concept for it in results[-1].candidates)
     assert Extractor(gated).extract_many(entities) == results
+
+    runtime.tokens = []
+    Extractor(gated, runtime).extract(f"It is a port. {FILLER * 2}", "Port")  # Its own name does not define it.
+    assert runtime.tokens == [5, 20]
 
     skimming, thorough = (PinnedModel.pin(gated, CompleteSettings(read_all=it)) for it in (False, True))
     assert skimming.fingerprint != thorough.fingerprint
