@@ -66,8 +66,8 @@ def ours(folder: str, read_all: bool = False) -> Contender:
 
 
 def released(folder: str) -> Contender:
-    from kpce_ray.inference.extractor import Extractor
-    from kpce_ray.inference.runtimes import OnnxRuntime
+    from kpce_ray.extraction.extractor import Extractor
+    from kpce_ray.extraction.runtimes import OnnxRuntime
 
     return answering(Extractor(Path(folder), OnnxRuntime(Path(folder), threads=1)))
 

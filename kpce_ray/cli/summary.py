@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from statistics import fmean
 from textwrap import wrap
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
     from kpce_ray import FinishedOutput, TrainedModel
     from kpce_ray.completion.estimate import Estimate
     from kpce_ray.concept_head.expectation import Expectation
-    from kpce_ray.extraction.card import Card, TopicReport
+    from kpce_ray.extraction.card import Card, SkimReport, TopicReport
     from kpce_ray.labelling.stored import LabelsManifest
     from kpce_ray.outputs.report.judgment import Judgment
     from kpce_ray.storage.manifests import Stored
@@ -53,6 +54,17 @@ def of_model(model: "TrainedModel") -> list[str]:
         f"  Threshold  {card.threshold:g} ({tuned}; F1 {validation['f1']:.2f} against the labels of "
         f"{validation['entities']:,} held-out entities)",
         *_concept_head(card),
+        *_skimming(report.get("skimming")),
+    ]
+
+
+def _skimming(reports: "dict[str, SkimReport] | None") -> list[str]:
+    if not reports:
+        return []
+    passed, recall = fmean(it["passed"] for it in reports.values()), fmean(it["recall"] for it in reports.values())
+    return [
+        f"  Skimming   After a definition, it reads {passed:.0%} of the text and finds {recall:.0%} of the concepts "
+        "there. To read everything, set complete.read_all=true."
     ]
 
 

@@ -16,7 +16,7 @@ def provenance_of(survey: Survey, model: PinnedModel, previous: Location | None)
     validation = card.training.get("validation", {})
     held_out = validation.get("entities", 0) if model.threshold == card.threshold else 0
     usual = dict(flatten(Settings().as_dict("input", "complete")))
-    reading = model.settings.as_dict("candidate_floor", "max_chars", "max_topics")
+    reading = model.settings.as_dict("candidate_floor", "max_chars", "max_topics", "read_all")
     used = flatten({"input": survey.settings.as_dict(), "complete": reading})
     return Provenance(
         input=nameable(given) if given else None,
