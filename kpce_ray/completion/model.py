@@ -26,7 +26,7 @@ from kpce_ray.extraction.card import (
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import extractor_options, local_model, open_extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
-from kpce_ray.records import Frame
+from kpce_ray.records import Frame, Result
 from kpce_ray.storage.files import locate
 
 
@@ -50,6 +50,10 @@ class Model(Extractor):
         super().__init__(folder, OnnxRuntime(folder, threads or 0), **extractor_options(settings.complete))
         self._folder, self._settings, self._threads = folder, settings, threads
         self._stamps = _stamps(folder)
+
+    def extract(self, abstract: str | None, name: str | None = None, language: str | None = None) -> Result:
+        """Return one entity's topic, concepts and types. Its `language` is by default `input.language`, or detected."""
+        return super().extract(abstract, name, language or self._settings.input.language)
 
     def complete(self, table: Frame) -> Completed:
         """Find the concepts and types of every row, exactly as `kpce complete` would for the same table in a file.

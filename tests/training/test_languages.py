@@ -70,5 +70,6 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
     assert own.encode(GERMAN + RUSSIAN).tokens == whole.encode(GERMAN + RUSSIAN).tokens
     assert all(whole.can_read(text, whole.ids(text)) for text in FOREIGN.values())
     loaded = kpce_ray.load(done.model)
+    assert kpce_ray.extract("Stadt", done.model, settings=["input.language=fi"]).language == "fi"
     results = [loaded.extract(it) for it in (FOREIGN["ko"], "Orll est une ville dans le nord du pays.")]
     assert [(it.language, it.status == "unreadable_text") for it in results] == [("ko", True), ("fr", False)]
