@@ -132,11 +132,19 @@ class Completion:
     def _target(self, runtime: str) -> OutputFolder:
         fingerprints = {"input": self.survey.fingerprint, "model": self.model.fingerprint}
         fingerprints |= self.survey.class_ids_fingerprint if self.model.type_threshold else {}
-        fingerprints |= self.survey.languages_fingerprint if self.model.goes_by_language else {}
         fingerprints |= self.survey.markup_fingerprint
         fingerprints["settings"] = fingerprint(self._decisive(runtime))
         fingerprints |= {"previous": self.refresh.previous.fingerprint} if self.refresh else {}
-        return OutputFolder(self.out, fingerprints, self._provenance)
+        target = OutputFolder(self.out, fingerprints, self._provenance)
+        if (languages := self.survey.languages_fingerprint) and not self._predates_languages(target):
+            return OutputFolder(self.out, fingerprints | languages, self._provenance)
+        return target
+
+    def _predates_languages(self, target: OutputFolder) -> bool:
+        """Whether a release up to 0.7.0, which read no column of languages, made this output or may have begun it."""
+        if self.model.goes_by_language or not target.is_here:
+            return False
+        return target.finished_job() != target.fingerprints or OutputFolder.read(self.out).format_version < 5
 
     @cached_property
     def _provenance(self) -> Provenance:

@@ -154,7 +154,7 @@ class GraphDecisions:
         """The samples of the graphs that a folder of decisions is about. For format 1, nearby outputs supply them."""
         if (stored := _stored_samples(folder)) is not None or not (folder / FILE).is_file():
             return stored or []
-        runs, outputs = {it.run for it in decisions.edges.values()}, [self.output, *self._relatives(folder)]
+        runs, outputs = self._runs(decisions), [self.output, *self._relatives(folder)]
         owners = [it for it in outputs if it.run in runs] or [it for it in outputs if it.manifest.format_version < 3]
         samples = []
         for owner in {it.manifest.fingerprints["input"]: it for it in owners}.values():

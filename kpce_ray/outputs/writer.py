@@ -1,7 +1,7 @@
 """Fills an output shard by shard. A shard counts as done once its receipt is stored."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, get_args
 
@@ -104,15 +104,19 @@ class OutputWriter:
         """Keep the first rows of a shard that is taking long."""
         write_bytes(self._note("drafts", shard, "parquet"), parquet_bytes(rows))
 
-    def draft(self, shard: str, as_rows: Callable[[list[Result]], pa.Table]) -> pa.Table:
-        """A shard's draft, which may be empty. Releases up to 0.7.0 stored results, which `as_rows` converts."""
-        if (file := self._note("drafts", shard, "parquet")).is_file():
-            return conformed(read_parquet(file), SCHEMAS["entities"])
-        results = [
+    def draft(self, shard: str) -> pa.Table:
+        """A shard's draft, which may be empty."""
+        file = self._note("drafts", shard, "parquet")
+        return (
+            conformed(read_parquet(file), SCHEMAS["entities"]) if file.is_file() else SCHEMAS["entities"].empty_table()
+        )
+
+    def drafted_results(self, shard: str) -> list[Result]:
+        """A draft as releases up to 0.7.0 stored it: the first results, without their entities' ids."""
+        return [
             Result(**stored | {key: tuple(kind(**it) for it in stored.get(key, ())) for key, kind in _LISTS.items()})
             for stored in (read_json(self._note("drafts", shard)) or {}).get("results", ())
         ]
-        return as_rows(results) if results else SCHEMAS["entities"].empty_table()
 
     def written(self, files: Iterable[str], table: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         """Read one table from this job's files, before they are published."""

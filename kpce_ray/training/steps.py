@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from kpce_ray.errors import KpceError
-from kpce_ray.extraction.card import TrainingReport
+from kpce_ray.extraction.card import TrainingReport, read_card
 from kpce_ray.extraction.gate import Gate
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
@@ -78,7 +78,9 @@ def _add_gate(folder: Path, training: Training, sample: list[Labelled], sources:
         inherited.save(folder)
         return {}
     gate, report = fit_skimmer(folder, sample, seed_rows(sources.seed), recall)
-    if gate := gate or (inherited if recall < 1 else None):
+    if not gate and init and inherited and recall < 1:
+        gate, report = inherited, read_card(init).training.get("skimming", {})
+    if gate:
         gate.save(folder)
     return {"skimming": report}
 

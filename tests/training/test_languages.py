@@ -73,3 +73,14 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
     assert kpce_ray.extract("Stadt", done.model, settings=["input.language=fi"]).language == "fi"
     results = [loaded.extract(it) for it in (FOREIGN["ko"], "Orll est une ville dans le nord du pays.")]
     assert [(it.language, it.status == "unreadable_text") for it in results] == [("ko", True), ("fr", False)]
+
+
+def test_a_refresh_follows_the_languages_that_a_table_declares(model, tmp_path):
+    def completed(name, first, previous=None):
+        rows = [{"abstract": "Orll: Hund.", "language": first}, {"abstract": GERMAN, "language": "de"}]
+        file = write_jsonl(tmp_path / f"{name}.jsonl", rows)
+        done = kpce_ray.complete(file, model, tmp_path / name, previous=previous)
+        return pq.read_table(done.folder / "entities")["language"].to_pylist(), done.manifest.counts.get("reused")
+
+    assert completed("a", "fi") == (["fi", "de"], None)
+    assert completed("b", None, previous=tmp_path / "a") == (["en", "de"], 1)
