@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import CONCEPT_ID, EDGE_ID, Decisions
+from kpce_ray.languages.codes import ENGLISH, UNKNOWN
 from kpce_ray.languages.declared import own_rules
 from kpce_ray.languages.nouns import (
     AFTER_LANGUAGE,
@@ -23,6 +24,7 @@ from kpce_ray.tables.scratch import Scratch
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
 IS_OWN_LEMMA = f"contains(lemma, chr({ord(AFTER_LANGUAGE)}))"
+_MAIN_SHARE = 0.85
 PHRASES = pa.schema({"phrase": _TEXT, "lemma": _TEXT})
 
 
@@ -66,34 +68,51 @@ def own_languages(db: Scratch) -> list[str]:
 
 
 def load_names(db: Scratch) -> None:
-    """Make the table `names`, with each lemma's `name` and the id of its `node`."""
+    """Make the table `names`, with each lemma's `name` and the id of its `node`.
+
+    The id is made from the name alone in the main language, for a type's label and for a concept with no language.
+    Any other id includes the language, so that the German *Gift* is not the English *gift*.
+    """
+    main = _main_language(db)
     labels = f"""
-        SELECT lemma, arg_max(label, (new_edges, label)) AS label FROM (
-            SELECT lemma, first(concept ORDER BY uses DESC, concept) AS label, sum(fresh) AS new_edges FROM (
-                SELECT lemma, key, concept, sum(uses) AS uses, sum(fresh) AS fresh FROM spellings
-                WHERE NOT {IS_OWN_LEMMA} GROUP BY ALL
+        SELECT lemma, arg_max(label, (new_edges, label)) AS label, bool_or(is_shared) AS is_shared FROM (
+            SELECT lemma, first(concept ORDER BY uses DESC, concept) AS label, sum(fresh) AS new_edges,
+                bool_or(is_shared) AS is_shared
+            FROM (
+                SELECT lemma, key, concept, sum(uses) AS uses, sum(fresh) AS fresh,
+                    bool_or(is_type OR language ISNULL OR language = '{UNKNOWN}') AS is_shared
+                FROM spellings WHERE NOT {IS_OWN_LEMMA} GROUP BY ALL
             ) GROUP BY lemma, key
         ) GROUP BY lemma
     """
     forms = f"""
-        SELECT lemma, language, bool_and(is_type) AS is_type,
+        SELECT lemma, language, bool_and(is_type) AS is_type, bool_or(is_type) AS is_shared,
             list(concept ORDER BY is_type, uses DESC, concept) AS forms
         FROM spellings WHERE {IS_OWN_LEMMA} GROUP BY lemma, language
     """
-    named = chain(
-        ((it["lemma"], singular(it["label"]), it["lemma"]) for it in db.rows(labels)),
-        ((it["lemma"], *_name(it["forms"], it["language"], it["is_type"])) for it in db.rows(forms)),
-    )
+
+    def by_script(lemma: str, label: str, is_shared: bool) -> tuple[str, str, str]:
+        return lemma, singular(label), lemma if is_shared or not main else ENGLISH + AFTER_LANGUAGE + lemma
+
+    def by_rules(lemma: str, language: str, is_type: bool, is_shared: bool, forms: list[str]) -> tuple[str, str, str]:
+        name = _name(forms, language, is_type)
+        return lemma, name, language_for(language).node_key(name) if is_shared or language == main else lemma
+
+    named = chain((by_script(**it) for it in db.rows(labels)), (by_rules(**it) for it in db.rows(forms)))
     db.load_rows("singulars", pa.schema({"lemma": _TEXT, "name": _TEXT, "key": _TEXT}), named)
     db.run(f"CREATE VIEW names AS SELECT lemma, name, {CONCEPT_ID} AS node FROM singulars")
 
 
-def _name(forms: list[str], language: str, is_type: bool) -> tuple[str, str]:
-    """The commonest spelling that has a base form, and its node's key. A type's label may be in any language."""
-    rules = language_for(language)
+def _main_language(db: Scratch) -> str | None:
+    """The language of nearly all edges. It is None if that is English or Chinese, or if no language has so many."""
+    uses = dict(db.run("SELECT language, sum(uses) FROM spellings WHERE language <> ? GROUP BY 1", UNKNOWN))
+    return next((own_rules(code) for code, count in uses.items() if count >= _MAIN_SHARE * sum(uses.values())), None)
+
+
+def _name(forms: list[str], language: str, is_type: bool) -> str:
+    """The commonest spelling that has a base form. A type's label may be in any language."""
     names = [singular(it, None if is_type else language) for it in forms]
-    name = next(filter(rules.is_base, names), names[0])
-    return name, rules.node_key(name)
+    return next(filter(language_for(language).is_base, names), names[0])
 
 
 def apply_decisions(db: Scratch, decisions: Decisions) -> None:

@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from kpce_ray.languages.codes import ENGLISH
-from kpce_ray.tables.dumps.wikis import words_of
+from kpce_ray.languages.codes import CHINESE, ENGLISH
+from kpce_ray.tables.dumps.wikis import Words, words_of
 
 DISAMBIGUATION, LIST, NOT_ARTICLE = "disambiguation page", "list", "not an article"
 
@@ -45,15 +45,14 @@ class _Signs(NamedTuple):
 
 @lru_cache(maxsize=2**10)
 def _signs(language: str) -> _Signs:
-    """The English signs of redirects and disambiguation pages, together with a wiki's own."""
+    """The English and Chinese signs of redirects and disambiguation pages, together with a wiki's own."""
     own = words_of(language)
-    redirect, title, lead, template = (
-        it or "(?!)" for it in (own.redirect, own.ambiguous_title, own.ambiguous_lead, own.ambiguous_template)
-    )
+    both = Words(*("|".join(filter(None, dict.fromkeys(it))) for it in zip(own, words_of(CHINESE), strict=True)))
+    redirect, title, lead, template = both.redirect, both.ambiguous_title, both.ambiguous_lead, both.ambiguous_template
     return _Signs(
         re.compile(rf"(?i)\s*+[#＃](redirect|({redirect})\s*+:?\s*+\[\[)"),
         re.compile(rf"(?i)\((disambiguation|{title})\)$"),
-        re.compile(_AMBIGUOUS_LEAD + rf"|(?i:{lead}) ?[:：]" * bool(own.ambiguous_lead)),
+        re.compile(_AMBIGUOUS_LEAD + rf"|(?i:{lead}) ?[:：]"),
         re.compile(rf"({own.template}:)?({_AMBIGUOUS_TEMPLATE}|{template})"),
     )
 

@@ -8,6 +8,10 @@ ENGLISH, CHINESE, JAPANESE, UNKNOWN = "en", "zh", "ja", "und"
 NAMES = {"ar": "Arabic", "de": "German", ENGLISH: "English", "es": "Spanish", "fr": "French", JAPANESE: "Japanese"}
 NAMES |= {"pt": "Portuguese", "ru": "Russian", CHINESE: "Chinese"}
 _PLAIN_WORDS = "nan", "na", "yes", "all", "any"  # Each is also the code of some language.
+_WIKIMEDIA = {"als": "gsw", "bat-smg": "sgs", "be-x-old": "be", "bh": "bho", "cbk-zam": "cbk", "eml": "egl"}
+_WIKIMEDIA |= {"fiu-vro": "vro", "map-bms": "jv", "nrm": "nrf", "roa-rup": "rup", "roa-tara": "nap", "simple": ENGLISH}
+_WIKIMEDIA |= {"zh-classical": "lzh", "zh-min-nan": "nan", "zh-yue": "yue"}
+"""Wikimedia's own codes, which are no standard tags or stand for other languages there."""
 MEASURED = frozenset({"ar", "de", ENGLISH, "es", "ru", CHINESE})
 """The languages for which docs/benchmarks.md gives the quality of extraction."""
 
@@ -17,6 +21,8 @@ def language_code(tag: str) -> str | None:
     """The language of a tag such as "de-AT" or "deu", or None if the tag names none."""
     if (tag := tag.strip().lower()) in NAMES:
         return tag
+    if own := _WIKIMEDIA.get(tag.replace("_", "-")):
+        return own
     import langcodes
 
     if tag in _PLAIN_WORDS or len(tag) > 35 or not langcodes.tag_is_valid(tag):

@@ -21,6 +21,7 @@ SYNTAX = {
         agreement=_DE,
         cancelling=f"""(?:falsch|gefälscht|unecht|angeblich|mutmaßlich|vermeintlich|selbsternannt|imaginär){_DE}
             (?:geplant|projektiert|vorgeschlagen|(?:zu)?künftig|möglich|poten[tz]iell|hypothetisch){_DE}""",
+        participles=f"(?:geplant|projektiert|vorgeschlagen){_DE}",
         doubtful=f"(?:ehemalig|früher|einstig|fiktiv|mythisch|legendär|künstlich|virtuell|stellvertretend){_DE}",
         fixed=r"schwarze\S?_L[oö]ch\S* rote\S?_Panda\S* trojanische\S?_Pferd\S* juristische\S?_Person\S*",
         empty="""art form typ sorte variante teil name begriff bezeichnung sammelbezeichnung sammelbegriff oberbegriff
@@ -34,9 +35,13 @@ SYNTAX = {
         leading="""gran(?:des)? buen(?:os|as?)? j[oó]ven(?:es)? primer(?:os|as?)? principal(?:es)?
             célebres? importantes? posibles? ex
             (?:antigu|viej|nuev|pequeñ|famos|destacad|reconocid|conocid|larg|cort|alt|fals|presunt|supuest|futur)[oa]s?""",
+        unsure="""(?:cort|larg|alt|baj|futur|segund|cuart|quint|sext|séptim|octav|noven|décim|últim|únic|medi)[oa]s?
+            tercer(?:os|as?)? mal(?:os|as?)? (?:mayor|menor|mejor|popular)(?:es)? (?:excelente|breve|enorme|notable)s?
+            (?:ilustre|prominente|influyente|eminente)s? (?:prestigios|exitos|prolífic|hermos|polémic)[oa]s?""",
         cancelling="""(?:fals|falsificad|presunt|supuest|autoproclamad|propuest|planead|futur)[oa]s?
             (?:hipotétic|imaginari)[oa]s? posibles?""",
         agents="por como para",
+        participles="(?:falsificad|propuest|planead)[oa]s?",
         doubtful="""(?:antigu|fictici|mític|mitológic|legendari|sintétic|honorari|proyectad|planificad|cancelad)[oa]s?
             ex artificial(?:es)? virtual(?:es)? de_juguete de_ficción de_imitación""",
         fixed=r"""(?:le[oó]n|lobo|elefante)\S*_marinos? (?:estrella|caballito|erizo|pepino)s?_de_mar agujeros?_negros?
@@ -54,9 +59,12 @@ SYNTAX = {
             (?:futur|prétendu|présumé|supposé)e?s? (?:jeune|célèbre|vaste|large)s? br(?:ef|ève)s?
             gros(?:ses?)? vieux vieil(?:les?)? beaux? bel(?:les?)? nouveaux? nouvel(?:les?)? courte?s?
             long(?:ue)?s? premi(?:er|ère)s? faux fausses? soi-disant""",
+        unsure=r"""nouvelles? bonnes? premières? (?:second|meilleur|mauvais|excellent|éminent|joli|moyen(?:ne)?)e?s?
+            \S+ièmes? derni(?:er|ère)s? (?:double|simple|unique|immense|illustre)s? fameu(?:x|ses?)""",
         cancelling="""faux fausses? soi-disant hypothétiques? factices?
             (?:contrefait|prétendu|présumé|supposé|autoproclamé|proposé|projeté|futur)e?s?""",
         agents="par comme pour aux? à",
+        participles="(?:contrefait|proposé|projeté)e?s?",
         doubtful="""ancien(?:ne)?s? ex ficti(?:f|ve)s? (?:mythique|mythologique|légendaire|imaginaire|synthétique)s?
             (?:artificiel|virtuel)(?:le)?s? honoraires? annulée?s? de_fiction en_peluche en_projet""",
         fixed="""pommes?_de_terre chemins?_de_fer (?:lion|étoile|éléphant)s?_de_mer trous?_noirs? moteurs?_de_recherche
@@ -71,9 +79,13 @@ SYNTAX = {
         links="de [dn]?[oa]s? em com para por pel[oa]s? sem sobre entre contra às? aos? uma? e ou que cuj[oa]s?",
         leading="""grandes? bo(?:m|ns|as?) jove(?:m|ns) principa(?:l|is) célebres? importantes? possíve(?:l|is)
             (?:antig|velh|nov|pequen|famos|conhecid|primeir|long|alt|fals|supost|pretens|alegad|futur)[oa]s?""",
+        unsure="""(?:long|curt|alt|baix|futur|segund|terceir|quart|quint|sext|sétim|oitav|non|décim|últim|únic)[oa]s?
+            (?:maior|menor|melhor|popular)(?:es)? (?:excelente|breve|enorme|ilustre|proeminente|influente)s?
+            (?:renomad|bel|médi)[oa]s?""",
         cancelling="""(?:fals|falsificad|supost|pretens|alegad|autoproclamad|propost|planead|futur)[oa]s?
             (?:hipotétic|imaginári)[oa]s? possíve(?:l|is)""",
         agents="por pel[oa]s? como para",
+        participles="(?:falsificad|propost|planead)[oa]s?",
         doubtful="""(?:antig|fictíci|mític|mitológic|lendári|sintétic|honorári|projetad|planejad|cancelad)[oa]s? ex
             (?:artificia|virtua)(?:l|is) de_brinquedo de_ficção""",
         fixed="""buracos?_negros? motor(?:es)?_de_busca futebol_americano t[êé]nis_de_mesa ficção_científica
@@ -89,7 +101,8 @@ SYNTAX = {
         leading=rf"""(?!(?:животн|насеком|ископаем){_RU}_)\S+(?:ый|[ая]я|ое|ые|ого|ому|ыми?|ую|юю|ых)(?:ся)? и или
             (?!(?:млекопитающ|служащ|управляющ){_RU}_)\S+(?:[кгхжшчщ]|[хй]н|{_RU_N})(?:ий|ие|его|ее|ими?|их)(?:ся)?
             \S+(?:[сц]к|{_RU_N}|[ое]в|ьш)ой (?:жил|прост|густ|мал|сух|голуб|золот|двойн|\S+ян)ой
-            \S+чь(?:и[хм]и?|ей?|[яю]) \S+(?:ющ|ящ|вш)ей \S+(?:[сц]к|[нь]н)ом""",
+            \S+чь(?:и[хм]и?|ей?|[яю]) \S+(?:ющ|ящ|вш)ей \S+(?:[сц]к|[нь]н)ом
+            трет(?:ий|ь(?:и[хм]?|е[йм]?|его|[яю])) \d+-[а-я]{{1,3}}""",
         agreement=_RU,
         cancelling=f"""(?:поддельн|фальшив|ложн|мним|предполагаем|самопровозглаш[её]нн|планируем|проектируем|будущ){_RU}
             (?:запланированн|возможн|потенциальн|гипотетическ|воображаем|несостоявш|нереализованн){_RU}(?:ся)?""",
@@ -106,6 +119,7 @@ SYNTAX = {
         links=r"من في على إلى عن مع بين أو ذات ذو و لل\S+ بال\S+ وال\S+",
         cancelling=f"(?:ال)?(?:مزيف|مزور|زائف|مزعوم|مفترض|مقترح|محتمل|مزمع){_AR}",
         agents="من",
+        participles=f"(?:ال)?مقترح{_AR}",
         doubtful=f"(?:ال)?(?:سابق|خيالي|وهمي|أسطوري|اصطناعي|افتراضي|فخري|مقلد){_AR}",
         fixed=r"(?:أسد|نجم|فرس|قنفذ|خيار)_(?:ال)?(?:بحر|نهر) محرك_(?:ال)?بحث \S*ثقب_\S*أسود كرة_\S+ \S*رجل_أعمال",
         empty="نوع شكل صنف ضرب فئة جزء اسم مصطلح عضو أحد إحدى واحد مثال عبارة شبه",
@@ -123,19 +137,33 @@ SYNTAX = {
         "first",
         links=r"di d['’]\S* (?:de|a|da|ne|su)(?:l|ll[aeo]|ll['’]\S*|i|gli) da a in su con per tra ed? o che",
         leading="grand?[ei]? giovan[ei] (?:piccol|antic|vecchi|nuov|famos|prim|fals|presunt)(?:[oaie]|h[ie]) ex",
+        unsure="(?:second|terz|quart|quint|sest|settim|ottav|non|decim|ultim|not|lung|cort|alt|ottim)[oaie] celebr[ei]",
         doubtful="(?:fals|presunt|immaginari)[oaie] ex",
-        plurals="i>o i>e i>io e>a chi>co che>ca ghi>go ghe>ga",
+        plurals="i>o i>e i>io i>ie e>a chi>co che>ca ghi>go ghe>ga isti>ista eti>eta emi>ema ammi>amma",
+        unchanging=r"\S*(?:tesi|lisi|osi) oasi",
     ),
     "ca": Syntax(
-        "first", r"de dels? d['’]\S* a als? en amb per i", "grans? (?:antic|antiga|petita?)", plurals="s> es>a"
+        "first",
+        r"de dels? d['’]\S* a als? en amb per i",
+        "grans? (?:antic|antiga|petita?)",
+        "(?:primer|segon|tercer|quart|darrer|últim|bon|vell)a? nou nova jove important famós famosa",
+        plurals="s> es>a",
+        unchanging="fons",
     ),
-    "gl": Syntax("first", "de d[oa]s? en con para por e", "gran(?:des?)? (?:antig|pequen)[oa]s?", plurals="s> es>"),
-    "ro": Syntax("first", "de din în cu pentru la a al ale și", "mare mică? fost[ăe]? vechi veche"),
+    "gl": Syntax(
+        "first",
+        "de d[oa]s? en con para por e",
+        "gran(?:des?)? (?:antig|pequen)[oa]s?",
+        "(?:primeir|segund|terceir|cuart|últim|nov|vell|famos|curt|long)[oa]s? importantes?",
+        plurals="s> es>",
+        unchanging="cores",
+    ),
+    "ro": Syntax("first", "de din în cu pentru la a al ale și", "mare mică? fost[ăe]? vechi veche", "prim(?:ul|a)"),
     "uk": Syntax(
         "middle",
         "[вуз] на із для від",
         r"\S+(?:ий|[сцз]ьк(?:[аеі]|ою|им)|[бвгджзкмнпрстчшь]н[аеі]) [ій] та",
-        "ий [аеі] ою им",
+        agreement="ий [аеі] ою им",
         declines=True,
     ),
     "nl": Syntax("last", "van in voor met uit op aan der", doubtful="voormalige? valse? vermeende?", declines=True),

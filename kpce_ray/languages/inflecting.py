@@ -49,6 +49,8 @@ class Russian(Language):
     def singular(self, concept: str) -> str:
         """Put the adjectives into the nominative too: "музыкальной группой" gives "музыкальная группа"."""
         start, end = self.syntax.head_of(concept)
+        if " " in concept[start:end]:
+            return concept
         noun = LETTERS.sub(lambda it: self.base(it[0]), concept[start:end])
         if not start:
             return noun + concept[end:]

@@ -6,10 +6,12 @@ from kpce_ray.languages.language import Language
 from kpce_ray.languages.syntax import alternatives
 
 _MAX_CHARS = 60
-# A word may begin at a kanji, or where the script changes. In katakana it must be long, as サッカー is no カー.
+# With no dictionary, a word surely begins only after the particle の, or where the script changes. One kanji after
+# katakana is often a suffix, as in フランス語教師, so only a pair of them counts.
 _WORD_START = regex.compile(
-    r"(?<=.)(?=\p{Han})|(?<=[^\p{Katakana}ー])(?=\p{Katakana})|(?<=[^\p{Latin}])(?=\p{Latin})|(?<=の)(?=\p{Hiragana}{2})"
-    r"|(?<=[\p{Katakana}ー]{2})(?=[^\P{Katakana}ンッャュョァィゥェォ][\p{Katakana}ー]{2})"
+    r"(?<=[\p{Han}\p{Katakana}ー\p{Latin}]{2}の)(?=[\p{Han}\p{Katakana}\p{Latin}])"
+    r"|(?<=[\p{Katakana}ー\p{Latin}])(?=\p{Han}{2}(?!\p{Han}))"
+    r"|(?<=[\p{Han}\p{Latin}])(?=\p{Katakana}[\p{Katakana}ー]{2})|(?<=[\p{Han}\p{Katakana}ー])(?=\p{Latin}{3})"
 )
 
 

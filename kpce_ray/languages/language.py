@@ -4,6 +4,7 @@ import unicodedata
 
 import regex
 
+from kpce_ray.languages.agreement import with_dictionary
 from kpce_ray.languages.declared import SYNTAX
 from kpce_ray.languages.dictionary import is_word, lemma_of
 from kpce_ray.languages.grammar import Grammar, Word
@@ -19,7 +20,7 @@ class Language:
     """A language that is not declared has its words split and their case folded, and no more."""
 
     def __init__(self, code: str) -> None:
-        self.code, self.syntax = code, SYNTAX.get(code, Syntax(None))
+        self.code, self.syntax = code, with_dictionary(SYNTAX.get(code, Syntax(None)), code)
         self._plurals = [pair.split(">") for pair in self.syntax.plurals.split()]
 
     def grammar(self, text: str, subject: str) -> Grammar:
@@ -43,11 +44,26 @@ class Language:
         if self.syntax.declines:  # A lemma that is longer is a verb, and one with another stem is another noun.
             found = (lemma_of(word, self.code) or word).lower()
             return found if len(found) <= len(word) and word.startswith(found[:-2]) else word
+        if pattern_of(self.syntax.unchanging, "$").match(word):
+            return word
+        # The Italian "conte" is a plural of "conta", but it has a plural of its own.
+        plurals = (word.removesuffix(one) + many for many, one in self._plurals if one and word.endswith(one))
+        return word if self._singulars(word) and any(map(self._is_word, plurals)) else self._of_plural(word)
+
+    def _of_plural(self, word: str) -> str:
+        """The singular of a word that is taken for a plural. The lemma may have another gender, or be a verb."""
         if not (singulars := self._singulars(word)) or (lemma := lemma_of(word, self.code)) in (None, word):
             return word
         if lemma in singulars:
             return lemma
-        return next((it for it in singulars if is_word(it, self.code) and lemma_of(it, self.code) == lemma), word)
+        known = [it for it in singulars if self._is_word(it)]
+        if any(lemma_of(it, self.code) == it for it in known):
+            return word
+        akin = (it for it in known if lemma_of(it, self.code) == lemma)
+        return next((it for it in akin if not any(map(self._is_word, self._singulars(it)))), word)
+
+    def _is_word(self, word: str) -> bool:
+        return is_word(word, self.code)
 
     def _singulars(self, word: str) -> list[str]:
         return [word.removesuffix(many) + one for many, one in self._plurals if word.endswith(many)]
@@ -72,6 +88,8 @@ class Language:
     def singular(self, concept: str) -> str:
         """A concept in its base form, or as it is if its words could not be made to agree."""
         start, end = self.syntax.head_of(concept)
+        if " " in concept[start:end]:
+            return concept
         if self._plurals:
             return self._without_plurals(concept, start, end)
         if start or (self.syntax.head == "first" and end < len(concept)):
@@ -86,8 +104,11 @@ class Language:
     def _without_plurals(self, concept: str, start: int, end: int) -> str:
         def agreeing(word: str) -> str | None:
             """The dictionary lacks some adjectives, and takes the plurals of others for their lemmas."""
-            if (own := self.base(word)) != word or word[0].isupper() or not _PLURAL.search(word):
+            own = self._of_plural(word) if word.islower() and len(word) > 2 else self.base(word)
+            if own != word or word[0].isupper():
                 return own
+            if not _PLURAL.search(word):
+                return None if self._singulars(word) and word.endswith(("e", "i")) else word
             return next((it for it in self._singulars(word) if is_word(it, self.code)), None)
 
         links = (it.start() for it in LETTERS.finditer(concept, end) if self.syntax.is_link(concept, it.start()))

@@ -23,12 +23,16 @@ class Syntax:
     """Prepositions and the like, which begin a complement."""
     leading: str = ""
     """The words that stand before a head that is first or in the middle."""
+    unsure: str = ""
+    """Words that may be the head or stand before it, such as "nouvelle". They leave the head in doubt."""
     agreement: str = ""
     """The endings by which the adjectives before a head in the middle agree with it."""
     cancelling: str = ""
     """Modifiers, such as "fake", which say that something is not what its noun names. DuckDB must read these too."""
     agents: str = ""
     """Words such as "by", before which a cancelling word is a verb."""
+    participles: str = ""
+    """The cancelling words that only tell what happened if they have a complement, as in "proposed in 1900"."""
     doubtful: str = ""
     """More modifiers that cannot be dropped, such as "former"."""
     fixed: str = ""
@@ -39,22 +43,29 @@ class Syntax:
     """Plain words such as "species", of which a class is an instance and not a subclass."""
     plurals: str = ""
     """Plural endings, each with > and its singular, for a language whose nouns inflect only for number."""
+    unchanging: str = ""
+    """Nouns that the dictionary takes for the plurals of other words."""
     declines: bool = False
     """Whether simplemma's lemma is a noun's base form. In some languages it is a root that other nouns share."""
 
     def head_of(self, phrase: str) -> Span:
+        """The head, or the whole phrase if its head is in doubt."""
         words = _words(phrase)
-        return words[self._place_of_head(phrase, words)] if words else (0, 0)
+        head = self._sure_head(phrase, words) if 0 < len(words) <= _MAX_WORDS else None
+        return (0, len(phrase)) if head is None else words[head]
 
     def broader(self, phrase: str) -> list[str]:
         """The phrases that are left when modifiers are dropped, the longest first."""
         if not self.head or not 1 < len(words := _words(phrase)) <= _MAX_WORDS:
             return []
-        head = self._place_of_head(phrase, words)
+        if (head := self._sure_head(phrase, words)) is None:
+            return []
         needed = [it.span() for it in pattern_of(f"{self.cancelling} {self.doubtful}").finditer(phrase)]
         terms = [it.span() for it in pattern_of(self.fixed).finditer(phrase)]
         starts = [start for start, end in words[: head + 1] if phrase[start:end] not in CONJUNCTIONS]
         ends = [end for start, end in words[head + 1 : -1] if not self._leads_on(phrase, start)]
+        if self.head == "middle":  # A complement's own head may be its last word.
+            ends = [end for end in ends if self.is_link(phrase, end + 1)]
         kept = [
             phrase[start:end]
             for start in starts
@@ -66,18 +77,21 @@ class Syntax:
 
     def cancels(self, before: str, after: str) -> bool:
         """Whether the words around a concept say that the entity is not one."""
-        text, cancelling = f"{before}X", pattern_of(self.cancelling)
+        text, cancelling, participle = f"{before}X", pattern_of(self.cancelling), pattern_of(self.participles)
         for start, _ in reversed(_words(before)[-3:]):
             if self.is_link(text, start) or not self.is_leading(text, start):
                 break
-            if cancelling.match(text, start):
+            if cancelling.match(text, start) and not (participle.match(text, start) and self._has_object(text[:start])):
                 return True
         if self.head != "first" or not (found := cancelling.search(after)):
             return False
         between, rest = after[: found.start()], after[found.end() :]
         if not regex.fullmatch(r" (?:\w+ )?", between) or self.is_link(between, 1):
             return False
-        ends_phrase = not regex.match(r" \w", rest) or self.is_link(rest, 1)
+        goes_on = bool(regex.match(r" \w", rest))
+        if goes_on and participle.match(after, found.start()):
+            return False
+        ends_phrase = not goes_on or self.is_link(rest, 1)
         return not pattern_of(self.agents).match(rest, 1) and (between == " " or ends_phrase)
 
     def is_link(self, phrase: str, start: int) -> bool:
@@ -85,6 +99,26 @@ class Syntax:
 
     def is_leading(self, phrase: str, start: int) -> bool:
         return bool(pattern_of(r"[\w-]+" if self.head == "last" else self.leading, " ").match(phrase, start))
+
+    def fits(self, before: list[str], head: str, after: list[str]) -> bool:
+        """Whether a word can be the head, given the words before it, and those after it up to the first link."""
+        return True
+
+    def _has_object(self, before: str) -> bool:
+        """Whether a year or a noun stands before a participle, as in "eine 1900 vorgeschlagene"."""
+        found = regex.search(r"(?<= )[\d\p{Lu}][\w-]* $", before)
+        return bool(found) and not self.is_link(before, found.start())
+
+    def _sure_head(self, phrase: str, words: list[Span]) -> int | None:
+        head = self._place_of_head(phrase, words)
+        if self.head not in ("first", "middle") or len(words) == 1:
+            return head
+        stop = next((it for it in range(head + 1, len(words)) if self.is_link(phrase, words[it][0])), len(words))
+        texts = [phrase[start:end] for start, end in words[:stop]]
+        is_unsure = any(map(pattern_of(self.unsure, "$").match, texts[: min(head + 1, stop - 1)]))
+        if is_unsure or texts[head][0].isdigit() or not self.fits(texts[:head], texts[head], texts[head + 1 :]):
+            return None
+        return head
 
     def _leads_on(self, phrase: str, start: int) -> bool:
         is_elided = bool(regex.match(r"\w{1,4}['’]\w", phrase, pos=start))

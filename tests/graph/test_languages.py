@@ -86,6 +86,19 @@ def test_a_node_keeps_the_id_that_it_had_with_no_language(tmp_path):
     assert nodes("de") == (before := nodes(None)) and len(before) == 2
 
 
+def test_one_spelling_in_two_languages_is_two_nodes_with_lasting_ids(tmp_path):
+    def nodes(name, *entities):
+        found = statements(write_output(tmp_path / name, entities))
+        return {it.object.language: it.subject for it in found if it.object.value.lower() == "gift"}
+
+    german, english = written_in("de", "Q1", "Sall ist Gift.", "Gift"), written_in("en", "Q2", "Orn is a gift.", "gift")
+    others = [written_in("de", f"Q1{n}", "Tarn ist ein Kurs.", "Kurs") for n in range(9)]
+    plain, mixed = nodes("en", english)["en"], nodes("mixed", german, english)
+    assert mixed["en"] == plain != mixed["de"] == nodes("later", german, *ENTITIES)["de"]
+    mostly_german = nodes("de", german, english, *others)
+    assert mostly_german["de"] == plain != mostly_german["en"]
+
+
 def test_a_decision_holds_for_every_inflection(tmp_path):
     out = link(write_output(tmp_path / "out", ENTITIES), CLASSES)
     assert "2 edges here" in run("review", out, "--reject", "писателей")

@@ -43,6 +43,17 @@ def test_a_wikis_own_words_are_known(tmp_path, language, redirect, picture, cate
     assert imported(tmp_path, wiki) == (rows, {"disambiguation page": 2, "redirect": 1})
 
 
+@pytest.mark.parametrize("language", ["yue", "wuu", "gan", "lzh", "hak", "en"])
+def test_the_chinese_signs_hold_in_every_wiki(language):
+    pages = ("蘋果 (消歧義)", "蘋果。", ""), ("蘋果", "蘋果可以指：", ""), ("蘋果", "蘋果。", "{{消歧義}}")
+    assert {why_no_entity(*it, language) for it in pages} == {DISAMBIGUATION}
+
+
+def test_an_alemannic_wiki_is_not_albanian(tmp_path):
+    wiki = write_wiki(tmp_path / "wiki.xml", page("Lume", "Lume isch e Dorf."), wiki="alswiki")
+    assert imported(tmp_path, wiki)[0] == {"alswiki:Lume": ("Lume isch e Dorf.", "gsw")}
+
+
 def test_one_wikis_words_do_not_apply_to_another():
     assert [why_no_entity("Lume", "Lume.", "{{DP}}", it) for it in ("nl", "en", "de")] == [DISAMBIGUATION, None, None]
 

@@ -57,6 +57,11 @@ def test_tags_become_codes():
     assert [*map(language_code, tags)] == ["de", "de", "de", "zh", "he", *[None] * 6]
 
 
+def test_wikimedias_codes_mean_what_they_mean_there():
+    tags = "als", "simple", "zh-yue", "zh_min_nan", "be-x-old", "nrm", "roa-rup", "sq"
+    assert [*map(language_code, tags)] == ["gsw", "en", "yue", "nan", "be", "nrf", "rup", "sq"]
+
+
 def test_a_table_gives_languages_by_a_column_or_a_setting(tmp_path):
     rows = [{"abstract": f"Text {n}", "Language": it} for n, it in enumerate(["pt-BR", None, "Rust", ["de"]])]
     file = write_jsonl(tmp_path / "a.jsonl", rows)

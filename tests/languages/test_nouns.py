@@ -32,7 +32,31 @@ from kpce_ray.languages.text import generalisations
         ("ru", "видом спорта", ""),
         ("ar", "لاعب كرة قدم مصري", "لاعب كرة قدم|لاعب"),
         ("ar", "جاسوس مزعوم", ""),
-        ("ja", "プロサッカー", "サッカー"),
+        ("ja", "日本の漫画家", "漫画家"),
+        ("ja", "プロサッカー選手", "選手"),
+        ("ja", "女子バスケットボール", "バスケットボール"),
+        ("ru", "оружие массового поражения", "оружие"),
+        ("ru", "полномочие президента", "полномочие"),
+        ("ru", "подножие горы", "подножие"),
+        ("ru", "стая птиц", "стая"),
+        ("ru", "второй студийный альбом", "студийный альбом|альбом"),
+        ("ru", "третий альбом", "альбом"),
+        ("ru", "2-й альбом", "альбом"),
+        ("ru", "немой фильм", "фильм"),
+        ("ru", "злой дух", "дух"),
+        ("ru", "герой мифов", "герой"),
+        ("ru", "ведущий актёр", "актёр"),
+        ("ru", "ядерная физика", "физика"),
+        ("ru", "русский учёный", "учёный"),
+        ("uk", "український письменник", "письменник"),
+        ("de", "Herrscher Ägyptens", "Herrscher"),
+        ("de", "Maler religiöser Bilder", "Maler"),
+        ("de", "Kreisfreie Stadt", "Stadt"),
+        ("de", "Freie Software", "Software"),
+        ("de", "Deutscher Maler", "Maler"),
+        ("de", "Hamburger Verein", "Verein"),
+        ("de", "Autor von Science Fiction Romanen", "Autor"),
+        ("fr", "nouvelle de Noël", "nouvelle"),
         ("ja", "架空の探偵", ""),
         ("ko", "대한민국의 소설가", "소설가"),
         ("nl", "Vlaamse schrijver van romans", "schrijver van romans|Vlaamse schrijver|schrijver"),
@@ -42,6 +66,24 @@ from kpce_ray.languages.text import generalisations
 )
 def test_broader_concepts_keep_the_head_and_the_sense(language, concept, expected):
     assert "|".join(heads(concept, language)) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "concepts"),
+    [
+        ("de", "Hersteller Bosch,Science Fiction Film,Heavy Metal Band,Wüste Gobi,Rock Bands"),
+        ("ru", "командующий флотом,заведующий кафедрой,ведущий программы,командующим флотом,рабочий завода,рок группа"),
+        ("uk", "третій альбом,друга світова війна"),
+        ("fr", "nouvelle fantastique,deuxième album,3e album"),
+        ("es", "corto documental,segundo álbum"),
+        ("pt", "longa metragem,curta metragem"),
+        ("it", "secondo album"),
+        ("ja", "バスケットボール,ソフトウェア,インターネット,漫画家,食べ物,天の川,フランス語教師,ビタミンC"),
+    ],
+)
+def test_a_head_that_is_in_doubt_gives_no_broader_concept_and_no_other_name(language, concepts):
+    for concept in concepts.split(","):
+        assert (heads(concept, language), singular(concept, language)) == ([], concept)
 
 
 def test_topics_generalise_towards_the_head():
@@ -59,6 +101,15 @@ def test_topics_generalise_towards_the_head():
         ("ru", "писателем:писатель,музыкальной группой:музыкальная группа,физика,белок,пила,учёный"),
         ("ru", "хищных насекомых:хищное насекомое,школьным учителем физики:школьный учитель физики"),
         ("ar", "وناقد:ناقد,وزير,المدرسة:مدرسة,المدن:مدينة,والمترجمة المغربية:مترجمة مغربية,كاتبًا:كاتب,التهاب"),
+        ("ru", "оружие массового поражения,полномочие президента,подножие горы,стая птиц,немым фильмом:немой фильм"),
+        ("it", "serie televisiva,conte,sale,artisti:artista,poeti italiani:poeta italiano,laghi:lago"),
+        ("it", "biblioteche italiane:biblioteca italiana,biblioteche private,tesi"),
+        (
+            "it",
+            "attrici italiane:attrice italiana,serie televisive",
+        ),
+        ("pt", "cores,país,cidades portuguesas:cidade portuguesa"),
+        ("ca", "cases:casa,pares:pare,curs,fons"),
         ("tr", "bacteria,works"),
     ],
 )
@@ -89,6 +140,13 @@ def test_keys_fold_inflection_and_nothing_else():
         ("es", "fue un presunto |espía|", True),
         ("es", "fue un |actor| y presunto espía", False),
         ("es", "es una |ley| propuesta por el senado", False),
+        ("es", "X es una |teoría| propuesta en 1900.", False),
+        ("es", "es una |autopista| propuesta.", True),
+        ("es", "es un |diamante| falso de Lima", True),
+        ("fr", "est une |théorie| proposée en 1900.", False),
+        ("pt", "é uma |teoria| proposta originalmente em 1900.", False),
+        ("de", "ist eine 1900 vorgeschlagene |Theorie|.", False),
+        ("ar", "هي |نظرية| مقترحة في 1900", False),
         ("fr", "est un |espion| russe présumé.", True),
         ("pt", "é um falso |diamante|", True),
         ("ru", "— поддельный |бриллиант|", True),

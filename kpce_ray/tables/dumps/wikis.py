@@ -68,6 +68,7 @@ WORDS = {
                 "消歧[义義][页頁]?|分歧[页頁]?", "消歧[义義]", "可以指|可能指|可指"),
 }
 # fmt: on
+WORDS |= dict.fromkeys(["gan", "lzh", "wuu", "yue"], WORDS["zh"])
 
 
 def words_of(language: str) -> Words:
