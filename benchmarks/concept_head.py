@@ -24,6 +24,7 @@ GRAPHS = {
     "dbpedia": ("en_dbpedia70", "typing"),
     "left-out": ("en_dbpedia70", "typing"),
     "esco": ("en_esco_occupations", "typing"),
+    "french-esco": ("fr_esco_occupations", "typing"),
     "diseases": ("en_disease_ontology", "typing"),
     "wikidata": ("en_wikipedia_wikidata", "entities"),
 }

@@ -48,7 +48,7 @@ class JoinedStatements(Subjects):
 
     def __init__(self, db: Scratch, language: str) -> None:
         super().__init__(db)
-        self._language = language_code(main_language(language))
+        self._language = language_code(language) or language_code(main_language(language))
         texts = Field.ABSTRACT, Field.DESCRIPTION, Field.DEFINITION
         self.text = next((it for it in texts if db.count(f"statements WHERE field = '{it}'")), Field.DESCRIPTION)
         if db.count("statements WHERE field IN ('ambiguous', 'doubted')"):
