@@ -42,7 +42,8 @@ def language_of(text: str, expected: Sequence[str] = (), declared: str | None = 
     guesses = _guesses(opening)
     best = next(iter(guesses), likely[0])
     if declared:
-        is_plain = _is_sure(opening, guesses) or (best in likely and guesses.get(declared, 0) < _UNSUPPORTED)
+        is_unsupported = best in likely and guesses.get(best, 0) > _PROBABLE and guesses.get(declared, 0) < _UNSUPPORTED
+        is_plain = is_unsupported or _is_sure(opening, guesses)
         return best if is_plain and (best == ENGLISH or {best, declared} <= NAMES.keys()) else declared
     if best in likely or _is_sure(opening, guesses, likely) or (not expected and guesses.get(best, 0) > _PROBABLE):
         return best

@@ -268,7 +268,7 @@ def test_a_calibrated_threshold_reaches_a_derived_output_and_the_next_refresh(tm
     for name, given, expected in [("a", None, chosen.threshold), ("a", 0.7, 0.7), ("b", None, 0.7)]:
         model = PinnedModel(tmp_path, name, 0.5, CompleteSettings(type_threshold=given), type_threshold=0.7)
         assert refresh.with_threshold(model).type_threshold == expected
-    assert refresh.with_threshold(replace(model, fingerprint="a")).settings == CompleteSettings(
+    assert refresh.with_threshold(replace(model, files="a")).settings == CompleteSettings(
         threshold=0.6, type_threshold=chosen.threshold
     )
     assert len(changes(written(tmp_path / "next", plain("x"), previous=out))["kept"]) == len(kept)

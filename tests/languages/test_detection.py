@@ -48,7 +48,7 @@ def test_a_declared_language_stands_unless_it_is_plainly_about_something_else():
     assert [language_of(film, ["en"], "fr"), language_of(town, ["es"], "ast")] == ["en", "ast"]
     films = "Amélie is a 2001 French film.", "1999 film"
     assert {language_of(text, ["en"], code) for text in films for code in ("de", "hi", "ja")} == {"en"}
-    assert language_of("deutscher Maler", ["en"], "de") == "de"
+    assert [language_of("deutscher Maler", ["en"], "de"), language_of("Lume.", ["en"], "fi")] == ["de", "fi"]
     assert language_of(town, ["de"], "de") == "de"
 
 
