@@ -20,6 +20,8 @@ _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
 # A model is surer of real text than its labels justify, and most of all if it knows only the seed.
 _PREFERRED, _PREFERRED_IF_TAUGHT, _PREFERRED_FOR_SEED = 0.5, 0.6, 0.65
+# The multilingual teacher makes more errors, so agreeing with it counts for less.
+_PREFERRED_IF_MULTILINGUAL, _TOLERANCE_IF_MULTILINGUAL = 0.67, 0.04
 
 
 def finish_model(
@@ -73,10 +75,12 @@ def best_threshold(
                 wrong.append(found.score)
     hits, misses = ((np.array(scores)[:, None] >= thresholds).sum(axis=0) for scores in (right, wrong))
     f1 = 2 * hits / np.maximum(hits + misses + labels, 1)
-    good = np.flatnonzero(f1 >= f1.max() - _TOLERANCE)
-    preferred = _PREFERRED
+    preferred, tolerance = _PREFERRED, _TOLERANCE
     if any(entity.is_taught for entity in entities):
         preferred = _PREFERRED_FOR_SEED if all("seed" in it.counts for it in entities) else _PREFERRED_IF_TAUGHT
+        if any(entity.language not in (None, "en") for entity in entities):
+            preferred, tolerance = _PREFERRED_IF_MULTILINGUAL, _TOLERANCE_IF_MULTILINGUAL
+    good = np.flatnonzero(f1 >= f1.max() - tolerance)
     best = good[np.abs(thresholds[good] - preferred).argmin()]
     return float(thresholds[best]), {
         "entities": len(entities),

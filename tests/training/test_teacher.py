@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 import kpce_ray
 from kpce_ray import KpceError
-from kpce_ray.config import ExtractorSettings, TeacherSettings, load_settings
+from kpce_ray.config import ExtractorSettings, load_settings
 from kpce_ray.execution.local import LocalExecutor
 from kpce_ray.labelling.stored import read_labels
 from kpce_ray.nn.encoders import ENGLISH, Encoder, load_encoder
@@ -93,7 +93,7 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path):
 
 @pytest.mark.usefixtures("shared_ray")
 def test_the_default_teachers_family_trains_its_upper_layers_and_labels_on_ray(tmp_path):
-    name, folder = TeacherSettings().encoder, tmp_path / "encoder"
+    name, folder = SeedTeacher(LocalExecutor(load_settings(), print)).name, tmp_path / "encoder"
     shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
     AutoModel.from_config(AutoConfig.from_pretrained(name, **shape)).save_pretrained(folder)
     AutoTokenizer.from_pretrained(name).save_pretrained(folder)

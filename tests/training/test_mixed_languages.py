@@ -60,7 +60,8 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
         done = kpce_ray.run(write_jsonl(tmp_path / "a.jsonl", rows), tmp_path / "out", settings=settings)
     assert "45% of the abstracts are in German. It has seed" in caplog.text and "fi. It has no seed" in caplog.text
     card = done.model.manifest
-    assert (card.languages, card.multilingual, card.training["counts"]["taught"]) == (["de", "ru", "fi"], True, 66)
+    assert (sorted(card.languages), card.multilingual) == (["de", "fi", "ru"], True)
+    assert card.training["counts"]["taught"] == 66
     edges = pq.read_table(tmp_path / "out/edges").to_pylist()
     assert {("de", "Stadt"), ("ru", "город")} <= {(it["language"], it["concept"]) for it in edges}
 
