@@ -50,9 +50,13 @@ def from_values(values: Iterable[Any], ahead_bytes: int | None = None) -> Datase
     return ray.data.from_blocks([pack([value]) for value in values])
 
 
-def apply(dataset: Dataset, function: Callable[[Any], Any]) -> Dataset:
-    """Map a function over the values, with one task a core. Each claims little CPU, so that it fits beside models."""
-    return _in_tasks(dataset, lambda batch: pack(map(function, unpack(batch))), count_cores(), num_cpus=_TASK_CPUS)
+def apply(dataset: Dataset, function: Callable[[Any], Any], spares: bool = False) -> Dataset:
+    """Map a function over the values, with one task a core and, with `spares`, half as many again.
+
+    Each task claims little CPU, so that it fits beside models.
+    """
+    tasks = (cores := count_cores()) + (cores // 2 if spares else 0)
+    return _in_tasks(dataset, lambda batch: pack(map(function, unpack(batch))), tasks, num_cpus=_TASK_CPUS)
 
 
 def cut_files(

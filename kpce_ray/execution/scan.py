@@ -24,6 +24,7 @@ from kpce_ray.tables.parquet import rejects_table
 from kpce_ray.tables.scratch import in_batches
 
 _AT_ONCE, BATCH_PARTS = 8, 32
+_LONG_BYTES = 2**28
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
@@ -116,7 +117,7 @@ class Scan:
 
         executor.on_progress(self.stage, min(done, total - 1), total)
         if files := _unfinished(self.files, receipts.values()):
-            for receipt in executor.map_parts(files, pending, work, CHUNK_CHARS):
+            for receipt in executor.map_parts(files, pending, work, CHUNK_CHARS, total - done >= _LONG_BYTES):
                 confirm()
                 receipts[receipt.name], done = receipt, done + receipt.size
                 executor.on_progress(self.stage, min(done, total - 1), total)

@@ -62,8 +62,9 @@ def test_a_mixed_table_is_taught_and_completed_in_each_of_its_languages(tmp_path
     card = done.model.manifest
     assert (sorted(card.languages), card.multilingual) == (["de", "fi", "ru"], True)
     assert card.training["counts"]["taught"] == 66
-    edges = pq.read_table(tmp_path / "out/edges").to_pylist()
-    assert {("de", "Stadt"), ("ru", "город")} <= {(it["language"], it["concept"]) for it in edges}
+    found = pq.read_table(tmp_path / "out/entities").to_pylist()
+    best = [(it["language"], first["concept"]) for it in found for first in it["candidates"][:1]]
+    assert all(sum(language == code and it in kinds[code] for language, it in best) >= 10 for code in kinds)
 
     own = PlainTokenizer.read(done.model.folder / TOKENIZER)
     whole = PlainTokenizer(encoders.load_tokenizer(encoders.MULTILINGUAL.name))
