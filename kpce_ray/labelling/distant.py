@@ -12,7 +12,7 @@ from kpce_ray.languages.detection import language_of
 from kpce_ray.languages.grammar import Grammar, Phrase
 from kpce_ray.languages.registry import language_for
 from kpce_ray.languages.text import concept_key, sentence_end, subject
-from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
+from kpce_ray.records import Entity, Span
 
 _MAX_CONCEPT_WORDS = 12
 _MAX_PATTERN_WORDS = 4
@@ -43,10 +43,9 @@ def parse(text: str, about: str, language: str | None = None) -> Grammar:
 
 def _parsed(entity: Entity) -> tuple[Grammar, Labelled]:
     """An entity's grammar, and its abstract with no labels yet."""
-    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
-    about, language = subject(entity.name, text), entity.language or language_of(text)
-    blank = Labelled(entity.id, about, text, [*entity.concepts], [], concept_ids=entity.concept_ids, language=language)
-    return parse(text, about, language), blank
+    blank = Labelled.blank(entity)
+    language = blank.language or language_of(blank.text)
+    return parse(blank.text, blank.subject, language), replace(blank, language=language)
 
 
 def hearst_concepts(abstract: str, name: str | None = None) -> list[Span]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from kpce_ray.records import Entity, Span
+from kpce_ray.languages.text import subject
+from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, Span
 
 LIKELY = 0.5
 """The probability from which a span counts as a concept."""
@@ -34,6 +35,13 @@ class Labelled:
     optional: list[Span] = field(default_factory=list)
     checked: int | None = None
     language: str | None = None
+
+    @classmethod
+    def blank(cls, entity: Entity) -> "Labelled":
+        """An entity's abstract with no labels yet."""
+        text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
+        about, concepts = subject(entity.name, text), [*entity.concepts]
+        return cls(entity.id, about, text, concepts, [], concept_ids=entity.concept_ids, language=entity.language)
 
     def as_entity(self) -> Entity:
         return Entity(self.id, self.subject, self.text, language=self.language)

@@ -53,13 +53,15 @@ class PlainTokenizer:
             return False
         if text.isascii():
             return True
-        words = [word for word in _SPELT_WORD.findall(text[:500]) if len(_letters(word)) > 3 or not word.isalpha()]
-        letters = len(_letters("".join(words)))
+        found = _SPELT_WORD.findall(text[:500])
+        sizes = {word: _count_letters(word) for word in {*found}}
+        words = [word for word in found if sizes[word] > 3 or not word.isalpha()]
+        letters = sum(sizes[word] for word in words)
         if letters < _MIN_LETTERS or sum(map(len, words)) < len(text[:500]) / 2:
             return True
         return len(self.ids(" ".join(words))) <= _MAX_PIECES_PER_LETTER * letters
 
 
-def _letters(word: str) -> str:
+def _count_letters(word: str) -> int:
     """The signs that spell a word: those of Korean syllables one by one, and no accents."""
-    return "".join(it for it in unicodedata.normalize("NFD", word) if unicodedata.category(it) != "Mn")
+    return sum(unicodedata.category(it) != "Mn" for it in unicodedata.normalize("NFD", word))

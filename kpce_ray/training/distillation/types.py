@@ -9,8 +9,7 @@ from pathlib import Path
 from kpce_ray.concept_head.predictor import TypePredictor
 from kpce_ray.extraction.card import TypeReport, read_card
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.text import subject
-from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Result
+from kpce_ray.records import Entity, OnProgress, Result
 from kpce_ray.training.types.finishing import add_to_report, fit_scorer, promise, read_members
 from kpce_ray.training.types.plan import TypePlan
 
@@ -33,23 +32,17 @@ def finish_student_types(
     head, earlier = TypePredictor.read(teacher), read_card(teacher).training["types"]
     classes, report = head.scorer.classes, TypeReport(judge="graph")
     plan = TypePlan(classes, [it.label for it in classes], earlier["held_out_share"], earlier["seed"])
-    judged = [it for it in plan.typed(_labelled(entity) for entity, _ in held_out) if plan.holds_out(it[0])]
-    taught = [it for it in plan.typed(map(_labelled, training)) if not plan.holds_out(it[0])]
+    judged = [it for it in plan.typed(Labelled.blank(entity) for entity, _ in held_out) if plan.holds_out(it[0])]
+    taught = [it for it in plan.typed(map(Labelled.blank, training)) if not plan.holds_out(it[0])]
     if len(judged) >= _LEAST_JUDGED and taught:
         members, others = read_members(folder, plan, judged + taught, on_progress)
         blind = fit_scorer(folder, plan, others)
     else:
-        drawn = [(_labelled(it), _drawn(plan, it, result)) for it, result in held_out if not it.concepts]
+        drawn = [(Labelled.blank(it), _drawn(plan, it, result)) for it, result in held_out if not it.concepts]
         members, _ = read_members(folder, replace(plan, share=1), drawn, on_progress)
         blind, report = head.scorer, TypeReport(judge="teacher")
     add_to_report(folder, earlier | report)
     TypePredictor(head.scorer, promise(folder, blind, members, precision or earlier["precision"])).save(folder)
-
-
-def _labelled(entity: Entity) -> Labelled:
-    text = (entity.abstract or "")[:DEFAULT_MAX_CHARS]
-    blank = Labelled(entity.id, subject(entity.name, text), text, [*entity.concepts], [], language=entity.language)
-    return replace(blank, concept_ids=entity.concept_ids)
 
 
 def _drawn(plan: TypePlan, entity: Entity, result: Result) -> list[int]:
