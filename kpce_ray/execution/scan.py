@@ -17,7 +17,7 @@ from kpce_ray.storage.files import Location, in_parallel, list_files, read_json,
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
-from kpce_ray.tables.dumps.parts import Part, parts_of
+from kpce_ray.tables.dumps.parts import Part, is_joined_gzip, parts_of
 from kpce_ray.tables.dumps.sieve import Sieve
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
@@ -101,7 +101,9 @@ class Scan:
 
     def run(self, target: ResultFolder[Any], notes: Location, executor: Executor, confirm: Confirm) -> Scanned:
         """Read the parts that `target` does not have yet. Write what is rejected or set aside to `notes`."""
-        folder, total = target.work / f"parts-{self.name}", Bytes(sum(in_parallel(InputFile.size, self.files)))
+        # Release 0.8.0 divided joined gzip files in another way, so its parts of them must not be mixed with these.
+        own = self.name + "-members" * any(in_parallel(is_joined_gzip, self.files))
+        folder, total = target.work / f"parts-{own}", Bytes(sum(in_parallel(InputFile.size, self.files)))
         stored = (_Receipt.of(name) for name in list_files(folder) if not name.startswith("."))
         receipts = {receipt.name: receipt for receipt in stored}
         finished, done = frozenset(receipts), sum(receipt.size for receipt in receipts.values())
@@ -123,7 +125,7 @@ class Scan:
                 executor.on_progress(self.stage, min(done, total - 1), total)
         executor.on_progress(self.stage, total, total)
         ordered = sorted(receipts.values(), key=lambda it: (it.file, len(it.name), it.name))
-        if not (sums := read_json(file := target.work / f"sums-{self.name}.json", _REMEDY)):
+        if not (sums := read_json(file := target.work / f"sums-{own}.json", _REMEDY)):
             sums = _gathered(ordered, folder, notes)
             confirm()
             write_json(file, sums)

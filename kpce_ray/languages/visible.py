@@ -1,6 +1,6 @@
 """A text as its reader sees it, without HTML, character references or wiki links, and the way back to its offsets.
 
-An HTML parser would take `List<String>` and `a<b and c>d` for tags, so markup is recognised here by its signs.
+An HTML parser takes `List<String>` and `a<b and c>d` for tags, so its tags count only if the text is surely markup.
 """
 
 import html
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from html.entities import html5
+from html.parser import HTMLParser
 from typing import NamedTuple, TypeAlias
 
 import regex
@@ -28,14 +29,13 @@ _HIDDEN = frozenset("annotation head noscript ref rp rt script style template".s
 _SHOWN_AS = dict.fromkeys([*_INLINE.split(), *_HIDDEN], "") | dict.fromkeys(_BLOCKS.split(), "\n\n")
 _SHOWN_AS |= {"br": "\n", "td": " ", "th": " "}
 
-_ATTRIBUTE = r"""\s++[\w:.-]++(?:\s*+=\s*+(?:\\?"[^"]*+"++|'[^']*+'|[^\s<>"']++))?+"""
-_TAG = regex.compile(
-    rf"<(?P<closes>/?)(?P<name>[A-Za-z][\w:-]*+)(?P<attributes>(?:{_ATTRIBUTE})*+)\s*+(?P<empty>/?)>"
-    r"|<!--(?:(?!<!--).)*?-->|<!(?i:doctype)\s[^<>]*+>|<\?xml\s[^<>]*+>|<!\[CDATA\[(?=[^\[\]]*+\]\]>)"
-    r"|\]\]>(?<=<!\[CDATA\[[^\[\]]*+\]\]>)",
-    regex.DOTALL,
+# What the parser must take for text: a `<` that opens nothing, and references, which `_references` decodes.
+_PLAIN = regex.compile(
+    r"""[&\n]|<(?=!--(?:(?!-->|<!--).)*+(?:<!--|\Z))|<(?!!--)(?=!\[|(?:[^<>=]|=(?!\\?["']))*+(?:<|\Z))""", regex.DOTALL
 )
-_NOT_DISPLAYED = regex.compile(r"""display\s*+:\s*+none|(?:^|["'])\s++hidden(?![^\s=])""")
+_NAME = regex.compile(r"[a-z][\w:.-]*(?<!:)")
+_CDATA = regex.compile(r"<!\[CDATA\[(?P<shown>[^\[\]]*+)\]\]>")
+_NOT_DISPLAYED = regex.compile(r"display\s*+:\s*+none")
 _OPENS_WORD = regex.compile(r"\W?<[a-z]\w*>[\w<]")
 _ESCAPED_TAG = regex.compile(r"&lt;/(?:a|b|i|p|em|strong|span|div)&gt;")
 _REFERENCE = regex.compile(r"&(?:amp;)*(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|nbsp;?|[A-Za-z][A-Za-z0-9]{1,31};)|&amp;")
@@ -83,13 +83,60 @@ class Visible(NamedTuple):
         return Visible("".join([*parts, self.text[place:]]), (*self.steps, changes)) if changes else self
 
 
+class _Tag(NamedTuple):
+    """A comment or a declaration has no `name`."""
+
+    start: int
+    end: int
+    name: str
+    attributes: dict[str, str | None]
+    closes: bool = False
+    is_empty: bool = False
+
+
+class _Parsed(HTMLParser):
+    """The `tags` of a text of one line, with their offsets. The parser is not closed, which can take quadratic time."""
+
+    CDATA_CONTENT_ELEMENTS = RCDATA_CONTENT_ELEMENTS = ()  # A text may only mention `<script>`.
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._text, self.tags = text, list[_Tag]()
+        self.feed(text)
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if all(map(_NAME.fullmatch, [tag, *dict(attrs)])):
+            start, written = self.getpos()[1], self.get_starttag_text() or ""
+            self.tags.append(_Tag(start, start + len(written), tag, dict(attrs), is_empty=written.endswith("/>")))
+
+    handle_startendtag = handle_starttag
+
+    def handle_endtag(self, tag: str) -> None:
+        self._add(tag)
+
+    def handle_comment(self, data: str) -> None:
+        if self._text.startswith("<!--", self.getpos()[1]):
+            self._add("", len("<!--") + len(data))
+
+    def handle_decl(self, decl: str) -> None:
+        self._add("")
+
+    def handle_pi(self, data: str) -> None:
+        if data.startswith("xml "):
+            self._add("")
+
+    def _add(self, name: str, content: int = 0) -> None:
+        start = self.getpos()[1]
+        self.tags.append(_Tag(start, self._text.index(">", start + content) + 1, name, {}, closes=bool(name)))
+
+
 def visible(text: str) -> Visible:
     """Read a text as a browser or a wiki would show it. Text with no markup comes back unchanged."""
     shown = Visible(text)
     if "&lt;/" in text and "</" not in text and _ESCAPED_TAG.search(text):  # HTML that was escaped as a whole.
         shown = shown.edited(_references)
     if "<" in shown.text:
-        shown = shown.edited(_tags)
+        shown = shown.edited(partial(_around, _CDATA)).edited(_tags)
     if "[" in text or "''" in text:
         for pattern in _WIKI:
             shown = shown.edited(partial(_around, pattern))
@@ -115,29 +162,34 @@ def _moved(changes: Sequence[_Change], side: int, start: int, end: int) -> Span:
 
 def _tags(text: str) -> Iterator[_Edit]:
     """Drop HTML's tags, any other tag that is closed, and hidden elements. A text that only mentions a tag keeps it."""
-    tags, opened, partners = [*_TAG.finditer(text)], defaultdict[str, list[int]](list), dict[int, int]()
-    names = [(tag["name"] or "").lower() for tag in tags]
-    for number, (tag, name) in enumerate(zip(tags, names, strict=True)):
-        if tag["closes"] and opened[name]:
-            first = opened[name].pop()
+    tags, opened, partners = _Parsed(_PLAIN.sub(" ", text)).tags, defaultdict[str, list[int]](list), dict[int, int]()
+    for number, tag in enumerate(tags):
+        if tag.closes and opened[tag.name]:
+            first = opened[tag.name].pop()
             partners |= {first: number, number: first}
-        elif name and not tag["closes"] and not tag["empty"]:
-            opened[name].append(number)
-    if not partners and not any(map(_is_surely_markup, tags, names)):
+        elif tag.name and not tag.closes and not tag.is_empty:
+            opened[tag.name].append(number)
+    if not partners and not any(_is_surely_markup(text, tag) for tag in tags):
         return
     place = 0
-    for number, (tag, name) in enumerate(zip(tags, names, strict=True)):
-        if tag.start() >= place and (not name or name in _SHOWN_AS or number in partners or tag["empty"]):
-            is_hidden = number in partners and (name in _HIDDEN or _NOT_DISPLAYED.search(tag["attributes"]))
-            place = tags[max(number, partners[number]) if is_hidden else number].end()
-            yield tag.start(), place, _SHOWN_AS.get(name.rpartition(":")[2], "")
+    for number, tag in enumerate(tags):
+        if tag.start >= place and (not tag.name or tag.name in _SHOWN_AS or number in partners or tag.is_empty):
+            place = tags[max(number, partners.get(number, 0)) if _is_hidden(tag) else number].end
+            yield tag.start, place, _SHOWN_AS.get(tag.name.rpartition(":")[2], "")
 
 
-def _is_surely_markup(tag: regex.Match, name: str) -> bool:
-    if name not in _SHOWN_AS:
-        return not name
-    is_whole = name == "br" or tag["closes"] or tag["empty"] or any(it in tag["attributes"] for it in ('="', "='"))
-    return bool(is_whole or _OPENS_WORD.fullmatch(tag.string, max(tag.start() - 1, 0), tag.end() + 1))
+def _is_hidden(tag: _Tag) -> bool:
+    style = tag.attributes.get("style") or ""
+    return tag.name in _HIDDEN or "hidden" in tag.attributes or bool(_NOT_DISPLAYED.search(style))
+
+
+def _is_surely_markup(text: str, tag: _Tag) -> bool:
+    if tag.name not in _SHOWN_AS:
+        return not tag.name
+    is_whole = (
+        tag.name == "br" or tag.closes or tag.is_empty or any(it in text[tag.start : tag.end] for it in ('="', "='"))
+    )
+    return bool(is_whole or _OPENS_WORD.fullmatch(text, max(tag.start - 1, 0), tag.end + 1))
 
 
 def _around(pattern: regex.Pattern, text: str) -> Iterator[_Edit]:

@@ -23,6 +23,11 @@ SHOWN = {
     "Lume is a <i>port town": "Lume is a port town",
     "<![CDATA[A port]]>": "A port",
     "<p> </p>": "",
+    '<!DOCTYPE html>If x<y, it is\na <a\nhref="?a&b" title="a < b">port</a><!-- <b>a</b> > b -->.': "If x<y, it is a port.",
+    "<p>See <http://example.org/> or <ann@example.org>, as <!b> and <![x]> say<i hidden>x</i></p>": (
+        "See <http://example.org/> or <ann@example.org>, as <!b> and <![x]> say"
+    ),
+    "If x<y it's a <b>port</b>, and <!-- is no <i>comment</i>": "If x<y it's a port, and <!-- is no comment",
 }
 CLEAN = [
     "If a < b and b > c, or a<b and c>d,  then\n it holds. ",
@@ -64,7 +69,22 @@ def test_every_letter_leads_to_itself_and_back(text):
 
 
 @pytest.mark.parametrize(
-    "piece", ["<!--", '<a b="', "<a b ", "[[a|", "[[File:", "[a](http://", " '''a", "&amp;", "]]><", "<![CDATA["]
+    "piece",
+    [
+        "<!--",
+        '<a b="',
+        "<a b ",
+        "[[a|",
+        "[[File:",
+        "[a](http://",
+        " '''a",
+        "&amp;",
+        "]]><",
+        "<![CDATA[",
+        "<a b='>",
+        "</",
+        "<?",
+    ],
 )
 def test_unclosed_markup_takes_linear_time(piece):
     began = time.process_time()

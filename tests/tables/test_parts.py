@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from kpce_ray import KpceError
 from kpce_ray.config import InputSettings
 from kpce_ray.importing.graphs import sieve_for
 from kpce_ray.importing.scanning import find_dumps, scan
-from kpce_ray.tables.dumps import bzip2, chunks, parts
+from kpce_ray.tables.dumps import bzip2, chunks, gzips, parts
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +44,14 @@ def in_streams(content):
     return b"".join(bz2.compress(content[start : start + 1111]) for start in range(0, len(content), 1111))
 
 
+def in_members(content):
+    """Some members are empty, some span several ranges, and some are padded."""
+    sizes = random.Random(0).choices([0, 1, 300, 997, 1994, 5000], k=len(content))
+    bounds = pairwise(accumulate(sizes, initial=0))
+    within = takewhile(lambda it: it[0] < len(content), bounds)
+    return b"".join(gzip.compress(content[start:end]) + bytes(start % 3) for start, end in within)
+
+
 def divided(file):
     [dump] = find_dumps([file], InputSettings())
     found, passed, own = [], 0, [*parts.parts_of(dump)]
@@ -55,13 +64,39 @@ def divided(file):
 
 
 @pytest.mark.parametrize("text", [items, pages])
-@pytest.mark.parametrize(("suffix", "pack"), [("", bytes), (".BZ2", in_streams), (".gz", gzip.compress)])
+@pytest.mark.parametrize(
+    ("suffix", "pack"), [("", bytes), (".BZ2", in_streams), (".gz", gzip.compress), (".gz", in_members)]
+)
 def test_parts_hold_each_record_once(tmp_path, text, suffix, pack):
     (file := tmp_path / f"dump{suffix}").write_bytes(pack(text(tmp_path).encode()))
     [dump] = find_dumps([file], InputSettings())
     found, count = divided(file)
     assert found == [(chunk.head, *it) for chunk in dump.chunks() for it in chunk.records]
-    assert (len(found), count > 5) == (400, True)
+    assert (len(found), count > 5, parts.is_joined_gzip(dump)) == (400, True, pack is in_members)
+
+
+def test_a_range_of_joined_gzip_files_needs_no_earlier_byte_and_passes_over_a_false_mark():
+    false = b"\x1f\x8b\x08\x08" + bytes(6) + b"a name that never ends"
+    first, second = gzip.compress(b"a" + false, 0), gzip.compress(b"b" * 2500)
+    content = bytes(12) + first[12:] + second
+    found = [*gzips.members(io.BytesIO(content), 1, len(content), 1000)]
+    assert found == [(len(first), b"b" * size) for size in (1000, 1000, 500)]
+    assert not [*gzips.members(io.BytesIO(content), 1, len(first), 1000)]
+
+
+def test_damage_to_any_byte_of_a_gzip_member_is_an_error_or_harmless(tmp_path):
+    (file := tmp_path / "dump.gz").write_bytes(packed := in_members(items(tmp_path).encode()))
+    whole, start, errors = divided(file)[0], packed.index(b"\x1f\x8b\x08", len(packed) // 2), 0
+    for place in range(start - 12, start + 16):
+        file.write_bytes(packed[:place] + bytes([packed[place] ^ 4]) + packed[place + 1 :])
+        try:
+            assert divided(file)[0] == whole
+        except KpceError:
+            errors += 1
+    assert errors > 15
+    file.write_bytes(packed[:-30])
+    with pytest.raises(KpceError, match="cut short"):
+        divided(file)
 
 
 def test_blocks_are_found_at_any_bit_and_a_false_mark_is_passed_over(monkeypatch):

@@ -1,18 +1,18 @@
 """Divides a file into parts, each of which any worker can turn into chunks.
 
-A dump of pages or lines is divided without being parsed. If it is plain or bz2, a part is only a range of its bytes,
-and the worker reads that range itself. Any other file is read from its start by one worker, which passes the parts on.
+A dump of pages or lines is divided without being parsed. If it is plain, bz2, or gzip with many members, a part is only
+a range of its bytes, and the worker reads that range itself. Any other file is read from its start by one worker, which
+passes the parts on.
 """
 
 import codecs
 import io
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import IO
 
-from kpce_ray.tables.dumps import bzip2, chunks
+from kpce_ray.tables.dumps import bzip2, chunks, gzips
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile
 from kpce_ray.tables.dumps.forms import DumpFormat, raw_records
 from kpce_ray.tables.dumps.pages import check_one_wiki
@@ -30,7 +30,6 @@ UNIT_BYTES = 2**20
 PARALLEL_GZIP_BYTES = 8 * 2**20
 _RANGES, _MAX_RANGE_UNITS, _PLAIN_FACTOR = 32, 8, 4
 _MAX_RECORD_BYTES = 4 * (MAX_RECORD_CHARS + 1)
-_MAX_GZIP_THREADS, _GZIP_CHUNK_BYTES = 8, 2**19  # Larger chunks would cost each thread hundreds of megabytes.
 
 
 @dataclass(frozen=True)
@@ -89,14 +88,20 @@ class _Range(_Unparsed):
     def _runs(self) -> Iterator[tuple[bytes, int]]:
         source, end = self.file.source, self.start + self.size
         with reading(source), source.path.open("rb") as file:
-            units = (bzip2.blocks if packing_of(source.name) == ".bz2" else _units)(file, self.start)
+            match packing_of(source.name):
+                case ".bz2":
+                    units = bzip2.blocks(file, self.start)
+                case ".gz":
+                    units = gzips.members(file, self.start, end, UNIT_BYTES)
+                case _:
+                    units = _units(file, self.start)
             yield from _cut(((unit, place < end) for place, unit in units), _CUTS[self.chunk.form], not self.start)
 
 
 def parts_of(file: InputFile) -> Iterator[Part]:
     """Yield a file's parts in order. They depend only on the file, and their sizes add up to its size."""
     packing, size, empty = packing_of(file.source.name), file.size(), _empty_chunk(file)
-    if empty and packing in ("", ".bz2"):
+    if empty and (packing in ("", ".bz2") or is_joined_gzip(file)):
         factor = 1 if packing else _PLAIN_FACTOR
         step = UNIT_BYTES * factor * min(max(size // (_RANGES * factor * UNIT_BYTES), 1), _MAX_RANGE_UNITS)
         for number, start in enumerate(range(0, size, step)):
@@ -111,6 +116,13 @@ def parts_of(file: InputFile) -> Iterator[Part]:
                 reached = max(part.size, passed) if following else size
                 yield replace(part, size=reached - passed, is_last=not following)
                 passed = reached
+
+
+def is_joined_gzip(file: InputFile) -> bool:
+    if packing_of(file.source.name) != ".gz" or (size := file.size()) < PARALLEL_GZIP_BYTES:
+        return False
+    with reading(file.source), file.source.path.open("rb") as stream:
+        return gzips.has_many_members(stream, size)
 
 
 def _empty_chunk(file: InputFile) -> Chunk | None:
@@ -136,7 +148,8 @@ def _streamed(file: InputFile, stream: IO[bytes], empty: Chunk | None, size: int
     def units() -> Iterator[tuple[bytes, bool]]:
         nonlocal place
         is_parallel = packing_of(name) == ".gz" and size >= PARALLEL_GZIP_BYTES
-        for reached, unit in _gzip_units(stream, size) if is_parallel else _decompressed_units(name, stream):
+        found = gzips.units(stream, size, UNIT_BYTES) if is_parallel else _decompressed_units(name, stream)
+        for reached, unit in found:
             place = reached
             yield unit, True
 
@@ -155,20 +168,6 @@ def _decompressed_units(name: str, file: IO[bytes]) -> Iterator[tuple[int, bytes
     for _, stream in members_of(name, file):
         while unit := stream.read(UNIT_BYTES):
             yield file.tell(), unit
-
-
-def _gzip_units(file: IO[bytes], size: int) -> Iterator[tuple[int, bytes]]:
-    import rapidgzip
-
-    threads = min(max((os.cpu_count() or 1) // 2, 1), _MAX_GZIP_THREADS)  # The other cores parse.
-    try:
-        with rapidgzip.RapidgzipFile(file, parallelization=threads, chunk_size=_GZIP_CHUNK_BYTES) as stream:
-            while unit := stream.read(UNIT_BYTES):
-                yield stream.tell_compressed() // 8, unit
-            if stream.tell_compressed() != 8 * size:  # rapidgzip takes a file that is cut short for a whole one.
-                raise EOFError("its gzip data is cut short")
-    except (RuntimeError, ValueError) as error:
-        raise OSError(f"its gzip data is damaged: {error}") from None
 
 
 def _cut(units: Iterable[tuple[bytes, bool]], cut: bytes, has_begun: bool) -> Iterator[tuple[bytes, int]]:
