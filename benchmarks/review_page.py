@@ -20,10 +20,12 @@ from playwright.sync_api import Page, sync_playwright
 
 from kpce_ray import Concept, Entity, Result
 from kpce_ray.config import load_settings
+from kpce_ray.decisions.discovery import GraphDecisions
+from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder
 from kpce_ray.outputs.manifest import OutputManifest
 from kpce_ray.outputs.tables import shard_tables
-from kpce_ray.storage.files import write_json
+from kpce_ray.storage.files import read_json, write_json
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.shards import Shard
 
@@ -127,6 +129,11 @@ def main() -> None:
                 page.wait_for_selector("#effects")
                 print(f"  The concepts come {time.monotonic() - started:.0f} s later")
                 press(page, "a concept", 5)
+        GraphDecisions(FinishedOutput.open(out)).secure()
+        # The same files stand in for the next month's output, which is another run of the same graph.
+        write_json(out / MANIFEST, read_json(out / MANIFEST) | {"fingerprints": {"input": str(time.time())}})
+        with opened(page, out, "An opening with an earlier month's verdicts"):
+            press(page, "an edge")
 
 
 if __name__ == "__main__":

@@ -10,26 +10,20 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import pyarrow as pa
 import regex
 
+from kpce_ray.decisions.entities import GraphEntities, Sample, other_ids
 from kpce_ray.decisions.store import FILE, Decisions, editing, output_run
 from kpce_ray.errors import KpceError, StorageError, damage_in
 from kpce_ray.outputs.finished import FinishedOutput
-from kpce_ray.outputs.tables import CHANGES, RENAMED, select
+from kpce_ray.outputs.tables import select
 from kpce_ray.storage.files import Location, fingerprint, locate_from, parent, read_json, subfolders, write_json
-from kpce_ray.tables.identity import ROW_ID, TEXT_ID_OF_DIGEST, is_row_id
-from kpce_ray.tables.scratch import Scratch, scratch
+from kpce_ray.tables.identity import TEXT_ID_OF_DIGEST, is_row_id
+from kpce_ray.tables.scratch import scratch
 
 USUAL_FOLDER, GRAPH_FILE = "kpce-decisions", "graph.json"
-Sample: TypeAlias = list[list[Any]]
-"""A graph's sample: the id, name and text digest of each of the entities whose ids have the lowest hashes."""
-
-_SAMPLE = 2000
-_SAME_SHARE = 0.5
-_COLUMNS = ["entity_id", "entity_name", "digest", "former_ids"]
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +34,7 @@ class GraphDecisions:
     def __init__(self, output: FinishedOutput, given: Location | None = None) -> None:
         self.output, self._is_given, self._is_recorded = output, given is not None, False
         self._matches: dict[str, bool] = {}
-        with _Entities(output) as entities:
+        with GraphEntities(output) as entities:
             self.folder = given or self._inherited() or self._find(entities)
             stored = Decisions.read(self.folder)
             self._pins = pins(stored, [output, *self._relatives(self.folder)] if has_row_ids(stored) else [])
@@ -48,7 +42,7 @@ class GraphDecisions:
             # Decisions that were all made on this output are under its own ids, so its entities need not be read.
             is_own = self._runs(stored) == {output.run} and output.manifest.format_version >= 3
             is_own &= not output.manifest.counts.get("renamed")
-            self._other_ids = entities.other_ids(set() if is_own else {it.entity_id for it in stored.on_entities})
+        self._decided_elsewhere = set() if is_own else {it.entity_id for it in stored.on_entities}
         self._is_recorded = is_own and bool(_stored_samples(self.folder))
         self._is_claimed = self.exists
 
@@ -75,7 +69,7 @@ class GraphDecisions:
     def prepare(self) -> None:
         """Do now the slow part of the first edit, which is to sample the output's entities."""
         if not self._is_recorded:
-            with _Entities(self.output) as entities:
+            with GraphEntities(self.output) as entities:
                 for sample in _stored_samples(self.folder) or ():
                     self._is_of_this_graph(sample, entities)
                 self._own_sample = entities.sample()
@@ -91,6 +85,10 @@ class GraphDecisions:
         Decisions.read(self.folder, must_exist=self._is_given)
         kind, place = ("decisions", self.folder) if self.exists else ("home", parent(self.folder))
         return {"output": _names(self.output.folder, out), kind: _names(place, out)}
+
+    @cached_property
+    def _other_ids(self) -> dict[str, list[str]]:
+        return other_ids(self.output, self._decided_elsewhere)
 
     def _prepared(self, decisions: Decisions) -> Decisions:
         decisions.rename(self._pins)
@@ -115,7 +113,7 @@ class GraphDecisions:
             )
         return place
 
-    def _find(self, entities: "_Entities") -> Location:
+    def _find(self, entities: GraphEntities) -> Location:
         inherited = [home for home in self._recorded("home") if home.is_dir()][:1]
         homes = list(dict.fromkeys([*inherited, parent(self.output.folder)]))
         names = ((home, name) for home in homes for name in sorted(subfolders(home)))
@@ -129,14 +127,14 @@ class GraphDecisions:
         free = (homes[0] / (USUAL_FOLDER + (f"-{number}" if number > 1 else "")) for number in count(1))
         return own[0] if own else next(folder for folder in free if folder not in taken)
 
-    def _is_ours(self, folder: Location, entities: "_Entities") -> bool:
+    def _is_ours(self, folder: Location, entities: GraphEntities) -> bool:
         with suppress(KpceError):  # A fault in another graph's decisions must not stop this one's.
             if self.output.run in self._runs(Decisions.read(folder)):
                 return True
         samples = self._samples_of(folder, Decisions.read(folder) if _stored_samples(folder) is None else Decisions())
         return not samples or any(self._is_of_this_graph(sample, entities) for sample in samples)
 
-    def _is_of_this_graph(self, sample: Sample, entities: "_Entities") -> bool:
+    def _is_of_this_graph(self, sample: Sample, entities: GraphEntities) -> bool:
         if (name := fingerprint(sample)) not in self._matches:
             self._matches[name] = entities.are_those_of(sample)
         return self._matches[name]
@@ -147,7 +145,7 @@ class GraphDecisions:
 
     @cached_property
     def _own_sample(self) -> Sample:
-        with _Entities(self.output) as entities:
+        with GraphEntities(self.output) as entities:
             return entities.sample()
 
     def _samples_of(self, folder: Location, decisions: Decisions) -> list[Sample]:
@@ -158,14 +156,14 @@ class GraphDecisions:
         owners = [it for it in outputs if it.run in runs] or [it for it in outputs if it.manifest.format_version < 3]
         samples = []
         for owner in {it.manifest.fingerprints["input"]: it for it in owners}.values():
-            with _Entities(owner) as entities:
+            with GraphEntities(owner) as entities:
                 samples.append(entities.sample())
         return samples
 
     def _samples_with_ours(self, decisions: Decisions) -> list[Sample]:
         """The folder's samples, with this output's sample in place of any earlier ones of the same graph."""
         samples = self._samples_of(self.folder, decisions)
-        with _Entities(self.output) as entities:
+        with GraphEntities(self.output) as entities:
             others = [sample for sample in samples if not self._is_of_this_graph(sample, entities)]
             if samples and others == samples and not self._is_given and "decisions" not in self.output.manifest.origin:
                 raise KpceError(f"{self.folder} has just been taken for another graph. Start the review again.")
@@ -173,65 +171,6 @@ class GraphDecisions:
 
     def _relatives(self, folder: Location) -> list[FinishedOutput]:
         return outputs_near([parent(folder), parent(self.output.folder)], self._recorded("output"))
-
-
-class _Entities:
-    """An output's entities in a scratch database, which is loaded on first use."""
-
-    def __init__(self, output: FinishedOutput) -> None:
-        self._output, self._scratch = output, scratch()
-
-    def __enter__(self) -> "_Entities":
-        return self
-
-    def __exit__(self, *outcome: Any) -> None:
-        if "_db" in vars(self):
-            self._scratch.__exit__(*outcome)
-
-    @cached_property
-    def _db(self) -> Scratch:
-        db = vars(self)["_db"] = self._scratch.__enter__()
-        db.load("entities", select("entities", _COLUMNS), self._output.standing_entities(_COLUMNS))
-        db.load("renamed", CHANGES[RENAMED], self._output.table(RENAMED))
-        db.run(f"""
-            CREATE VIEW formers AS SELECT entity_id, unnest(former_ids) AS former_id FROM entities
-            UNION ALL SELECT entity_id, former_id FROM renamed
-                WHERE reason = 'row' OR NOT regexp_full_match(former_id, '{ROW_ID}')
-        """)
-        return db
-
-    def sample(self) -> Sample:
-        query = "SELECT entity_id, left(entity_name, 100), digest FROM entities ORDER BY md5(entity_id) LIMIT ?"
-        return [[*row] for row in self._db.run(query, _SAMPLE)]
-
-    def are_those_of(self, sample: Sample) -> bool:
-        """Whether a sample is of this graph. Entities match by text, or by id and name, since ids alone recur."""
-        self._db.run("DROP TABLE IF EXISTS sampled")
-        self._db.load_rows("sampled", select("entities", _COLUMNS[:3]), sample)
-        named = "SELECT entity_id, left(entity_name, 100) AS name, digest FROM entities"
-        shared = self._db.count(f"""(
-            SELECT entity_id FROM sampled SEMI JOIN entities USING (digest)
-            UNION SELECT a.entity_id FROM sampled a
-            JOIN ({named} UNION ALL SELECT former_id, name, digest FROM ({named}) JOIN formers USING (entity_id)) b
-            USING (entity_id)
-            WHERE a.entity_name = name OR (coalesce(a.entity_name, name) ISNULL AND (a.digest = b.digest) ISNULL)
-        )""")
-        # An output may be only a part of the graph, so count only its entities that the sample could hold.
-        reach = "true" if len(sample) < _SAMPLE else "md5(entity_id) <= (SELECT max(md5(entity_id)) FROM sampled)"
-        return shared >= _SAME_SHARE * max(min(len(sample), self._db.count(f"entities WHERE {reach}")), 1)
-
-    def other_ids(self, decided: set[str]) -> dict[str, list[str]]:
-        """Map each entity to those of the `decided` ids that are gone, and that were its former id or its text's id."""
-        if not decided:
-            return {}
-        self._db.load_rows("decided", pa.schema({"former_id": pa.string()}), ([it] for it in decided))
-        query = f"""
-            SELECT entity_id, list(DISTINCT former_id ORDER BY former_id)
-            FROM (FROM formers UNION ALL SELECT entity_id, {TEXT_ID_OF_DIGEST} FROM entities)
-            SEMI JOIN (FROM decided WHERE former_id NOT IN (SELECT entity_id FROM entities)) USING (former_id)
-            GROUP BY entity_id
-        """
-        return dict(self._db.run(query))
 
 
 def decisions_to_learn(folder: Location) -> Decisions:

@@ -97,8 +97,6 @@ class _Tag(NamedTuple):
 class _Parsed(HTMLParser):
     """The `tags` of a text of one line, with their offsets. The parser is not closed, which can take quadratic time."""
 
-    CDATA_CONTENT_ELEMENTS = RCDATA_CONTENT_ELEMENTS = ()  # A text may only mention `<script>`.
-
     def __init__(self, text: str) -> None:
         super().__init__()
         self._text, self.tags = text, list[_Tag]()
@@ -110,6 +108,9 @@ class _Parsed(HTMLParser):
             self.tags.append(_Tag(start, start + len(written), tag, dict(attrs), is_empty=written.endswith("/>")))
 
     handle_startendtag = handle_starttag
+
+    def set_cdata_mode(self, elem: str, **how: bool) -> None:
+        """Go on parsing after `<script>`, which a text may only mention."""
 
     def handle_endtag(self, tag: str) -> None:
         self._add(tag)

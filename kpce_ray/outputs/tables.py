@@ -1,6 +1,7 @@
 """An output's tables, and how a shard's results become their rows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -11,8 +12,8 @@ import pyarrow.compute as pc
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.outputs.heads import CANDIDATE, HEADS, TYPE, TYPE_COLUMNS
 from kpce_ray.records import Entity, Reject, Result
-from kpce_ray.storage.files import Location, in_parallel
-from kpce_ray.tables.parquet import REJECTS, conformed, read_parquet, rejects_table
+from kpce_ray.storage.files import Location
+from kpce_ray.tables.parquet import REJECTS, conformed, read_parquets, rejects_table
 from kpce_ray.tables.shards import Shard, text_digest
 
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
@@ -139,7 +140,8 @@ def read_tables(files: Sequence[Location], table: str, columns: Sequence[str] | 
     schema = select(table, columns)
     for start in range(0, len(files), _FILES_AT_ONCE):
         some = files[start : start + _FILES_AT_ONCE]
-        yield pa.concat_tables(in_parallel(lambda file: conformed(read_parquet(file, columns), schema), some))
+        alike = groupby(read_parquets(some, columns), attrgetter("schema"))
+        yield pa.concat_tables(conformed(pa.concat_tables(tables), schema) for _, tables in alike)
 
 
 def files_of(folder: Location, files: Iterable[str], table: str) -> list[Location]:

@@ -4,13 +4,15 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kpce_ray.errors import REBUILD, damage_in
 from kpce_ray.records import Reject
-from kpce_ray.storage.files import Location
+from kpce_ray.storage.files import Location, in_parallel
 
 REJECTS = pa.schema({"source": pa.string(), "line": pa.int64(), "reason": pa.string(), "record": pa.string()})
 
@@ -24,6 +26,12 @@ def parquet_bytes(table: pa.Table) -> bytes:
 def read_parquet(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
     with _reading(file):
         return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(columns, use_threads=False)
+
+
+def read_parquets(files: Sequence[Location], columns: Sequence[str] | None = None) -> list[pa.Table]:
+    """Read several files. Threads overlap the waits for S3, but on a disk they only get in each other's way."""
+    read = partial(read_parquet, columns=columns)
+    return [*map(read, files)] if all(isinstance(it, Path) for it in files) else in_parallel(read, files)
 
 
 @contextmanager

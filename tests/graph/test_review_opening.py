@@ -12,10 +12,13 @@ from servers import wait_for
 
 import kpce_ray
 from kpce_ray.decisions.discovery import GRAPH_FILE, GraphDecisions
+from kpce_ray.decisions.entities import GraphEntities
 from kpce_ray.decisions.store import Decisions
 from kpce_ray.graph.review.sampling import _keyed
 from kpce_ray.outputs.all_edges import with_edge_keys
 from kpce_ray.outputs.finished import FinishedOutput
+from kpce_ray.outputs.manifest import OutputManifest
+from kpce_ray.tables.parquet import parquet_bytes
 
 PIECES = [*"abS7 -_.\néİ’", *"ies sse xe che she use oe ie Town".split()]
 
@@ -62,3 +65,33 @@ def test_haste_does_not_take_a_folder_that_another_graph_has_just_taken(tmp_path
         made.set_edge("a0", "port town", True, first.output.run)
     with pytest.raises(kpce_ray.KpceError, match="another graph"), second.editing(in_haste=True):
         pass
+
+
+def of_many_files(folder, numbers):
+    """An output with only the entities' columns that identify a graph, in 400 files."""
+    (folder / "entities").mkdir(parents=True)
+    table = pa.table({"entity_id": [f"Q{n}" for n in numbers], "digest": numbers})
+    table, size = table.append_column("entity_name", table["entity_id"]), len(numbers) // 400
+    files = {f"entities/part-{number:06}.parquet": size for number in range(400)}
+    for number, name in enumerate(files):
+        (folder / name).write_bytes(parquet_bytes(table.slice(number * size, size)))
+    return FinishedOutput(
+        folder, OutputManifest(format_version=5, fingerprints={}, settings={}, counts={}, files=files)
+    )
+
+
+def test_a_large_output_is_read_whole_only_if_a_part_leaves_its_graph_in_doubt(tmp_path):
+    output = of_many_files(tmp_path / "out", [*range(20_000)])
+    with GraphEntities(output) as entities:
+        sample = entities.sample()
+
+    def is_of_graph(percent):
+        mixed = [it if n % 100 < percent else [it[0], "Another", -n - 1] for n, it in enumerate(sample)]
+        with GraphEntities(output) as entities:
+            return entities.are_those_of(mixed)
+
+    assert [is_of_graph(49), is_of_graph(51)] == [False, True]
+    (output.folder / "entities/part-000001.parquet").unlink()
+    assert [is_of_graph(0), is_of_graph(98)] == [False, True]
+    with pytest.raises(kpce_ray.KpceError, match="missing"):
+        is_of_graph(51)

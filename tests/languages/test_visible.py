@@ -23,7 +23,8 @@ SHOWN = {
     "Lume is a <i>port town": "Lume is a port town",
     "<![CDATA[A port]]>": "A port",
     "<p> </p>": "",
-    '<!DOCTYPE html>If x<y, it is\na <a\nhref="?a&b" title="a < b">port</a><!-- <b>a</b> > b -->.': "If x<y, it is a port.",
+    "The <script> tag is an <b>element</b>": "The tag is an element",
+    '<!DOCTYPE html>If x<y,\na <a\nhref="?a&b" title="a < b">port</a><!-- <b>a</b> > b -->.': "If x<y, a port.",
     "<p>See <http://example.org/> or <ann@example.org>, as <!b> and <![x]> say<i hidden>x</i></p>": (
         "See <http://example.org/> or <ann@example.org>, as <!b> and <![x]> say"
     ),

@@ -1,6 +1,7 @@
 """`kpce review`: take verdicts, write sheets, serve the page, and say where the review stands."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -143,7 +144,11 @@ class Reviewing(ExitStack):
 
     @cached_property
     def _audit(self) -> Audit:
-        return self.enter_context(audit(self._source, self._size, self._store.read()))
+        with ThreadPoolExecutor(1) as pool:  # Verdicts from another month make this read every entity's ids.
+            present = pool.submit(self._store.read)
+            drawn = self.enter_context(audit(self._source, self._size, Decisions.read(self._store.folder)))
+        drawn.refresh(present.result())
+        return drawn
 
     @cached_property
     def _offer(self) -> Offer:

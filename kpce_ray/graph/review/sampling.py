@@ -4,8 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, groupby
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import duckdb
 import numpy as np
@@ -16,8 +15,7 @@ from kpce_ray.decisions.store import EDGE_HASH
 from kpce_ray.graph.review.source import Source
 from kpce_ray.outputs.all_edges import ALL_EDGES, with_edge_keys
 from kpce_ray.outputs.tables import KEPT
-from kpce_ray.storage.files import in_parallel
-from kpce_ray.tables.parquet import conformed, read_parquet
+from kpce_ray.tables.parquet import conformed, read_parquets
 
 BANDS = 5
 _BATCH_ROWS = 500_000
@@ -94,9 +92,7 @@ class Sampler:
             yield from pool.map(lambda batch: function(self._read(batch)), batches)
 
     def _read(self, names: dict[int, str]) -> pa.Table:
-        folder = self._source.folder
-        each: Any = map if isinstance(folder, Path) else in_parallel  # On a disk, more threads only get in the way.
-        tables = [*each(lambda name: read_parquet(folder / name, self._columns), names.values())]
+        tables = read_parquets([self._source.folder / name for name in names.values()], self._columns)
         edges = pa.concat_tables(tables).select(self._columns).rename_columns(_NARROW.names[: len(self._columns)])
         files = pa.array(np.repeat([*names], [*map(len, tables)]))
         edges = conformed(edges, _NARROW).combine_chunks().append_column("file", files)
