@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kpce_ray.errors import RETRAIN, damage_in
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.nouns import label_key
 from kpce_ray.languages.text import concept_key
 
 CLASS_LIST = "classes.json"
@@ -60,6 +62,16 @@ class ClassIndex(list[ModelClass]):
                 aliased[key].append(place)
         return {**aliased, **labelled}
 
+    def called(self, name: str, language: str | None) -> list[int]:
+        """The classes that have this name in a language."""
+        found = self.named.get(concept_key(name), [])
+        if not found or not own_rules(language):
+            return found
+        key = label_key(name, language)
+        return [
+            it for it in found if any(label_key(own, language) == key for own in (self[it].label, *self[it].aliases))
+        ]
+
     def lineage(self, place: int) -> frozenset[int]:
         """A class and all its ancestors."""
         if place not in self._lineages:
@@ -85,7 +97,7 @@ class ClassIndex(list[ModelClass]):
         everything = _ROOT_SHARE * sum(it.instances for it in self)
         return {place for place, count in under.items() if count >= everything}
 
-    def of(self, concepts: Iterable[str], ids: Collection[str] = ()) -> set[int]:
+    def of(self, concepts: Iterable[str], ids: Collection[str] = (), language: str | None = None) -> set[int]:
         """The classes that an entity's known concepts stand for. A concept is a class's id, label or alias.
 
         Of several classes with one name, `ids` say which is meant. Failing that it is the narrowest, if the others
@@ -93,7 +105,7 @@ class ClassIndex(list[ModelClass]):
         """
         found = set()
         for concept in concepts:
-            named = [self.places[concept]] if concept in self.places else self.named.get(concept_key(concept), [])
+            named = [self.places[concept]] if concept in self.places else self.called(concept, language)
             if len(named) > 1:
                 meant = [place for place in named if self[place].id in ids]
                 named = meant or [place for place in named if self.lineage(place).issuperset(named)]

@@ -8,7 +8,6 @@ import numpy as np
 from kpce_ray.concept_head.probabilities import Rated
 from kpce_ray.concept_head.shortlist import ClassScorer
 from kpce_ray.languages.declared import SYNTAX
-from kpce_ray.languages.text import concept_key
 from kpce_ray.records import Concept
 
 _SURE = 0.75
@@ -38,7 +37,7 @@ def demoted(
         syntax = SYNTAX.get(language or "")
         return concept.start + syntax.head_of(concept.concept)[1] if syntax else concept.end
 
-    named = ((head_end(it), classes.named.get(concept_key(it.concept))) for it in concepts)
+    named = ((head_end(it), classes.called(it.concept, language)) for it in concepts)
     verdicts = [(end, all(map(is_ruled_out, places))) for end, places in named if places]
     ends = {end for end, is_out in verdicts if is_out} - {end for end, is_out in verdicts if not is_out}
     found = (replace(it, score=it.score * _FACTOR) if ends and head_end(it) in ends else it for it in concepts)

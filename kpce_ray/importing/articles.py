@@ -30,8 +30,7 @@ _LEFTOVERS = regex.compile(
 
 def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
     """Yield the statements of a chunk of wiki pages. `language` is used if the file does not name its wiki."""
-    named, declared = pages.wiki_of(chunk), regex.search(r'xml:lang="([\w-]+)"', chunk.head)
-    own = declared[1] if declared else "en" if named == "simplewiki" else named.removesuffix("wiki") or None
+    named, own = pages.wiki_of(chunk), pages.language_in(chunk)
     wiki, namespaces = named or wiki_name(language), markup.Namespaces.of(chunk.head, main_language(own or language))
 
     def convert(line: Line) -> Iterator[Statement]:

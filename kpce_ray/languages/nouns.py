@@ -35,6 +35,12 @@ def name_key(name: str, language: str | None = None) -> str:
     return singular(name.strip()).replace(".", "") if is_acronym(name) else lemma_key(name, language)
 
 
+@lru_cache(maxsize=2**16)
+def label_key(label: str, language: str | None = None) -> str:
+    """Like `concept_key`, but a word of the language is not taken for an English plural: *cours* is not *cour*."""
+    return language_for(code).node_key(label) if (code := own_rules(language)) else concept_key(label)
+
+
 def heads(concept: str, language: str | None = None) -> list[str]:
     """Return the broader concepts made by dropping modifiers, except those that say nothing, such as "type"."""
     rules = language_of_phrase(concept, language)

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from kpce_ray.concept_head.classes import ClassIndex
-from kpce_ray.languages.nouns import name_key
-from kpce_ray.languages.text import concept_key, sentences
+from kpce_ray.languages.nouns import label_key, name_key
+from kpce_ray.languages.text import sentences
 from kpce_ray.languages.visible import visible
 from kpce_ray.records import Concept, Entity, Result, Type
 
@@ -97,13 +97,13 @@ def _candidates(entity: Entity, result: Result) -> Iterator[tuple[Any, ...]]:
 def _types(entity: Entity, result: Result, classes: ClassIndex) -> list[list[tuple[Any, ...]]]:
     if not result.type_candidates:
         return [[], []]
-    held = classes.of(entity.concepts, entity.concept_ids)
-    implied, keys = classes.with_ancestors(held), {*map(concept_key, entity.concepts)}
+    held = classes.of(entity.concepts, entity.concept_ids, result.language)
+    implied, keys = classes.with_ancestors(held), {label_key(it, result.language) for it in entity.concepts}
     sentence_of = _sentences(entity, result, result.type_candidates + result.broader_types)
 
     def row(it: Type) -> tuple[Any, ...]:
         place = classes.places[it.class_id]
-        known = place in implied or concept_key(it.class_label) in keys
+        known = place in implied or label_key(it.class_label, result.language) in keys
         contradicted = it.class_id == entity.id or (bool(held) and not known and not classes.goes_with(place, held))
         evidence = it.start, it.end, *sentence_of(it.start, it.end)
         return it.class_id, it.class_label, it.score, known, *evidence, it.narrower_score, contradicted

@@ -11,6 +11,7 @@ from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.onnx_export import export_graphs, quantize
 from kpce_ray.labelling.augment import checked_part
 from kpce_ray.labelling.labelled import Labelled
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Result
 
@@ -49,11 +50,12 @@ def finish_model(
 def _tune(folder: Path, validation: Sequence[Labelled], threshold: float | None) -> tuple[float, Validation]:
     extractor = Extractor(folder, threshold=threshold)
     results = extractor.extract_many([entity.as_entity() for entity in validation])
-    return best_threshold(validation, results, _THRESHOLDS if threshold is None else np.array([threshold]))
+    thresholds = _THRESHOLDS if threshold is None else np.array([threshold])
+    return best_threshold(validation, results, thresholds, read_card(folder).languages)
 
 
 def best_threshold(
-    entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray
+    entities: Sequence[Labelled], results: Sequence[Result], thresholds: np.ndarray, languages: Sequence[str] = ()
 ) -> tuple[float, Validation]:
     """The threshold with the best F1 against the labels, and its scores. Of near ties, it is the most usual."""
     right, wrong, labels = [], [], 0
@@ -78,7 +80,7 @@ def best_threshold(
     preferred, tolerance = _PREFERRED, _TOLERANCE
     if any(entity.is_taught for entity in entities):
         preferred = _PREFERRED_FOR_SEED if all("seed" in it.counts for it in entities) else _PREFERRED_IF_TAUGHT
-        if any(entity.language not in (None, "en") for entity in entities):
+        if {*languages} - {ENGLISH}:
             preferred, tolerance = _PREFERRED_IF_MULTILINGUAL, _TOLERANCE_IF_MULTILINGUAL
     good = np.flatnonzero(f1 >= f1.max() - tolerance)
     best = good[np.abs(thresholds[good] - preferred).argmin()]

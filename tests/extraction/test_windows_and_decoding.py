@@ -175,6 +175,12 @@ def test_a_model_that_is_tuned_on_the_seed_alone_gets_a_higher_threshold():
     assert chosen == [0.65, 0.6]
 
 
+def test_the_preferred_threshold_goes_by_the_models_languages_and_not_by_a_stray_row():
+    row, found = parse_row("1", "Ada\tAda is a [poet]."), Result("ok", candidates=(Concept("poet", 9, 13, 0.9),))
+    rows, thresholds = [replace(row, counts={}, language="de")], np.arange(10, 91) / 100
+    assert [best_threshold(rows, [found], thresholds, it)[0] for it in (["en"], ["en", "de"])] == [0.6, 0.67]
+
+
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
     entity = Labelled("", "", "poet city lake", [], [(0, 4)], unsure=[(10, 14)])
     found = Concept("poet", 0, 4, 0.75), Concept("city", 5, 9, 0.55), Concept("lake", 10, 14, 0.9)

@@ -53,6 +53,12 @@ def test_an_article_gives_prose_with_its_links_redirects_and_repeats(wiki):
     assert (named(link(wiki, link_repeats=False)[0][0]), rejects) == (links, [])
 
 
+def test_a_corpus_reads_a_wiki_in_its_own_language(tmp_path):
+    text = "[[Fichier:Port.webm|vignette|Le port]]Lume est un [[port]] du {{s-|XIX}}.[[Catégorie:Port]]"
+    [linked], _ = link(write_wiki(tmp_path / "fr.xml", page("Lume", text), wiki="frwiki"))
+    assert linked.text == "Lume est un port du XIXe siècle."
+
+
 def test_sitelinks_page_props_and_a_table_give_the_same_ids(wiki, tmp_path):
     item = {"id": "Q4", "claims": [], "sitelinks": {"dewiki": {"title": "Apple"}, "enwiki": {"title": "Lume"}}}
     (tmp_path / "ids.csv").write_text("ID;Title\nQ4;lume\n")

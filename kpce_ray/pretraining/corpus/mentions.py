@@ -10,14 +10,16 @@ from typing import Any
 import regex
 
 from kpce_ray.config import CorpusSettings
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.text import RUN
 from kpce_ray.pretraining.corpus.packing import LinkedMention
 from kpce_ray.records import Reject
 from kpce_ray.tables.dumps import markup
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
-from kpce_ray.tables.dumps.pages import pages, title_key
+from kpce_ray.tables.dumps.pages import language_in, pages, title_key
 from kpce_ray.tables.dumps.scripts import in_one_script
+from kpce_ray.tables.dumps.statements import main_language
 from kpce_ray.tables.dumps.titles import Titles
 from kpce_ray.tables.dumps.wikidata import is_item, json_of, short_id
 from kpce_ray.tables.fields import Layout, as_text, filled, reject
@@ -36,8 +38,12 @@ class LinkedText:
     counts: Counter[str] = field(default_factory=Counter)
 
 
+def wikis_language(chunk: Chunk) -> str:
+    return main_language(language_in(chunk) or ENGLISH)
+
+
 def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iterator[LinkedText]:
-    namespaces, is_chinese = markup.Namespaces.of(chunk.head), "<dbname>zhwiki<" in chunk.head
+    namespaces, is_chinese = markup.Namespaces.of(chunk.head, wikis_language(chunk)), "<dbname>zhwiki<" in chunk.head
 
     def articles(line: Line) -> Iterator[LinkedText]:
         for page in pages(chunk, line):

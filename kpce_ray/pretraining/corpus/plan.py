@@ -7,13 +7,14 @@ import regex
 
 from kpce_ray.config import Settings
 from kpce_ray.errors import KpceError
+from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.languages.text import is_chinese
 from kpce_ray.nn import encoders
 from kpce_ray.nn.base_encoder import BaseEncoder
 from kpce_ray.nn.masked_language_model import check_pretrainable
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import CorpusManifest
-from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts
+from kpce_ray.pretraining.corpus.mentions import annotated_layout, linked_texts, wikis_language
 from kpce_ray.storage.files import Location, fingerprint, in_parallel
 from kpce_ray.tables.dumps import markup, pages, titles
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile, find_inputs
@@ -37,7 +38,7 @@ class CorpusPlan:
     language: str
     encoder: encoders.Encoder
     tokenizer: str
-    has_wikitext: bool
+    wikitext_languages: frozenset[str]
     settings: Settings
 
     @classmethod
@@ -59,16 +60,17 @@ class CorpusPlan:
         encoders.check_readable(chosen.name, tokenizer, sample, "pretrain.encoder")
         named = regex.fullmatch(r"([a-z]{2,3})wiki", wiki)
         language = "zh" if 2 * sum(map(is_chinese, sample)) > len(sample) else named[1] if named else "en"
-        has_wikitext = any(chunk.form == DumpFormat.MEDIAWIKI for chunk in chunks)
-        return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), has_wikitext, settings)
+        spoken = frozenset(wikis_language(chunk) for chunk in chunks if chunk.form == DumpFormat.MEDIAWIKI)
+        return cls(inputs, maps, wiki, language, base.encoder, tokenizer.backend.to_str(), spoken, settings)
 
     def fingerprints(self) -> dict[str, str]:
         corpus, encoding = self.settings.corpus, self.settings.input.encoding
+        algorithm = markup.LOCAL_ALGORITHM if self.wikitext_languages - {ENGLISH} else markup.ALGORITHM
         return {
             "input": fingerprint(in_parallel(InputFile.stamp, [*self.texts, *self.titles])),
             "linking": fingerprint(corpus.as_dict("link_repeats", "min_score", "wiki") | {"encoding": encoding}),
             "rows": fingerprint([self.encoder.as_stored(), self.tokenizer, corpus.max_tokens]),
-        } | (markup.ALGORITHM if self.has_wikitext else {})
+        } | (algorithm if self.wikitext_languages else {})
 
     def manifest(self, tally: Tally) -> CorpusManifest:
         """Return the contents of `corpus.json`. Raise an error if no mention is linked to an entity."""

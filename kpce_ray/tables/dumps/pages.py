@@ -43,6 +43,12 @@ def wiki_of(chunk: Chunk) -> str:
     return f"{found[1].replace('-', '_')}wiki" if found else ""
 
 
+def language_in(chunk: Chunk) -> str | None:
+    """The tag of the wiki's language, if the file gives one or names the wiki."""
+    named, declared = wiki_of(chunk), regex.search(r'xml:lang="([\w-]+)"', chunk.head)
+    return declared[1] if declared else "en" if named == "simplewiki" else named.removesuffix("wiki") or None
+
+
 def _named_in(siteinfo: str) -> str:
     return found[1] if (found := regex.search(r"<dbname>(\w+)<", siteinfo)) else ""
 

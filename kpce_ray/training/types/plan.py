@@ -9,7 +9,7 @@ from itertools import permutations
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.config import Settings
 from kpce_ray.labelling.labelled import Labelled
-from kpce_ray.languages.text import concept_key
+from kpce_ray.languages.nouns import label_key
 from kpce_ray.tables.hierarchy import Class
 from kpce_ray.training.splits import draw
 
@@ -32,7 +32,7 @@ class TypePlan:
         """An entity's classes: those that the graph gives it, corrected by any verdicts on its types."""
         places, verdicts = self.classes.places, entity.type_verdicts.items()
         right, wrong = ({places[key] for key, said in verdicts if said is it and key in places} for it in (True, False))
-        held = self.classes.of(entity.concepts, entity.concept_ids)
+        held = self.classes.of(entity.concepts, entity.concept_ids, entity.language)
         return sorted((held | (right - self.classes.with_ancestors(held))) - wrong)
 
     def typed(self, entities: Iterable[Labelled]) -> list[tuple[Labelled, list[int]]]:
@@ -74,9 +74,10 @@ def plan_types(sample: Sequence[Labelled], given: Sequence[Class] | None, settin
 def _classes_in(sample: Sequence[Labelled]) -> list[Class]:
     """The entities' concepts as classes. Each has its commonest spelling as both its id and its label."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for concept in (concept for entity in sample for concept in entity.concepts):
-        spellings[concept_key(concept)][concept] += 1
-    labels = sorted(found.most_common(1)[0][0] for found in spellings.values())
+    for entity in sample:
+        for concept in entity.concepts:
+            spellings[label_key(concept, entity.language)][concept] += 1
+    labels = sorted({found.most_common(1)[0][0] for found in spellings.values()})
     return [Class(label, label, [], [], None, False, 0) for label in labels]
 
 
