@@ -31,11 +31,11 @@ from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.tables.shards import read_shards
 from kpce_ray.tables.sources import Source
 
-DISTINCT, GPU_SHARD_ROWS, GPU_BATCH, GPU_CORES = 500, 5000, 625, 16
+WARMING_ROWS, GPU_SHARD_ROWS, GPU_BATCH, GPU_CORES = 1200, 2000, 500, 16
 
 
-def table(count: int, distinct: int | None = None) -> list[dict]:
-    real = islice(cycle(rows("en-train")[:distinct]), count)
+def table(count: int, start: int = 0) -> list[dict]:
+    real = islice(cycle(rows("en-train")), start, start + count)
     return [
         {"id": str(n), **{key: it.get(key) for key in ("name", "abstract", "concepts")}} for n, it in enumerate(real)
     ]
@@ -102,11 +102,13 @@ class Replay:
 def gpu(folder: Path, model: Path) -> None:
     """The CPU time of each process beside a GPU, from a file of text to the written tables."""
     device, spent = Replay(model), Counter[str]()
-    feeders = Feeders(device, partial(Extractor, model), 65_536, 1)
     output = OutputWriter(OutputFolder(folder / "out", {}))
     complete = ShardCompleter(output, PinnedModel.pin(model, CompleteSettings()), 3600, on_gpu=True)
-    for number, count in enumerate([DISTINCT, GPU_SHARD_ROWS]):  # The first shard only warms up.
-        source = Source(write_rows(folder / "a.jsonl", table(count, DISTINCT)), "a.jsonl")
+    # The first shard records the networks' answers. A new feeder then warms up on other texts, and is timed on those.
+    first, second = (Feeders(device, partial(Extractor, model), 65_536, 1) for _ in range(2))
+    turns = [(first, GPU_SHARD_ROWS, 0), (second, WARMING_ROWS, GPU_SHARD_ROWS), (second, GPU_SHARD_ROWS, 0)]
+    for number, (feeders, count, start) in enumerate(turns):
+        source = Source(write_rows(folder / "a.jsonl", table(count, start)), "a.jsonl")
         started = time.process_time()
         [shard] = read_shards(number, source, InputSettings(shard_rows=count))
         sent, _ = pickle.dumps(shard), shard.digest()
@@ -114,7 +116,8 @@ def gpu(folder: Path, model: Path) -> None:
         started, fed = time.process_time(), feeder_seconds()
         complete(pickle.loads(sent), on_feeders(GPU_BATCH, feeders.extract))
         spent["worker"], spent["feeders"] = time.process_time() - started - device.seconds, feeder_seconds() - fed
-    feeders.close()
+    first.close()
+    second.close()
     each = {name: seconds / GPU_SHARD_ROWS for name, seconds in spent.items()}
     for name, seconds in each.items():
         print(f"{name:8}{seconds * 1e6:6.0f} microseconds an entity, or {1 / seconds:,.0f} a second on one core")

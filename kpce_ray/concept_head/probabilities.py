@@ -56,6 +56,8 @@ class Weights:
 
     def broader_inputs(self, direct: Inputs, classes: ClassIndex) -> Inputs:
         """The ancestors that hold a good part of the probability, each with what its candidates add up to."""
+        if not any(classes[place].parents for place in direct.places):
+            return Inputs([], np.empty((0, len(self.broader))))
         below = defaultdict(list)
         for row, place in enumerate(direct.places):
             for ancestor in classes.lineage(place):
@@ -80,6 +82,8 @@ class Weights:
             for it, weights in ((direct, self.direct), (above, self.broader))
         )
         candidates = [Rated(place, score, 0, place) for place, score in sorted(own, key=lambda it: -it[1])[:CANDIDATES]]
+        if not ancestors and not any(classes[it.place].parents for it in candidates):
+            return candidates, []
         broader: list[Rated] = []
 
         def under(place: int) -> list[Rated]:

@@ -110,8 +110,8 @@ class ClassScorer:
         """Each class that some of a text's opening words name, unless they are part of a longer name."""
         found, names, reached = [*WORD.finditer(text[:_OPENING_CHARS])], self._names, 0
         keys = [concept_key(word[0]) for word in found]
-        for first, word in enumerate(found):
-            key, longest = "", None
+        for first in [place for place, key in enumerate(keys) if f" {key}" in names]:
+            key, longest, word = "", None, found[first]
             for last in range(first, min(first + _MAX_NAME_WORDS, len(found))):
                 if (places := names.get(key := f"{key} {keys[last]}")) is None:
                     break

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpce_ray.extraction.card import BEGINS_WORD, CONTINUES_WORD, IN_SUBJECT, Card
+from kpce_ray.extraction.card import IN_SUBJECT, Card
 from kpce_ray.extraction.gate import MARGIN, Gate, Skimmer
-from kpce_ray.languages.text import sentences, word_pattern
+from kpce_ray.extraction.tokens import TokenFinder
+from kpce_ray.languages.text import sentences
 from kpce_ray.nn.tokenizer import PlainTokenizer
 
 MAX_TOPIC_TOKENS = 12
@@ -112,18 +113,6 @@ def split_windows(breaks: list[int], size: int, margin: int, start: int = 0) -> 
     return [*windows, Window(start, stop, start, stop)] if stop > start else windows
 
 
-def _words(
-    text: str, language: str | None, starts: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each token's role, and whether it opens and closes a word."""
-    bounds = np.fromiter(chain.from_iterable(word.span() for word in word_pattern(language).finditer(text)), np.int64)
-    opens, closes = np.zeros((2, len(text) + 1), dtype=bool)
-    opens[bounds[::2]] = closes[bounds[1::2]] = True
-    continues = (bounds.searchsorted(starts, side="right") % 2 == 1) & ~opens[starts]
-    continues[1:] |= starts[1:] == starts[:-1]  # One character can take several tokens.
-    return np.where(continues, CONTINUES_WORD, BEGINS_WORD), opens[starts], closes[ends]
-
-
 def _breaks(passage: Passage) -> list[int]:
     stops = [end for _, end in sentences(passage.text, passage.language)]
     return passage.ends.searchsorted(stops, side="right").tolist()
@@ -149,20 +138,14 @@ class Framer:
     """
 
     def __init__(self, tokenizer: PlainTokenizer, card: Card, gate: Gate | Skimmer | None = None) -> None:
-        self.tokenizer, self.card, self._gate = tokenizer, card, gate
+        self.tokenizer, self.card, self._gate, self._tokens = tokenizer, card, gate, TokenFinder(tokenizer)
         self._prompts = [tokenizer.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
     def passage(self, text: str, subject: str, language: str | None = None, gated: bool = False) -> Passage:
         """Tokenise a text and cut it into windows. Only if it is `gated` can the gate doubt some of those."""
         language = language if self.card.languages else None  # Earlier models cut every language alike.
-        encoding = self.tokenizer.encode(text)
-        ids, offsets = np.array(encoding.ids, dtype=np.int64), encoding.offsets
-        # Some tokenizers count the space before a word.
-        starts = np.array([start + (start < end and text[start].isspace()) for start, end in offsets], dtype=np.int64)
-        ends = np.array([end for _, end in offsets], dtype=np.int64)
-        roles, opens, closes = _words(text, language, starts, ends)
         about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
-        passage = Passage(text, about, ids, roles, starts, ends, opens, closes, [], language=language)
+        passage = Passage(text, about, *self._tokens.of(text, language), [], language=language)
         return self._cut(passage, gated)
 
     def _cut(self, passage: Passage, gated: bool) -> Passage:

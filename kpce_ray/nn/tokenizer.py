@@ -64,4 +64,6 @@ class PlainTokenizer:
 
 def _count_letters(word: str) -> int:
     """The signs that spell a word: those of Korean syllables one by one, and no accents."""
+    if word.isascii():
+        return len(word)
     return sum(unicodedata.category(it) != "Mn" for it in unicodedata.normalize("NFD", word))

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kpce_ray.extraction import tokens
 from kpce_ray.extraction.card import Card, ClassifierShape
 from kpce_ray.extraction.decode import decode
 from kpce_ray.extraction.windows import Framer, split_windows
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import parse_row
+from kpce_ray.languages.text import word_pattern
 from kpce_ray.nn import encoders
 from kpce_ray.nn.batching import token_batches
 from kpce_ray.nn.loop import batches
@@ -53,6 +55,29 @@ def test_an_epoch_has_each_example_once(lengths, size):
     stream = batches(lengths, size, seed=0)
     epoch = [next(stream) for _ in range(-(-len(lengths) // size))]
     assert sorted(index for batch in epoch for index in batch) == list(range(len(lengths)))
+
+
+@pytest.fixture(scope="module", params=[encoders.ENGLISH.name, encoders.CHINESE.name])
+def finder(request):
+    return tokens.TokenFinder(PlainTokenizer(encoders.load_tokenizer(request.param)))
+
+
+@given(
+    st.lists(
+        st.text("aB.'- \u0301\0\n\xa0İ𠮷한,", max_size=5) | st.sampled_from(["U.S.", "l'été", "[SEP]", "x" * 120])
+    ),
+    st.sampled_from(["en", "fr"]),
+)
+def test_remembered_words_give_the_tokens_of_the_whole_text(finder, words, language):
+    text, pattern = " ".join(words), word_pattern(language)
+    assert finder._goes_by_word
+    assert finder._by_word(text.split(" "), pattern).tolist() == finder._table(text, pattern).tolist()
+
+
+def test_remembered_words_are_bounded(finder, monkeypatch):
+    monkeypatch.setattr(tokens, "_MAX_KEPT_CHARS", 100)
+    found = [finder.of(f"a town {number}", "en").ends[-1] for number in range(100, 400)]
+    assert (found, len(finder._known[word_pattern("en")]) < 40) == ([10] * 300, True)
 
 
 filler = st.lists(
