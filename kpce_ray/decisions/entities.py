@@ -17,7 +17,7 @@ Sample: TypeAlias = list[list[Any]]
 """A graph's sample: the id, name and text digest of each of the entities whose ids have the lowest hashes."""
 
 _SAMPLE = 2000
-_SAME_SHARE = 0.5
+_SAME_SHARE, _PLAINLY = 0.5, 1.6
 _GLANCE, _LEAST_GLANCED_FILES, _LEAST_GLANCED_MATCHES = 25, 16, 20
 _COLUMNS = ["entity_id", "entity_name", "digest", "former_ids"]
 
@@ -38,7 +38,10 @@ class GraphEntities(ExitStack):
         return [[*row] for row in self._db.run(query, _SAMPLE)]
 
     def are_those_of(self, sample: Sample) -> bool:
-        """Whether a sample is of this graph. A large output is read whole only if a part of it leaves any doubt."""
+        """Whether a sample is of this graph. A part of a large output can show that it is, but never that it is not.
+
+        The sample may be from a run on a few of the graph's files, which that part can miss.
+        """
         rows = {name: count for name, count in self._output.manifest.files.items() if name.startswith("entities/")}
         if (
             len(some := [self._output.folder / it for it in [*filter(rows.get, rows)][::_GLANCE]])
@@ -47,8 +50,8 @@ class GraphEntities(ExitStack):
             with scratch() as db:
                 _loaded(db, self._output, read_tables(some, "entities", _COLUMNS))
                 shared, needed = _matches(db, sample, db.count("entities") / sum(rows.values()))
-            if needed >= _LEAST_GLANCED_MATCHES and not 0.2 < shared / needed < 1.6:
-                return shared > needed
+            if needed >= _LEAST_GLANCED_MATCHES and shared >= _PLAINLY * needed:
+                return True
         shared, needed = _matches(self._db, sample)
         return shared >= needed
 

@@ -42,7 +42,7 @@ def from_pages(chunk: Chunk, language: str) -> Iterator[Statement]:
             yield Statement(page_id(wiki, page.title), Field.ASIDE, "redirect", line=line.number)
         else:
             is_wikitext = chunk.form == DumpFormat.MEDIAWIKI
-            text = markup.without_comments(page.text) if is_wikitext else ""
+            text = markup.with_title(markup.without_comments(page.text), page.title) if is_wikitext else ""
             lead = _wikitext_lead(text, namespaces) if is_wikitext else _extracted_lead(page.text)
             home, spoken, used = wiki, own, namespaces
             if own in (None, ENGLISH) and is_chinese(lead):  # An export of Chinese pages can have another's header.
@@ -73,7 +73,9 @@ def _enterprise(article: dict[str, Any], line: int) -> Iterator[Statement]:
 
     title, language = article["name"].strip(), article["in_language"]["identifier"].strip()
     subject = page_id(identifier("is_part_of") or wiki_name(language), title)
-    wikitext = markup.without_comments((article.get("article_body") or {}).get("wikitext") or "")
+    wikitext = markup.with_title(
+        markup.without_comments((article.get("article_body") or {}).get("wikitext") or ""), title
+    )
     if identifier("namespace"):
         yield Statement(title, Field.ASIDE, NOT_ARTICLE, line=line)
         return
@@ -93,7 +95,7 @@ def _article(
     else:
         yield Statement(subject, Field.ABSTRACT, lead, language, rank, line)
         yield Statement(subject, Field.LABEL, title, language, -2)
-        if seems_ambiguous(text):
+        if seems_ambiguous(lead, text, words):
             yield Statement(subject, Field.DOUBTED, "yes", language)
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import regex
 from pyoxigraph import NamedNode, Quad
 
-from kpce_ray.importing.kinds import why_no_entity
+from kpce_ray.importing.kinds import seems_ambiguous, why_no_entity
 from kpce_ray.tables.dumps import titles, wikidata
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.rdf import from_triples
@@ -56,6 +56,8 @@ def _of_resource(address: str, subject: str, title: str, found: Iterable[Stateme
                 continue
             yield Statement(subject, Field.ADDRESS, address, language)
             yield Statement(subject, Field.LABEL, title, language, -2)
+            if seems_ambiguous(value, language=words):
+                yield Statement(subject, Field.DOUBTED, "yes", language)
         is_link = field in (Field.TYPE, Field.PARENT) and value.startswith(vocabulary.DBPEDIA)
         if is_link or field in (Field.ABSTRACT, Field.DESCRIPTION, Field.LABEL, Field.ALIAS):
             yield Statement(subject, field, value, language, rank)
@@ -82,14 +84,16 @@ def _page(address: str) -> tuple[str, str] | None:
     return page_id(wiki_name(found[1] or "en"), title), title
 
 
-def from_wikidata(chunk: Chunk, language: str) -> Iterator[Statement]:
-    languages, wiki = [language, wikidata.ANY_LANGUAGE, *(_CHINESE if language == "zh" else ())], wiki_name(language)
+def from_wikidata(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> Iterator[Statement]:
+    """Take the sitelinks of the language's Wikipedia, and of any other `wikis`."""
+    languages = [language, wikidata.ANY_LANGUAGE, *(_CHINESE if language == "zh" else ())]
+    sites = sorted({wiki_name(language), *wikis})
     for entity, key, value in wikidata.facts(
-        chunk, [*RELATIONS, wiki, *(f"{a}@{b}" for a in _PARTS for b in languages)]
+        chunk, [*RELATIONS, *sites, *(f"{a}@{b}" for a in _PARTS for b in languages)]
     ):
         part, _, spoken = key.partition("@")
-        if key == wiki:
-            yield Statement(page_id(wiki, value), Field.ITEM, entity)
+        if key in sites:
+            yield Statement(page_id(key, value), Field.ITEM, entity)
         else:
             yield Statement(entity, _PARTS[part] if spoken else RELATIONS[key], value, spoken or None)
 

@@ -41,8 +41,8 @@ def import_files(
     fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
     mix = Mix(dumps, language)
     algorithm = ALGORITHM if main_language(language) == ENGLISH else LOCAL_ALGORITHM
-    target = ImportFolder(out, fingerprints | (algorithm if mix.has_pages else {}))
-    reading = Scan("dumps", _READING, dumps, partial(scan, language=language), sieve_for(language))
+    target = ImportFolder(out, fingerprints | (algorithm if mix.wikis else {}))
+    reading = Scan("dumps", _READING, dumps, partial(scan, language=language, wikis=mix.wikis), sieve_for(language))
     if not target.is_here:
         mix.check()
 

@@ -20,9 +20,11 @@ _DEFINING = re.compile(
 )
 _AMBIGUOUS_LEAD = (
     r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean)[:：]"
-    r"|\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}\bhave (been named|been called|borne the name)"
+    r"|\A[^.\n]{0,60}\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}\bhave (been named|been called|borne the name)"
+    r"(?! (after|for|in honou?r)\b)"
     r"|\bis (the|a) (common )?name (of|for|given to|shared by) (several|various|two|three)\b[^.\n]{0,80}:"
 )
+_STOP = re.compile(r"\.\s|。")
 _TEMPLATE = re.compile(r"\{\{([^{}|]{2,60}+)[|}]")
 _AMBIGUOUS_TEMPLATE = (
     r"dis(amb(ig(uation)?)?)?([ -]cleanup)?|dab|(hn|geo|number|school|road|mil-unit-|letter-numbercomb)dis(ambig)?"
@@ -63,26 +65,27 @@ def is_redirect(wikitext: str, language: str) -> bool:
 
 def why_no_entity(title: str, lead: str, wikitext: str = "", language: str = ENGLISH) -> str | None:
     signs = _signs(language)
-    if signs.title.search(title) or signs.lead.search(lead[:300]) or "__DISAMBIG__" in wikitext:
+    is_first_sentence = (wording := signs.lead.search(lead[:300])) and not _STOP.search(lead, 0, wording.start())
+    if signs.title.search(title) or is_first_sentence or "__DISAMBIG__" in wikitext:
         return DISAMBIGUATION
     if any(map(signs.template.fullmatch, _templates(wikitext))):
         return DISAMBIGUATION
     return LIST if _is_list(title, lead) else None if lead else "no text"
 
 
-def seems_ambiguous(wikitext: str) -> bool:
-    """Whether a page has an unknown template that is named like those of disambiguation pages."""
-    return "isambiguation" in wikitext and any(map(_ALIKE.fullmatch, _templates(wikitext)))
+def seems_ambiguous(lead: str, wikitext: str = "", language: str = ENGLISH) -> bool:
+    """Whether a page has a weaker sign of a disambiguation page: later wording, or a template that is named alike."""
+    has_template = "isambiguation" in wikitext and any(map(_ALIKE.fullmatch, _templates(wikitext)))
+    return has_template or bool(_signs(language).lead.search(lead[:300]))
 
 
 def _is_list(title: str, lead: str) -> bool:
     """A page with a list's title is a list, unless it says that the title names a thing, such as a novel."""
-    if title.startswith("Index of "):
-        return bool(not lead or _INDEX.match(title) or _LISTING.search(lead[:200]))
-    if not _LIST.match(title):
-        return False
+    if (is_index := title.startswith("Index of ")) and (not lead or _INDEX.match(title)):
+        return True
+    seems_list = bool(_LISTING.search(lead[:200]) if is_index else _LIST.match(title))
     name, opening = title.partition(" (")[0], lead.removeprefix("The ")
-    return not (opening.startswith(name) and _DEFINING.match(opening, len(name), len(name) + 300))
+    return seems_list and not (opening.startswith(name) and _DEFINING.match(opening, len(name), len(name) + 300))
 
 
 def _templates(wikitext: str) -> set[str]:

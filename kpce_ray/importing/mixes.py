@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 
 from kpce_ray.errors import KpceError
 from kpce_ray.importing.scanning import PEEKED_FILES, PEEKED_RECORDS, statements
@@ -11,11 +12,12 @@ from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.dumps.statements import Field, wiki_name
 from kpce_ray.tables.dumps.wikidata import is_item
-from kpce_ray.tables.sources import packing_of
+from kpce_ray.tables.readers import reading
+from kpce_ray.tables.sources import open_members, packing_of
 
 _MAX_KINDS_OF_FILE = 100
 _ITEMS, _OWN, _TITLES, _NUMBERS = "Wikidata ids", "ids of its own", "the titles of ", "the page numbers of "
-_PAGE = re.compile(r"(\w+wiki)([:#])")
+_PAGE = re.compile(r"(\w+wik(?:i|ibooks|inews|iquote|isource|iversity|ivoyage|tionary))([:#])")
 _TYPES = Field.TYPE, Field.OCCUPATION, Field.IS_A, Field.CONCEPT, Field.INSTANCE_OF
 _POINTERS = Field.TYPE, Field.OCCUPATION, Field.IS_A, Field.PARENT, Field.CONCEPT_ID
 _WIKI_FORMS = *pages.FORMS, DumpFormat.ENTERPRISE, DumpFormat.ENTERPRISE_INDENTED
@@ -33,27 +35,33 @@ class _Start:
     facts: set[str] = field(default_factory=set)
     classes: set[str] = field(default_factory=set)
     joins: set[frozenset[str]] = field(default_factory=set)
+    has_sitelinks: bool = False
 
 
 class Mix:
-    """The starts of a spread of the files, and of one file for each name that differs in more than its digits."""
+    """What the first records of an import's files say of their subjects.
+
+    It reads a spread of the files, and one file for each name that differs in more than its digits.
+    """
 
     def __init__(self, dumps: list[InputFile], language: str) -> None:
         kinds = [*{re.sub(r"\d+", "", it.source.name.rpartition("/")[2]): it for it in dumps}.values()]
         chosen = {it.number: it for it in [*dumps[:: len(dumps) // PEEKED_FILES + 1], *kinds[:_MAX_KINDS_OF_FILE]]}
         self._starts = [_start(dump, language, len(dumps) > 1) for dump in chosen.values()]
-        has_archive = any(packing_of(it.source.name) is None for it in dumps)
-        self._is_all_seen = len(kinds) <= _MAX_KINDS_OF_FILE and not has_archive
+        self._is_all_seen = len(kinds) <= _MAX_KINDS_OF_FILE and not any(map(_may_hold_more, kinds))
 
     @property
-    def has_pages(self) -> bool:
-        return any(kind.startswith(_TITLES) for start in self._starts for kind in start.texts)
+    def wikis(self) -> list[str]:
+        """The wikis whose pages have texts in the files."""
+        return sorted({it.removeprefix(_TITLES) for start in self._starts for it in start.texts} - {_ITEMS, _OWN})
 
     def check(self) -> None:
         """Raise an error if a file's types or ids can reach no text, and say what would join them."""
         if not self._is_all_seen or not (writers := [start for start in self._starts if start.texts]):
             return
         reached, joins = {kind for it in writers for kind in it.texts}, {j for it in self._starts for j in it.joins}
+        if any(it.has_sitelinks for it in self._starts):
+            joins |= {frozenset([_TITLES + wiki, _ITEMS]) for wiki in self.wikis}
         for _ in joins:
             reached.update(*(join for join in joins if join & reached))
         used = {kind for it in self._starts if it.facts & reached or it.texts for kind in it.classes}
@@ -66,6 +74,14 @@ class Mix:
                 )
 
 
+def _may_hold_more(dump: InputFile) -> bool:
+    """Whether an archive may have files after its first. Only a zip says so without being unpacked."""
+    if not dump.source.name.lower().endswith(".zip"):
+        return packing_of(dump.source.name) is None
+    with reading(dump.source):
+        return len([*islice(open_members(dump.source), 2)]) > 1
+
+
 def _start(dump: InputFile, language: str, is_mixed: bool) -> _Start:
     start = _Start(dump.source.name)
     if not (chunk := next(dump.chunks(PEEKED_RECORDS), None)):
@@ -76,8 +92,8 @@ def _start(dump: InputFile, language: str, is_mixed: bool) -> _Start:
         ends = {"page": (numbers, titles), "page_props": (numbers, _ITEMS)}.get(table.name)
         return _Start(start.source, facts={numbers}, joins={frozenset(ends)}) if ends else start
     if chunk.form == DumpFormat.WIKIDATA:  # Its first items need not have an article in this wiki.
-        if any('"sitelinks"' in line.text for line in chunk.records):
-            start.joins.add(frozenset([_TITLES + wiki_name(language), _ITEMS]))
+        start.has_sitelinks = any('"sitelinks"' in line.text for line in chunk.records)
+        start.joins.update([frozenset([_TITLES + wiki_name(language), _ITEMS])] * start.has_sitelinks)
     elif is_mixed and chunk.form not in _WIKI_FORMS:  # A few records of triples may all be about one subject.
         chunk = next(dump.chunks())
     terms = set()

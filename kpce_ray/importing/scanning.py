@@ -23,7 +23,7 @@ def find_dumps(paths: Iterable[Location], settings: InputSettings) -> list[Input
     return find_inputs("dump", paths, tuple(DumpFormat), tabular.table_layout(settings), settings.encoding)
 
 
-def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
+def statements(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> Iterable[Statement]:
     """Parse a chunk of any format into statements. The result is not yet filtered by language."""
     match chunk.form:
         case form if form in pages.FORMS:
@@ -35,7 +35,7 @@ def statements(chunk: Chunk, language: str) -> Iterable[Statement]:
         case DumpFormat.OBO:
             return from_obo(chunk)
         case DumpFormat.WIKIDATA:
-            return graphs.from_wikidata(chunk, language)
+            return graphs.from_wikidata(chunk, language, wikis)
         case DumpFormat.SQL:
             return graphs.from_sql(chunk, language)
         case DumpFormat.CN_DBPEDIA:
@@ -59,10 +59,10 @@ def usual_language(dumps: list[InputFile]) -> str:
     return counts.most_common(1)[0][0] if counts.total() else terms_language(definitions, Field.DEFINITION) or "en"
 
 
-def scan(chunk: Chunk, language: str) -> Findings:
-    """A chunk's statements, and what it rejects or sets aside."""
+def scan(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> Findings:
+    """A chunk's statements, and what it rejects or sets aside. `wikis` are those whose pages are being imported."""
     rows, aside, counts = [], [], Counter({f"format: {chunk.form}": chunk.count})
-    for it in statements(chunk, language):
+    for it in statements(chunk, language, wikis):
         if not (row := row_in(language, it, chunk.source)):
             counts[f"language: {main_language(it.language or '')}"] += it.field in (Field.ABSTRACT, Field.DEFINITION)
         elif it.field == Field.ASIDE:

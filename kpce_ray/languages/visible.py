@@ -29,9 +29,10 @@ _HIDDEN = frozenset("annotation head noscript ref rp rt script style template".s
 _SHOWN_AS = dict.fromkeys([*_INLINE.split(), *_HIDDEN], "") | dict.fromkeys(_BLOCKS.split(), "\n\n")
 _SHOWN_AS |= {"br": "\n", "td": " ", "th": " "}
 
-# What the parser must take for text: a `<` that opens nothing, and references, which `_references` decodes.
-_PLAIN = regex.compile(
-    r"""[&\n]|<(?=!--(?:(?!-->|<!--).)*+(?:<!--|\Z))|<(?!!--)(?=!\[|(?:[^<>=]|=(?!\\?["']))*+(?:<|\Z))""", regex.DOTALL
+# A `<` that reaches no end of its own is hidden from the parser, which would take the tags after it for a part of it.
+_STRAY = regex.compile(
+    r"""<(?:!--(?:(?!-->|<!--).)*+-->|(?!![-\[])(?:[^<>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|(?!["']))){1,200}+>)"""
+    r"(*SKIP)(*FAIL)|<"
 )
 _NAME = regex.compile(r"[a-z][\w:.-]*(?<!:)")
 _CDATA = regex.compile(r"<!\[CDATA\[(?P<shown>[^\[\]]*+)\]\]>")
@@ -95,15 +96,16 @@ class _Tag(NamedTuple):
 
 
 class _Parsed(HTMLParser):
-    """The `tags` of a text of one line, with their offsets. The parser is not closed, which can take quadratic time."""
+    """The `tags` of a text, with their offsets. The parser is not closed, which can take quadratic time."""
 
     def __init__(self, text: str) -> None:
         super().__init__()
-        self._text, self.tags = text, list[_Tag]()
-        self.feed(text)
+        # Without line breaks a column is an offset, and without references the parser never waits for more text.
+        self._text, self.tags = _STRAY.sub(" ", text.replace("\n", " ").replace("&", "_")), list[_Tag]()
+        self.feed(self._text)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if all(map(_NAME.fullmatch, [tag, *dict(attrs)])):
+        if _NAME.fullmatch(tag):
             start, written = self.getpos()[1], self.get_starttag_text() or ""
             self.tags.append(_Tag(start, start + len(written), tag, dict(attrs), is_empty=written.endswith("/>")))
 
@@ -163,7 +165,7 @@ def _moved(changes: Sequence[_Change], side: int, start: int, end: int) -> Span:
 
 def _tags(text: str) -> Iterator[_Edit]:
     """Drop HTML's tags, any other tag that is closed, and hidden elements. A text that only mentions a tag keeps it."""
-    tags, opened, partners = _Parsed(_PLAIN.sub(" ", text)).tags, defaultdict[str, list[int]](list), dict[int, int]()
+    tags, opened, partners = _Parsed(text).tags, defaultdict[str, list[int]](list), dict[int, int]()
     for number, tag in enumerate(tags):
         if tag.closes and opened[tag.name]:
             first = opened[tag.name].pop()

@@ -6,20 +6,25 @@ from collections import Counter
 
 from kpce_ray.errors import KpceError
 
-_MISSING = frozenset(["\\N", "NULL", "None", "nan", "<NA>", "set()", "character(0)"])
-_WRAPPED = re.compile(r"(?:np\.)?array\((\[.*\])(?:,\s*dtype=[^()]*)?\)|frozenset\((\{.*\})\)|c(\(\".*\))", re.DOTALL)
+_MISSING = frozenset(["\\N", "NULL", "null", "None", "nan", "NaN", "NA", "<NA>", "#N/A", "set()", "character(0)"])
+_WRAPPED = re.compile(
+    r"(?:(?:np\.)?array|Index)\((\[.*\])(?:,\s*dtype=[^()]*)?\)|frozenset\((\{.*\})\)|c(\(\".*\))|\[\d+:\d+\]=(\{.*\})",
+    re.DOTALL,
+)
 _NULL = r"(?:NULL|null|None|nan|NaN|<NA>|np\.nan)"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 # NumPy puts only spaces between items. DuckDB and Postgres quote only the items that need it.
 _ITEM = re.compile(
     rf"""\s*+(?:
-        (?:u?(?P<quoted>{_QUOTED})|np\.str_\((?P<wrapped>{_QUOTED})\))(?=[\s,]|$)
+        (?:(?:u|(?P<bytes>b))?(?P<quoted>{_QUOTED})|np\.str_\((?P<wrapped>{_QUOTED})\))(?=[\s,]|$)
         |{_NULL}(?=\s*+(?:,|$)|\s++(?:['"]|{_NULL}\b))
         |(?P<bare>[^'"\[\]{{}},][^\[\]{{}},]*+)(?=,|$)
     )\s*+,?""",
     re.VERBOSE | re.DOTALL,
 )
-_OPENING = re.compile(rf"""[\[{{][\s\[{{(]*+['"]|\(\s*+(?:{_QUOTED}|{_NULL})\s*+[,)]|\(\)$""")
+_OPENING = re.compile(rf"""[\[{{][\s\[{{(]*+b?['"]|\(\s*+(?:{_QUOTED}|{_NULL})\s*+[,)]|\(\)$""")
+# Unquoted items whose bracket is never closed, or that are lists themselves. "[2,2]paracyclophane" is neither.
+_BROKEN = re.compile(r"[\[{][^\]},]*+,[^\]}]*+$|[\[{]\s*+[\[{][^\]}]*+[\]}]\s*+,")
 _ESCAPE = re.compile(r"\\(?:([bfnrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00[01][0-9a-fA-F]{5})|(.))", re.DOTALL)
 _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 
@@ -40,11 +45,11 @@ def _listed(field: str, cell: str) -> list[str] | None:
     """The items of a list as JSON, Python, NumPy, R, DuckDB or Postgres writes it, or None if the cell is no list."""
     if cell in _MISSING:
         return []
-    if cell.endswith(")") and (wrapped := _WRAPPED.fullmatch(cell)):
+    if cell.endswith((")", "}")) and (wrapped := _WRAPPED.fullmatch(cell)):
         cell = wrapped[wrapped.lastindex or 0]
     if cell[:1] not in _CLOSERS:
         return None
-    is_surely_list = bool(_OPENING.match(cell))
+    is_surely_list = bool(_OPENING.match(cell) or _BROKEN.match(cell))
     is_closed = cell.endswith(_CLOSERS[cell[0]]) and (is_surely_list or cell[0] != "(")
     items = _items(cell[1:-1].strip()) if is_closed else None
     if items is None and is_surely_list:
@@ -62,7 +67,8 @@ def _items(inner: str) -> list[str] | None:
         if not (item := _ITEM.match(inner, place)) or re.match(r"(\.\.\.|…)\s", item["bare"] or ""):
             return None
         quoted, place = item["quoted"] or item["wrapped"], item.end()
-        items.append(_unescaped(quoted[1:-1]) if quoted else (item["bare"] or "").strip())
+        text = _unescaped(quoted[1:-1]) if quoted else (item["bare"] or "").strip()
+        items.append(text.encode("latin-1").decode(errors="surrogateescape") if item["bytes"] else text)
     return items
 
 

@@ -8,7 +8,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, repeat
 from typing import IO, Any
 
 from kpce_ray.errors import KpceError
@@ -28,31 +29,52 @@ _CONTROL, _ESCAPED = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]"), re.compile(r
 
 def read_workbook(source: str, stream: IO[bytes], layout: Layout[Record]) -> Iterator[Record | Reject]:
     """Yield the rows of every visible sheet that has the table's header. Other sheets, such as notes, are skipped."""
-    sheets, seen = _sheets(source, stream), list[str]()
+    (sheets, hidden), seen, has_table = _sheets(source, stream), list[str](), False
     wanted = {*map(column_key, layout.columns[layout.required[0]])}
     known = {column_key(column) for names in layout.columns.values() for column in names}
-    for sheet in sheets:
-        name, rows = source if len(sheets) == 1 else f"{source}/{sheet.title}", _rows(source, sheet)
+    for sheet, formulas in sheets:
+        name, rows = source if len(sheets) == 1 else f"{source}/{sheet.title}", _rows(source, sheet, formulas)
         opening = [*islice(rows, MAX_LINES_TO_HEADER)]
         headers = [row for row in opening if wanted.intersection(map(column_key, row[1]))]
-        if not headers:
+        if not headers or (len(sheets) > 1 and _explains_columns([cells for _, cells in opening], known)):
             seen += max((cells for _, cells in opening), key=lambda cells: sum(map(bool, cells)), default=[])
             continue
         first, header = max(headers, key=lambda row: len(known.intersection(map(column_key, row[1]))))
         positions = {field: header.index(column) for field, column in layout.require(name, header).items()}
-        seen += header
+        seen, has_table = seen + header, True
         for number, cells in chain(opening[first:], rows):
-            if "".join(cells).strip() and cells != header:
-                values = {field: cells[place] if place < len(cells) else "" for field, place in positions.items()}
+            values = {field: cells[place] if place < len(cells) else "" for field, place in positions.items()}
+            is_filled = any(values.values()) or any(it and not isinstance(it, _NoValue) for it in cells)
+            if is_filled and "".join(cells).strip() and cells != header:
                 try:
-                    yield layout.convert(values, name, number)
+                    yield layout.convert(_checked(values), name, number)
                 except ValueError as error:
                     yield reject(name, number, str(error), repr(values))
+    if hidden and not has_table:
+        raise KpceError(f"No visible sheet of {source} has the table. If it is in {hidden[0]!r}, unhide that sheet.")
     if any(seen):
         layout.require(source, dict.fromkeys(column_key(column) for column in seen if column))
 
 
-def _sheets(source: str, stream: IO[bytes]) -> list[Any]:
+def _explains_columns(rows: list[list[str]], known: set[str]) -> bool:
+    """Whether a sheet lists several of the columns' names, but never two in one row as a header does."""
+    named = [known.intersection(map(column_key, cells)) for cells in rows]
+    return max(map(len, named)) == 1 and len(set().union(*named)) > 1
+
+
+class _NoValue(str):
+    """A cell that holds an error such as #REF!, or a formula whose value was never saved."""
+
+
+def _checked(values: dict[str, str]) -> dict[str, str]:
+    for field, value in values.items():
+        if isinstance(value, _NoValue):
+            raise ValueError(f"{field} is {value[:40]}, which has no value; mend or recalculate it in a spreadsheet")
+    return values
+
+
+def _sheets(source: str, stream: IO[bytes]) -> tuple[list[tuple[Any, Any]], list[str]]:
+    """Each visible sheet with its formulas, if the workbook has any, and the titles of the hidden sheets."""
     from openpyxl import load_workbook
 
     content = io.BytesIO(stream.read(MAX_WORKBOOK_BYTES + 1))
@@ -64,10 +86,14 @@ def _sheets(source: str, stream: IO[bytes]) -> list[Any]:
             "password, open it in a spreadsheet and save it as .xlsx without one."
         )
     with _reading(source):
-        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > MAX_WORKBOOK_BYTES:
+        archive = zipfile.ZipFile(content)
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise KpceError(f"{source} is a workbook that unpacks to more than 1 GiB. {_AS_CSV}")
-        book = load_workbook(content, read_only=True, data_only=True, keep_links=False)
-    return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        load = partial(load_workbook, content, read_only=True, keep_links=False)
+        has_formulas = any(b"</f>" in archive.read(it) for it in archive.namelist() if "worksheets/" in it)
+        book, formulas = load(data_only=True), load() if has_formulas else None
+    shown = [(it, formulas and formulas[it.title]) for it in book.worksheets if it.sheet_state == "visible"]
+    return shown, [it.title for it in book.worksheets if it.sheet_state != "visible"]
 
 
 @contextmanager
@@ -81,16 +107,25 @@ def _reading(source: str) -> Iterator[None]:
         raise KpceError(f"Cannot read the workbook {source}: {error}. {_AS_CSV}") from None
 
 
-def _rows(source: str, sheet: Any) -> Iterator[tuple[int, list[str]]]:
-    sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+def _rows(source: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+    for it in (sheet, formulas or sheet):
+        it.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
+    written = formulas.iter_rows() if formulas else repeat(repeat(None))
+    rows = enumerate(zip(sheet.iter_rows(), written, strict=False), 1)
     while True:
         with _reading(source):
-            if not (batch := [(number, [*map(_text, cells)]) for number, cells in islice(rows, 256)]):
+            if not (batch := [(number, [*map(_cell, *pair)]) for number, pair in islice(rows, 256)]):
                 return
             if batch[-1][0] > _MAX_ROWS:
                 raise ValueError(f"a sheet has more than {_MAX_ROWS:,} rows")
         yield from batch
+
+
+def _cell(cell: Any, written: Any) -> str:
+    if cell.data_type == "e":
+        return "" if cell.value == "#N/A" else _NoValue(cell.value)  # A lookup that finds nothing gives #N/A.
+    is_unsaved = cell.value is None and cell.data_type == "n" and written and written.data_type == "f"
+    return _NoValue("a formula") if is_unsaved else _text(cell.value)
 
 
 def _text(value: Any) -> str:

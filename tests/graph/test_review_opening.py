@@ -91,7 +91,9 @@ def test_a_large_output_is_read_whole_only_if_a_part_leaves_its_graph_in_doubt(t
             return entities.are_those_of(mixed)
 
     assert [is_of_graph(49), is_of_graph(51)] == [False, True]
+    with GraphEntities(output) as entities:
+        assert entities.are_those_of([[f"Q{n}", f"Q{n}", n] for n in range(50, 1250)])  # These fill files 1 to 24.
     (output.folder / "entities/part-000001.parquet").unlink()
-    assert [is_of_graph(0), is_of_graph(98)] == [False, True]
+    assert is_of_graph(98)
     with pytest.raises(kpce_ray.KpceError, match="missing"):
         is_of_graph(51)

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import random
+import zipfile
 
 import pytest
 from concept_helpers import page, write_sql, write_wiki
@@ -41,7 +42,7 @@ def test_an_interrupted_import_parses_no_page_twice(tmp_path, monkeypatch, name,
     monkeypatch.setattr(chunks, "CHUNK_CHARS", 1000)
     parsed, scan, (content, lines) = [], job.scan, many_pages(tmp_path)
 
-    def counted(chunk, language):
+    def counted(chunk, language, wikis):
         if len(parsed) > 30 and not watch.seen:
             crash()
         parsed.extend(chunk.records)
@@ -108,6 +109,23 @@ def test_files_that_cannot_be_joined_are_refused_before_any_work(files, tmp_path
 def test_the_files_that_the_message_names_do_join(files, tmp_path, names):
     import_dumps(files(names), tmp_path / "out", settings=IN_PROCESS)
     assert [(it.id, it.concepts) for it in records(tmp_path / "out")] == [("Q4", ("town",))]
+
+
+def test_any_wiki_joins_wikidata_by_its_own_sitelinks(tmp_path):
+    wiki = write_wiki(tmp_path / "a.xml", page("Lume", "Lume is a town."), wiki="simplewiki")
+    items = write_jsonl(
+        tmp_path / "b.json", [{"id": "Q4", "claims": {}, "sitelinks": {"simplewiki": {"title": "Lume"}}}]
+    )
+    import_dumps([wiki, items], tmp_path / "out", settings=IN_PROCESS)
+    assert [it.id for it in records(tmp_path / "out")] == ["Q4"]
+
+
+def test_a_zip_of_one_file_does_not_turn_off_the_check(files, tmp_path):
+    wiki, truthy = files("wiki.xml truthy.nt")
+    with zipfile.ZipFile(tmp_path / "wiki.zip", "w") as archive:
+        archive.write(wiki, wiki.name)
+    with pytest.raises(KpceError, match="cannot be joined"):
+        import_dumps([tmp_path / "wiki.zip", truthy], tmp_path / "out", settings=IN_PROCESS)
 
 
 def test_page_props_says_which_pages_are_ambiguous(tmp_path):

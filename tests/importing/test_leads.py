@@ -7,7 +7,7 @@ from helpers import IN_PROCESS, records, shared
 
 from kpce_ray import import_dumps
 from kpce_ray.importing.kinds import DISAMBIGUATION, LIST, seems_ambiguous, why_no_entity
-from kpce_ray.tables.dumps.markup import Namespaces, from_wikitext
+from kpce_ray.tables.dumps.markup import Namespaces, from_wikitext, with_title
 
 
 def test_the_shared_cases(tmp_path):
@@ -50,6 +50,12 @@ def test_the_shared_cases(tmp_path):
         ("{{nowrap|1=a {{=}} {{small|b}}}} <nowiki>{{c}}</nowiki> <ref name=a/>d <ref>e</ref>.", "a = b {{c}} d."),
         ("{{Infobox\n| a = {{b|c}\n| d =\n* e\n| f = g\n}}\n'''Lume''' is.", "Lume is."),
         ("{{Infobox | a = b\n'''Lume''' is a {{lang|fr|commune} here.", "Lume is a commune here."),
+        ("'''{{odd|Lume}}''' is. ''{{odd|Orr}}'' is. {{odd|Tarn}} is.", "Lume is. Orr is. Tarn is."),
+        ('{{odd}} {{odd|Bay}} is a non-{{odd|profit}} "{{odd|name=cult}}".', 'Bay is a non-profit "cult".'),
+        (
+            "''Lume''{{odd note|Smith}} is {{height|m=1.8}} tall. {{odd note|Smith}} It is.",
+            "Lume is 1.8 m tall. It is.",
+        ),
         ("{| class=a\n|-\n| b\n\nLume is [http://a.b a [[town]]].", "Lume is a town."),
     ],
 )
@@ -95,8 +101,23 @@ def test_nested_templates_do_not_multiply_their_text():
         ("Tarn Index", "It is an index.", "{{Stock market index}}", None),
         ("Mount Orrel", "There are two.", "{{ Mountain_index }}", DISAMBIGUATION),
         ("Orrel", "There are two.", "{{SIA|lakes}}", DISAMBIGUATION),
+        ("Index of Moods", "The Index of Moods is a monthly survey. This index began in 1946.", "", None),
+        ("Orrel class", "The Orrel class has six ships, which have been named after lakes.", "", None),
+        ("Ada Orrel", "Ada Orrel was an admiral. Two ships have been named USS Orrel.", "", None),
         ("USS Orrel", "Two ships of the navy have borne the name Orrel.", "", DISAMBIGUATION),
     ],
 )
 def test_which_pages_are_entities(title, lead, wikitext, reason):
-    assert (why_no_entity(title, lead, wikitext), seems_ambiguous(wikitext)) == (reason, False)
+    assert (why_no_entity(title, lead, wikitext), seems_ambiguous("", wikitext)) == (reason, False)
+
+
+def test_wording_after_the_first_sentence_only_casts_doubt():
+    first, later = "Orrel may refer to: a lake", "Orrel is a metal. The name may also refer to: a lake"
+    assert [(why_no_entity("Orrel", it), seems_ambiguous(it)) for it in (first, later)] == [
+        (DISAMBIGUATION, True),
+        (None, True),
+    ]
+
+
+def test_a_page_can_ask_for_its_own_title():
+    assert with_title("{{PAGENAMEBASE}} or {{PAGENAME}}", "Lume (port)") == "Lume or Lume (port)"

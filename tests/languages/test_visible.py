@@ -23,6 +23,10 @@ SHOWN = {
     "Lume is a <i>port town": "Lume is a port town",
     "<![CDATA[A port]]>": "A port",
     "<p> </p>": "",
+    '<a href=/w?title=City&amp;x=1>A</a> <a href=\\"/Port\\" title=\\"Port city\\">port</a>': "A port",
+    '<div _ng-c1="" :class="x" @click="y"><a href=""http://x"" title="X"">A port</a></div>': "A port",
+    '<script>for(i=0;i<n;i++){x="c"}</script><p>A town</p>': "A town",
+    '<p>If x<y and z="a. A <b>coastal</b> city.</p>': 'If x<y and z="a. A coastal city.',
     "The <script> tag is an <b>element</b>": "The tag is an element",
     '<!DOCTYPE html>If x<y,\na <a\nhref="?a&b" title="a < b">port</a><!-- <b>a</b> > b -->.': "If x<y, a port.",
     "<p>See <http://example.org/> or <ann@example.org>, as <!b> and <![x]> say<i hidden>x</i></p>": (
@@ -85,6 +89,7 @@ def test_every_letter_leads_to_itself_and_back(text):
         "<a b='>",
         "</",
         "<?",
+        '<x" a="',
     ],
 )
 def test_unclosed_markup_takes_linear_time(piece):

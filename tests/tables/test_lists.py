@@ -40,6 +40,11 @@ CELLS = {
     "\\N": (),
     "(computing) tool (old)": ("(computing) tool (old)",),
     "(old)": ("(old)",),
+    str(np.array(["café".encode(), b"port"])): ("café", "port"),
+    "Index(['a', 'b'], dtype='object')": ("a", "b"),
+    "[0:1]={a,b}": ("a", "b"),
+    "NA": (),
+    "[2,2]paracyclophane": ("[2,2]paracyclophane",),
     "[old] tool|saw [new]": ("[old] tool", "saw [new]"),
 }
 
@@ -49,7 +54,21 @@ def test_a_cell_is_a_list_only_if_it_is_written_as_one(cell):
     assert as_list("concepts", cell, "|") == CELLS[cell]
 
 
-@pytest.mark.parametrize("cell", ["['a', 'b", "[['a']]", "{'a': 1}", '[{"id": "a"}]', "['a' ... 'z']", "['a', ...]"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "['a', 'b",
+        "[['a']]",
+        "{'a': 1}",
+        '[{"id": "a"}]',
+        "['a' ... 'z']",
+        "['a', ...]",
+        "[a, b, c",
+        "{a,b",
+        "[[a, b], [c]]",
+        "{{a},{b}}",
+    ],
+)
 def test_a_list_that_is_cut_or_nested_is_no_concept(cell):
     with pytest.raises(ValueError, match="list"):
         as_list("concepts", cell, "|")

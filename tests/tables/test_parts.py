@@ -78,7 +78,7 @@ def test_parts_hold_each_record_once(tmp_path, text, suffix, pack):
 def test_a_range_of_joined_gzip_files_needs_no_earlier_byte_and_passes_over_a_false_mark():
     false = b"\x1f\x8b\x08\x08" + bytes(6) + b"a name that never ends"
     first, second = gzip.compress(b"a" + false, 0), gzip.compress(b"b" * 2500)
-    content = bytes(12) + first[12:] + second
+    content = bytes(12) + first[12:] + second + b"\n"
     found = [*gzips.members(io.BytesIO(content), 1, len(content), 1000)]
     assert found == [(len(first), b"b" * size) for size in (1000, 1000, 500)]
     assert not [*gzips.members(io.BytesIO(content), 1, len(first), 1000)]

@@ -236,6 +236,16 @@ def test_a_workbook_is_read_from_each_sheet_that_has_the_header(tmp_path):
     assert (type(bad), bad.line, two.id) == (Reject, 6, "2020-01-02")
 
 
+def test_a_workbooks_legend_errors_and_unsaved_formulas_give_no_entity(tmp_path):
+    legend = [["id", "The id"], ["abstract", "The text"], ["concepts", "What it is"]]
+    table = [["id", "abstract", "concepts", "size"], [1, "A.", "#N/A", "=LEN(B2)"], [2, "#REF!"], [3, "C.", "=B2"]]
+    good, *bad = read(tmp_path, "a.xlsx", workbook({"Notes": legend, "A": [*table, [None, None, None, "=LEN(B5)"]]}))
+    assert (good.id, good.concepts) == ("1", ())
+    assert [it.reason.partition(",")[0] for it in bad] == ["abstract is #REF!", "concepts is a formula"]
+    with pytest.raises(KpceError, match="'hidden', unhide"):
+        read(tmp_path, "b.xlsx", workbook({"Notes": [], "hidden": table}))
+
+
 def test_a_sheet_named_xlsx_is_a_workbook_of_plain_text(tmp_path):
     texts = ["=1+1", "'=2", "#N/A", "007", 'a\x01"b",\r\nc']
     sheet = to_csv([("abstract", "count"), *((text, 3) for text in texts)])

@@ -50,7 +50,7 @@ def linked_texts(chunk: Chunk, titles: Titles, settings: CorpusSettings) -> Iter
             if page.target is not None:
                 continue
             if chunk.form == DumpFormat.MEDIAWIKI:
-                text, links = markup.from_wikitext(page.text, namespaces, is_chinese)
+                text, links = markup.from_wikitext(markup.with_title(page.text, page.title), namespaces, is_chinese)
             else:
                 text, links = markup.from_html(page.text)
             subject, *entities = titles.entities([page.title, *(link.title for link in links)])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
 
-_MARK, _GZIP = b"\x1f\x8b\x08", 31
+_MARK, _PADDING, _GZIP = b"\x1f\x8b\x08", b"\0\r\n", 31
 _READ_BYTES, _TRIED_BYTES = 2**18, 2**16
 _PROBES, _MAX_MEMBER_BYTES = 4, 2**29
 _MAX_THREADS, _CHUNK_BYTES = 8, 2**19  # Larger chunks would cost each thread hundreds of megabytes.
@@ -44,8 +44,8 @@ def members(file: IO[bytes], start: int, end: int, unit_bytes: int) -> Iterator[
     file.seek(place)
     held = b""
     while held := held or file.read(_READ_BYTES):
-        if held.startswith(b"\0"):  # Zeros may pad a member.
-            held = held.lstrip(b"\0")
+        if held[0] in _PADDING:
+            held = held.lstrip(_PADDING)
             continue
         place, decoder, unit = file.tell() - len(held), zlib.decompressobj(_GZIP), b""
         if place >= end:  # The next range will start here, unless it cannot recognise the member.

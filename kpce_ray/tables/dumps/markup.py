@@ -18,9 +18,9 @@ from kpce_ray.tables.dumps.templates import DROPPED, printed
 from kpce_ray.tables.dumps.wikis import words_of
 
 MAX_DEPTH = 100
-ALGORITHM = {"algorithm": "2"}
+ALGORITHM = {"algorithm": "4"}
 """The fingerprint of a result that is made from a wiki's pages. Raise it when pages come to give other text."""
-LOCAL_ALGORITHM = {"algorithm": "3"}
+LOCAL_ALGORITHM = {"algorithm": "5"}
 """The same for pages that are read in their own language, if that is not English."""
 
 # While a text is tidied, a link stands in it as OPEN, its number, BAR, its words and CLOSE.
@@ -42,6 +42,7 @@ _TAG = re.compile(
     r"|strike|strong|su[bp]|t[dhrt]|time|var|wbr)(?:\s[^<>]*+|/)?>",
     re.IGNORECASE,
 )
+_PAGE_NAME, _MAX_TITLE = re.compile(r"\{\{ ?(?:FULL|BASE|SUB)?PAGENAME(BASE)? ?\}\}"), 255
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _PARAMETER = re.compile(r"\{\{\{[^{}|]*+\|?([^{}]*+)\}\}\}")
 _EXTERNAL = re.compile(r"\[(?:https?:|ftp:)?//[^\s\[\]]*+ *+((?:[^\[\]\n]++|\[\[[^\[\]\n]*+\]\])*+)\]")
@@ -101,6 +102,13 @@ class Namespaces(NamedTuple):
 
 def without_comments(wikitext: str) -> str:
     return _COMMENT.sub("", wikitext)
+
+
+def with_title(wikitext: str, title: str) -> str:
+    """Put a page's title where its text asks for it."""
+    if "PAGENAME" not in wikitext:
+        return wikitext
+    return _PAGE_NAME.sub(lambda found: (title.partition(" (")[0] if found[1] else title)[:_MAX_TITLE], wikitext)
 
 
 def from_wikitext(wikitext: str, namespaces: Namespaces, is_chinese: bool = False) -> tuple[str, list[WikiLink]]:

@@ -21,9 +21,11 @@ _NUMBER = re.compile(r"[-−+]?[\d.,]+(?:[+/]\d+){0,2}")
 _RANGES = {"-": "–", "–": "–", "to(-)": " to ", "and(-)": " and ", "x": " × ", "+/-": " ± ", ",": ", "}
 _RANGES |= {word: f" {word} " for word in ("to", "and", "or", "by", "×", "±")}
 _UNITS = {"C": "°C", "F": "°F", "sqmi": "sq mi", "sqft": "sq ft", "sqkm": "km²", "cuft": "cu ft", "acre": "acres"}
+_BODY_UNITS = "m", "cm", "ft", "in", "kg", "st", "lb"
 _MAGNITUDES = {"e3": "thousand ", "e6": "million ", "e9": "billion "}
 _CODE = re.compile(r"[a-z]{2,3}(-\w+)?|#\w+|\d+(%|px|em)|.*\.(ogg|wav|svg|png|jpe?g)")
-_WITHIN_SENTENCE = re.compile(r"(?:[\w,;:'\]] +|[(（“，、\u4e00-\u9fff])\Z")
+_WITHIN_SENTENCE = re.compile(r"""(?:[\w,;:'\]] +|[(（“，、\u4e00-\u9fff]|\w[-–/]|[ (]")\Z""")
+_AFTER_SENTENCE = re.compile(r"(?:\A|\n|\. ) *\Z")
 _OPENS_SENTENCE = re.compile(r",? [a-z(]|[是（]")
 _IN_ANY_SCRIPT = (
     re.compile(f"{_WITHIN_SENTENCE.pattern}|[ぁ-ヿ«]\\Z"),
@@ -136,8 +138,9 @@ def _guess(call: Call) -> str:
     """An unknown template's words: its figures and their unit, a linked or bold argument, or the first with words."""
     if len(values := call.values) > 1 and _NUMBER.fullmatch(values[0]) and values[1].isalpha():
         return f"{values[0]} {values[1]}"
+    named = call["text"] or call["name"] or call["label"] or call["title"]
     marked = [value for value in values if "[[" in value or "'''" in value]
-    return [*marked, *(value for value in values if not _CODE.fullmatch(value)), *values[-1:], call["text"]][0]
+    return [*marked, *(value for value in values if not _CODE.fullmatch(value)), *values[-1:], named][0]
 
 
 # These are footnotes, notices and boxes, wherever they stand.
@@ -154,6 +157,7 @@ _RULES: dict[str, Rule] = {
     ),
     r"age( in .*)?": _text(DROPPED),  # It depends on the day on which the page is read.
     r"convert|cvt|unité|nombre": _measure,
+    r"height|weight": lambda call: " ".join(f"{call[it]} {it}" for it in _BODY_UNITS if call[it]),
     r"as of|asof": _as_of,
     r"(birth|death|start|end|film|release)[ -]date.*|bda|dts": _date,
     r"date( de naissance| de décès|-)?": lambda call: " ".join(call.values[:3]),
@@ -246,6 +250,7 @@ def printed(template: str, before: str, after: str, language: str = ENGLISH) -> 
     name = " ".join(name[:100].replace("_", " ").lower().split())
     if (rule := _rule(name, language)) is _NOTHING:
         return ""
-    opens = before[-1:] in ("", "\n") and opening.match(after)
-    rule = rule or (_guess if opens or within.search(before[-10:]) else None)
+    opens = _AFTER_SENTENCE.search(before[-10:]) and opening.match(after)
+    is_emphasised = before.endswith("''") and not before[-6:].rstrip("'")[-1:].isalnum() and after.startswith("''")
+    rule = rule or (_guess if opens or is_emphasised or within.search(before[-10:]) else None)
     return rule(Call(name, arguments)) if rule else ""
