@@ -25,6 +25,8 @@ _CHINESE_WORD, _LONGEST_WITHOUT_KANA = regex.compile("是|的(?![なに])|[为�
 _ENGLISH_WORDS = frozenset("a an the of and or who that which with for from to in by".split())
 _LATIN, _OTHER = regex.compile(r"\p{Latin}+"), regex.compile(r"[^\P{L}\p{Latin}]")
 _BRACKETED = regex.compile(r"[(（][^()（）]*[)）]")
+# A common word with a letter that English loanwords, such as "café", do not have.
+_FOREIGN_WORD = regex.compile(r"(?<!\S)[a-zß-ÿ]*+\p{Ll}")
 _COMMON_WORD = regex.compile(r"(?<!\S)\p{Ll}{2}")
 
 
@@ -92,6 +94,8 @@ def _is_sure(opening: str, guesses: dict[str, float], rivals: Sequence[str] = ()
     may_be_english = opening.isascii() and 5 * sum(word in _ENGLISH_WORDS for word in words) >= len(words)
     if may_be_english and next(iter(guesses), None) != ENGLISH and max(guesses.values(), default=0) < _CERTAIN:
         return False
+    if is_likely and len(words) >= _FEW_WORDS and _FOREIGN_WORD.search(opening):
+        return True
     return (is_likely and common >= 2 and len(words) >= _FEW_WORDS) or (is_unrivalled and common >= _MANY_WORDS)
 
 

@@ -96,9 +96,12 @@ def _gender(noun: str, ending: str) -> str | None:
 class Arabic(Language):
     def _base(self, word: str) -> str:
         word = self._bare(word)
-        if word.endswith("ة") or word.startswith("ا") or not is_word(word, self.code):  # No plural begins with ا.
+        # No plural begins with ا, and few end with ي.
+        if word.endswith(("ة", "ي")) or word.startswith("ا") or not is_word(word, self.code):
             return word
         lemma = lemma_of(word, self.code) or word
+        if word.startswith("م") and not lemma.startswith("م"):  # It is a participle, and the lemma is its verb.
+            return word
         return f"{lemma}ة" if word == f"{lemma}ات" and lemma.endswith("ي") else lemma
 
     def _bare(self, word: str) -> str:

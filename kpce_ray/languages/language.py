@@ -13,6 +13,7 @@ from kpce_ray.languages.text import WORD, concept_key, is_acronym, word_pattern
 
 LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _PLURAL = regex.compile(r"..[aeo]s$")
+_FOLDED_LETTERS = dict.fromkeys(["az", "tr"], str.maketrans("İI", "iı")) | {"ar": str.maketrans("أإآ", "ااا")}
 _GAP = regex.compile(r"[\s_‐-]+")
 
 
@@ -35,7 +36,7 @@ class Language:
     def base(self, word: str) -> str:
         """A word in the singular and in its basic case. Its gender stays, since *física* is not *físico*."""
         lower = word.lower()
-        if len(word) < 3 or is_acronym(word):
+        if len(word) < 3 or is_acronym(word) or self.syntax.is_unchanging(word):
             return word
         found = self._base(lower)
         return word if found == lower else found.capitalize() if word[0].isupper() else found
@@ -44,8 +45,6 @@ class Language:
         if self.syntax.declines:  # A lemma that is longer is a verb, and one with another stem is another noun.
             found = (lemma_of(word, self.code) or word).lower()
             return found if len(found) <= len(word) and word.startswith(found[:-2]) else word
-        if pattern_of(self.syntax.unchanging, "$").match(word):
-            return word
         # The Italian "conte" is a plural of "conta", but it has a plural of its own.
         plurals = (word.removesuffix(one) + many for many, one in self._plurals if one and word.endswith(one))
         return word if self._singulars(word) and any(map(self._is_word, plurals)) else self._of_plural(word)
@@ -74,7 +73,7 @@ class Language:
         start, end = self.syntax.head_of(concept) if self.syntax.head == "middle" else (0, len(concept))
         before = pattern_of(self.syntax.agreement, r"\b", r"(?<=\w\w)").sub("", concept[:start])
         words = before + LETTERS.sub(lambda it: self.base(it[0]), concept[start:end]) + concept[end:]
-        return _GAP.sub(" ", words.casefold()).strip()
+        return _GAP.sub(" ", words.translate(_FOLDED_LETTERS.get(self.code, {})).casefold()).strip()
 
     def node_key(self, name: str) -> str:
         """What the id of a concept's node is made from: `concept_key`, unless that takes *Kurs* for *Kur*."""

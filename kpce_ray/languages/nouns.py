@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
 from kpce_ray.languages.codes import CHINESE, ENGLISH
 from kpce_ray.languages.declared import own_rules
@@ -18,7 +19,14 @@ _OPENING_LETTERS = 3
 
 @lru_cache(maxsize=2**16)
 def singular(concept: str, language: str | None = None) -> str:
-    return language_of_phrase(concept, language).singular(concept)
+    rules = language_of_phrase(concept, language)
+    is_term = rules.syntax.unchanging and any(map(rules.syntax.is_unchanging, _parts(concept)))
+    return concept if is_term else rules.singular(concept)
+
+
+def _parts(concept: str) -> list[str]:
+    """Each two neighbouring words, and the whole."""
+    return [concept, *map(" ".join, pairwise(concept.split()))]
 
 
 @lru_cache(maxsize=2**16)
@@ -80,7 +88,7 @@ class ReadIn:
 
 
 def _opening(name: str) -> str:
-    plain = unicodedata.normalize("NFKD", name.lstrip()[:9].casefold())
+    plain = unicodedata.normalize("NFKD", name.lstrip()[:9].casefold().replace("ı", "i"))
     letters = "".join(it if it.isalnum() else " " for it in plain if not unicodedata.combining(it))
     is_arabic = "\u0600" <= letters[:1] <= "\u06ff"  # Its articles and plurals change the beginning of a word.
     return "\u0600" if is_arabic else letters[:_OPENING_LETTERS].partition(" ")[0]

@@ -25,6 +25,8 @@ class Syntax:
     """The words that stand before a head that is first or in the middle."""
     unsure: str = ""
     """Words that may be the head or stand before it, such as "nouvelle". They leave the head in doubt."""
+    trailing: str = ""
+    """Postpositions and conjunctions, with which no phrase begins."""
     agreement: str = ""
     """The endings by which the adjectives before a head in the middle agree with it."""
     cancelling: str = ""
@@ -44,7 +46,7 @@ class Syntax:
     plurals: str = ""
     """Plural endings, each with > and its singular, for a language whose nouns inflect only for number."""
     unchanging: str = ""
-    """Nouns that the dictionary takes for the plurals of other words."""
+    """Nouns and terms that have no singular, or that the dictionary takes for forms of other words."""
     declines: bool = False
     """Whether simplemma's lemma is a noun's base form. In some languages it is a root that other nouns share."""
 
@@ -56,13 +58,14 @@ class Syntax:
 
     def broader(self, phrase: str) -> list[str]:
         """The phrases that are left when modifiers are dropped, the longest first."""
-        if not self.head or not 1 < len(words := _words(phrase)) <= _MAX_WORDS:
+        if not self.doubtful or not 1 < len(words := _words(phrase)) <= _MAX_WORDS:
             return []
         if (head := self._sure_head(phrase, words)) is None:
             return []
         needed = [it.span() for it in pattern_of(f"{self.cancelling} {self.doubtful}").finditer(phrase)]
         terms = [it.span() for it in pattern_of(self.fixed).finditer(phrase)]
         starts = [start for start, end in words[: head + 1] if phrase[start:end] not in CONJUNCTIONS]
+        starts = [start for start in starts if not pattern_of(self.trailing, " ").match(phrase, start)]
         ends = [end for start, end in words[head + 1 : -1] if not self._leads_on(phrase, start)]
         if self.head == "middle":  # A complement's own head may be its last word.
             ends = [end for end in ends if self.is_link(phrase, end + 1)]
@@ -93,6 +96,9 @@ class Syntax:
             return False
         ends_phrase = not goes_on or self.is_link(rest, 1)
         return not pattern_of(self.agents).match(rest, 1) and (between == " " or ends_phrase)
+
+    def is_unchanging(self, phrase: str) -> bool:
+        return bool(pattern_of(self.unchanging, "$").match(phrase))
 
     def is_link(self, phrase: str, start: int) -> bool:
         return bool(pattern_of(self.links, r"(?![\w-])").match(phrase, start))

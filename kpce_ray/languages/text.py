@@ -46,6 +46,8 @@ _SENTENCE_END = regex.compile(
     rf"[。！？][”’」）]?\s*|\.(?=[\"”’)]?\s+[\"“‘(]?[\p{{Lu}}\p{{Lo}}]){_IS_STOP}[\"”’)]?\s+"
     rf"|\.(?<=\p{{Ll}}{{3}}\.)(?=\p{{Lu}}\p{{Ll}}){_IS_STOP}|\n\s*\n\s*"
 )
+_SHORTENED_ELSEWHERE = "dt|engl|frz|lat|ehem|sog|geb|gest|av|apr|им|ул|св|род|англ|лат|нем|фр"
+_ORDINALS_WITH_A_STOP = frozenset("cs da de et fi hr hu is lv nb nn no sk sl sr tr".split())
 _OWN_RULES = None, "en", "zh"
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
 _ACRONYM = regex.compile(r"(?=(?:\P{Lu}*\p{Lu}){2})[\p{Lu}\d.&-]+s?")
@@ -74,7 +76,17 @@ def sentences(text: str, language: str | None = None) -> list[Span]:
         import sentencex
 
         ends = [it["start_index"] for it in sentencex.get_sentence_boundaries(language, text) if it["text"].strip()][1:]
+        ends = [end for end in ends if not _stops_short(language).match(text, end)]
     return list(pairwise(sorted({0, len(text), *ends})))
+
+
+@lru_cache(maxsize=2**10)
+def _stops_short(language: str) -> Any:
+    """A pattern of the places after a full stop at which only an abbreviation or an ordinal number has ended."""
+    ordinal = r"|\d\d?|[IVX]{2,5}" * (language in _ORDINALS_WITH_A_STOP)
+    return regex.compile(
+        rf"(?<=\.)(?=-?\p{{LC}})|(?<=\. )(?=\p{{Ll}})|(?<=\b(?:\p{{LC}}|{_SHORTENED_ELSEWHERE}{ordinal})\. )"
+    )
 
 
 def sentence_end(text: str, offset: int, language: str | None = None) -> int:

@@ -4,6 +4,12 @@ import re
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
+import regex
+
+from kpce_ray.languages.declared import own_rules
+from kpce_ray.languages.dictionary import is_word, lemma_of
+from kpce_ray.languages.registry import language_for
+
 Wording: TypeAlias = Literal["class", "person", "instance", "unclear"]
 
 _QUALIFIER = re.compile(r" \([^()]*\)$")
@@ -14,10 +20,12 @@ _KIND_OF = re.compile(rf" (?:is|are) (?:an?|any) (?:[\w-]+ )?(?:subtype|{'|'.joi
 _LIFE_WORDS = "born", "died", "née", "geboren", "nacido", "nacida"
 _LIFE = re.compile(rf"\b(?:{'|'.join(_LIFE_WORDS)})\b")
 _LIFE_SPAN = re.compile(r"\d{4} ?[–—-][^()]{0,80}\d{4}[^()]{0,40}\) was ")
+_BRACKETED = re.compile(r"\([^()]*\)")
+_PLACE, _GERMAN_PLACE = regex.compile(r"\d{4}| \p{Lu}\p{Ll}| في "), regex.compile(r"\d{4}| war | i[mn] (?:\w+ )?\p{Lu}")
 _PARTICULAR = re.compile(r" was |\b\d{4}\b| is (?:an?|the) (?:[\w-]+ ){1,5}(?:in|by) (?:the )?(?:[a-z]+ )?[A-Z]")
 
 
-def wording_of(name: str | None, sentence: str) -> Wording:
+def wording_of(name: str | None, sentence: str, language: str | None = None) -> Wording:
     """Classify the subject by capitals and articles: a common noun names a class, and a proper name one thing."""
     name = _QUALIFIER.sub("", (name or "").strip())
     if not name and (subject := _SUBJECT.match(sentence)):
@@ -26,12 +34,28 @@ def wording_of(name: str | None, sentence: str) -> Wording:
         return "class"
     if _tells_a_life(sentence):
         return "person"
+    if code := own_rules(language):
+        return "unclear" if name and _may_be_common_in(code, name, sentence) else "instance"
     may_be_common = name[:1].isupper() and name[1:].islower()  # The first word of a name has a capital in any case.
     if may_be_common and _is_common_noun(name.split()[-1].lower()) and not _PARTICULAR.search(sentence):
         return "unclear"
     if " are " in sentence and not sentence.startswith("The "):
         return "unclear"
     return "instance"
+
+
+def _may_be_common_in(language: str, name: str, sentence: str) -> bool:
+    """Whether the dictionary has the name's head as a common noun, and the sentence gives no year or place."""
+    rules, is_german = language_for(language), language == "de"
+    head, after = name[slice(*rules.syntax.head_of(name))], _BRACKETED.sub("", sentence).partition(name[1:])[2]
+    has_dictionary, is_cased = rules.syntax.declines or rules.syntax.plurals, head.lower() != head.upper()
+    if not has_dictionary or " " in head or (_GERMAN_PLACE if is_german else _PLACE).search(after):
+        return False
+    if not is_cased:
+        return name.startswith("ال")  # Arabic gives a common noun its article.
+    if is_german:
+        return is_word(head, language)
+    return name[1:].islower() and is_word(head.lower(), language) and (lemma_of(head.lower(), language) or "").islower()
 
 
 def _is_a_kind(sentence: str) -> bool:

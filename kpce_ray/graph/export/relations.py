@@ -31,7 +31,8 @@ def load_relations(db: Scratch, output: FinishedOutput) -> None:
     db.load("facts", select("entities", columns), output.standing_entities(columns))
     firsts = """
         SELECT entity_id, any_value(entity_name) AS name,
-            coalesce(arg_min(sentence, start) FILTER (type_id ISNULL), arg_min(sentence, start)) AS text
+            coalesce(arg_min(sentence, start) FILTER (type_id ISNULL), arg_min(sentence, start)) AS text,
+            any_value(language) AS language
         FROM stored GROUP BY 1
     """
     wordings = (
@@ -119,5 +120,5 @@ def _head(concept: str, language: str) -> str:
     return lemma_key(concept[slice(*syntax.head_of(concept))] if syntax.head else concept, language)
 
 
-def _wording(name: str | None, sentence: str | None) -> str:
-    return wording_of(name, sentence or "")
+def _wording(name: str | None, sentence: str | None, language: str | None) -> str:
+    return wording_of(name, sentence or "", language)
