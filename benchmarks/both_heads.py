@@ -6,13 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from common import edges, entities, judged_scores, machine, strict_scores
+from graph_helpers import shard_tables
 
 from kpce_ray import Entity
 from kpce_ray.extraction.card import read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
 from kpce_ray.nn.batching import entity_batches
-from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.shards import Shard
 

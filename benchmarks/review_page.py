@@ -16,6 +16,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 from common import KPCE, machine, memory, rows
+from graph_helpers import shard_tables
 from playwright.sync_api import Page, sync_playwright
 
 from kpce_ray import Concept, Entity, Result
@@ -24,7 +25,6 @@ from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder
 from kpce_ray.outputs.manifest import OutputManifest
-from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.storage.files import read_json, write_json
 from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.shards import Shard

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 from baselines import batches_rate, on_each_core, peak, reference_rate
 from common import KPCE, cores, dataset, judged_scores, machine, memory, rows, steady_rate, write_rows
+from graph_helpers import shard_tables
 
 from kpce_ray.config import InputSettings
 from kpce_ray.extraction.batched import BatchedRuntime
@@ -21,7 +22,6 @@ from kpce_ray.extraction.card import ENCODER, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import OnnxRuntime
 from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Entity
 from kpce_ray.tables.readers import read_records

@@ -411,7 +411,7 @@ def check_settings(values: dict[str, Any]) -> Settings:
         raise KpceError("\n".join(faults)) from None
 
 
-def flatten(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield nested settings under their dotted keys."""
     for key, value in tree.items():
         if isinstance(value, dict) and value:

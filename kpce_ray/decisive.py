@@ -1,9 +1,9 @@
 """Selects the settings that affect a trained network, and that therefore go into its fingerprint."""
 
 from dataclasses import replace
-from typing import Any
 
 from kpce_ray.config import Settings
+from kpce_ray.records import SectionValues
 
 _SCHEDULE = "epochs min_steps max_steps batch_size learning_rate weight_decay decay dropout attention_dropout "
 # Stored fingerprints hold these keys, so never add one. Any other setting counts only if it differs from its default.
@@ -24,7 +24,7 @@ _ALWAYS = {
 }
 
 
-def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
+def decisive(settings: Settings, *sections: str) -> SectionValues:
     """The sections' values for a fingerprint. A setting not in `_ALWAYS` is left out if it is at its default."""
     defaults = Settings().as_dict(*sections)
     return {
@@ -35,14 +35,14 @@ def decisive(settings: Settings, *sections: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def decisive_for_fitting(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
+def decisive_for_fitting(settings: Settings, section: str) -> SectionValues:
     """Like `decisive`, for pre-training or fine-tuning. It omits the `train` settings that do not affect those."""
     values = decisive(settings, section, "train")
     unused = "max_entities", "validation_share", "device", "languages"
     return values | {"train": {key: value for key, value in values["train"].items() if key not in unused}}
 
 
-def changed(settings: Settings, section: str) -> dict[str, dict[str, Any]]:
+def changed(settings: Settings, section: str) -> SectionValues:
     """Like `decisive`, for a section that stored fingerprints lack. It is left out if all of it is at its defaults."""
     return {name: values for name, values in decisive(settings, section).items() if values}
 

@@ -133,3 +133,7 @@ class Result:
 
 ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list[Result]]]
 """A function that takes batches of entities, and yields each batch's results in order."""
+
+
+SectionValues: TypeAlias = dict[str, dict[str, Any]]
+"""The values of some settings by section, as a manifest records them. Each release may have other settings."""

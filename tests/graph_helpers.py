@@ -7,16 +7,22 @@ from typer.testing import CliRunner
 from kpce_ray import Concept, Result
 from kpce_ray.cli.app import app
 from kpce_ray.completion.refresh import Refresh
+from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.expectation import Expectation
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.outputs.tables import shard_tables
+from kpce_ray.outputs.tables import entity_rows, tables_of_rows
 from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Entity, Type
 from kpce_ray.storage.files import write_bytes
 from kpce_ray.tables.shards import Shard
 
 AWKWARD = '=HYPERLINK("x") \\n \\ <b>O\'Hara</b>,\n"two"\tlines'
+
+
+def shard_tables(shard, results, threshold, type_threshold=None, classes=None):
+    rows = entity_rows(shard.entities, results, classes or ClassIndex())
+    return tables_of_rows(rows, shard.rejects, threshold, type_threshold)
 
 
 def run(*arguments):

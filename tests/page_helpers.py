@@ -22,11 +22,17 @@ _BROKEN_WORDS = """() => {
 
 
 @contextmanager
+def chromium():
+    program = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
 def phone():
     """A page of Chromium that is as narrow as a phone."""
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page(viewport=PHONE)
+    with chromium() as launched:
+        yield launched.new_page(viewport=PHONE)
 
 
 def assert_fits(page):

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 from kpce_ray.api.edges import Edges, Linked, as_output, is_output, kind_of
@@ -114,13 +115,14 @@ def calibrate(
     confidence: float = 0.95,
     reviews: Table | Sequence[Table] | None = None,
     decisions: PathLike | None = None,
+    out: PathLike | None = None,
     **options: Unpack[Options],
 ) -> "Calibration":
     """Find the lowest threshold at which an output's new edges reach a precision, and record it for the next refresh.
 
     The verdicts come from the output's review, unless `reviews` gives tables of them. If no threshold is sure to reach
-    the precision, the result's `chosen` is None and its `shortfall` says why. `rethreshold` applies a threshold.
-    Verdicts on types give the threshold for types in the same way, as the result's `types`.
+    the precision, the result's `chosen` is None and its `shortfall` says why. Otherwise, if `out` is given, the
+    output is written there at that threshold. Verdicts on types give the threshold for types in the same way.
     """
     from kpce_ray.graph.review.audit import audited
     from kpce_ray.graph.review.calibration import calibrate_output
@@ -134,7 +136,10 @@ def calibrate(
     for kind, part in result.parts.items():
         if part.chosen:
             source.save_calibration(part.chosen.threshold, precision, of_types=kind == "types")
-    return result
+    if out is None or result.shortfall:
+        return result
+    edges, types = (part.chosen.threshold if part and part.chosen else None for part in (result, result.types))
+    return replace(result, output=rethreshold(output, edges, out, type_threshold=types, decisions=decisions, **options))
 
 
 def rethreshold(

@@ -49,7 +49,8 @@ def of_taxonomy(taxonomy: "Taxonomy", decided: str | None) -> list[str]:
 def of_encoder(encoder: "Stored[EncoderManifest]") -> list[str]:
     out, found = encoder.folder, encoder.manifest
     losses, validation = found.losses, found.validation or {}
-    views = {"all": "All concepts", "without_commonest": f"Without {validation.get('commonest')}"}
+    views = {"All concepts": validation.get("all")}
+    views[f"Without {validation.get('commonest')}"] = validation.get("without_commonest")
     return [
         f"Encoder    {out}",
         f"  Base       {found.base['name']}{', with a new MLM head' if found.base['new_mlm_head'] else ''}",
@@ -59,8 +60,8 @@ def of_encoder(encoder: "Stored[EncoderManifest]") -> list[str]:
         *(
             f"    {name}: {scores['visible']['map']:.3f}, or {scores['masked']['map']:.3f} with mentions masked, "
             f"against the prior's {scores['prior']['map']:.3f}"
-            for view, name in views.items()
-            if (scores := validation.get(view))
+            for name, scores in views.items()
+            if scores
         ),
     ]
 

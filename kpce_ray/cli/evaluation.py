@@ -1,5 +1,6 @@
 """The commands that measure edges, and choose their threshold."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -8,7 +9,7 @@ import kpce_ray
 from kpce_ray.cli import graph_summary, summary
 from kpce_ray.cli.options import (
     Config,
-    Decided,
+    DecisionsOption,
     Out,
     OutputArgument,
     Overrides,
@@ -69,7 +70,7 @@ def evaluate(
 def calibrate(
     output: OutputArgument,
     reviews: Annotated[list[str] | None, typer.Option(help=f"{_REVIEWS} By default, `kpce review`'s audit.")] = None,
-    decisions: Decided = None,
+    decisions: DecisionsOption = None,
     precision: Annotated[float, typer.Option(help="The share of new edges that must be right.")] = 0.95,
     confidence: Annotated[float, typer.Option(help="How sure the promise must be.")] = 0.95,
     out: Annotated[str | None, typer.Option(help="A folder for the output at the chosen threshold.")] = None,
@@ -79,31 +80,20 @@ def calibrate(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the lowest thresholds at which new edges and types reach a precision, from verdicts on random samples."""
-    result = kpce_ray.calibrate(
-        output,
-        precision=precision,
-        confidence=confidence,
-        reviews=reviews,
-        decisions=decisions,
-        config=config,
-        settings=overrides,
-    )
-    counts = kpce_ray.FinishedOutput.open(output).manifest.counts
+    with working(config, overrides, overwrite) as options:
+        result = kpce_ray.calibrate(
+            output, precision=precision, confidence=confidence, reviews=reviews, decisions=decisions, out=out, **options
+        )
     if as_json:
-        show_json(result)
+        show_json(replace(result, output=None))
     for kind, part in result.parts.items():
         if not as_json:
             show_table(*graph_summary.of_levels(part, kind))
-        show(graph_summary.of_calibration(part, counts[f"new_{kind}"], kind), error=as_json)
+        show(graph_summary.of_calibration(part, part.new_now, kind), error=as_json)
     if result.shortfall:
         raise KpceError(result.shortfall)
-    if out:
-        chosen = {kind: part.chosen.threshold for kind, part in result.parts.items() if part.chosen}
-        with working(config, overrides, overwrite) as options:
-            derived = kpce_ray.rethreshold(
-                output, chosen.get("edges"), out, type_threshold=chosen.get("types"), decisions=decisions, **options
-            )
-        show(summary.of_output(derived), error=as_json)
+    if result.output:
+        show(summary.of_output(result.output), error=as_json)
 
 
 @app.command()
@@ -112,7 +102,7 @@ def rethreshold(
     out: Out,
     threshold: Annotated[float | None, typer.Option(help="The score that an edge needs.")] = None,
     type_threshold: Annotated[float | None, typer.Option(help="The score that a type needs.")] = None,
-    decisions: Decided = None,
+    decisions: DecisionsOption = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write an output again at another threshold, without running a model."""

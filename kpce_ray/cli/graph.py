@@ -10,7 +10,7 @@ import kpce_ray
 from kpce_ray.cli import graph_summary as summary
 from kpce_ray.cli.options import (
     Config,
-    Decided,
+    DecisionsOption,
     EdgesArgument,
     Out,
     Overrides,
@@ -65,7 +65,7 @@ def review(
     status: Annotated[bool, typer.Option("--status", help="Only print the precision so far.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the precision, or the list, as JSON.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port. 0 picks a free one.")] = 0,
-    decisions: Decided = None,
+    decisions: DecisionsOption = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
@@ -126,7 +126,7 @@ def export(
     form: Annotated[Format, typer.Option("--format", case_sensitive=False)],
     out: Annotated[str, typer.Option(help="The file to write or, for neo4j, the folder.")],
     only: Annotated[list[Only] | None, typer.Option(help="Leave out the other edges. Repeatable.")] = None,
-    decisions: Decided = None,
+    decisions: DecisionsOption = None,
     config: Config = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Out = Annotated[str, typer.Option(help="The folder to write.")]
 OutputArgument = Annotated[str, typer.Argument(help="A folder that `kpce complete` or `kpce run` wrote.")]
 EdgesArgument = Annotated[str, typer.Argument(help="An output's folder, or any table with entity_id and concept.")]
-Decided = Annotated[
+DecisionsOption = Annotated[
     str | None, typer.Option(help="The folder of decisions, in place of the graph's own beside OUTPUT.")
 ]
 Config = Annotated[str | None, typer.Option(help="A YAML file of settings.")]

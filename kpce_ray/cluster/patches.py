@@ -10,6 +10,8 @@ import ray
 if TYPE_CHECKING:
     from ray.data import Dataset
 
+ON_THE_HEAD = {"node:__internal_head__": 0.001}
+"""The resources that a task claims to run on the cluster's head."""
 _ABORT_SECONDS = 20
 
 

@@ -15,7 +15,7 @@ from ray.serve.handle import DeploymentHandle
 from kpce_ray.cluster.deployments import bind_stages, busy_calls
 from kpce_ray.cluster.gpus import GpuRequest
 from kpce_ray.cluster.handles import Handles
-from kpce_ray.cluster.patches import listen_on_the_nodes_address, serve_address
+from kpce_ray.cluster.patches import ON_THE_HEAD, listen_on_the_nodes_address, serve_address
 from kpce_ray.cluster.pool import Pool
 from kpce_ray.cluster.session import can_grow
 from kpce_ray.config import Settings, check_settings, flatten
@@ -31,7 +31,6 @@ from kpce_ray.storage.files import fingerprint, locate
 _APPLICATION = "kpce"
 _ON_ONE_MACHINE = ["kpce-topics", _APPLICATION]
 _FIRST_ON_ONE_MACHINE = 2
-_HEAD = {"node:__internal_head__": 0.001}
 _RETRIES = 2  # Few, so that a request which kills its replica does not go on to kill them all.
 
 
@@ -71,7 +70,7 @@ def _bind(model: PinnedModel, on_gpu: bool, settings: Settings, digest: str | No
     ingress = serve.deployment(
         _Ingress,
         name="ingress",
-        ray_actor_options={"num_cpus": 0, "resources": _HEAD},
+        ray_actor_options={"num_cpus": 0, "resources": ON_THE_HEAD},
         max_ongoing_requests=4 * settings.serve.max_requests + 64,
         max_queued_requests=1024,
         graceful_shutdown_wait_loop_s=0.2,

@@ -12,7 +12,7 @@ from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.demotion import demoted
 from kpce_ray.concept_head.files import TYPE_WEIGHTS, read_class_vectors
 from kpce_ray.concept_head.probabilities import Rated, Weights
-from kpce_ray.concept_head.shortlist import ClassScorer, Described, Shortlist
+from kpce_ray.concept_head.shortlist import ClassScorer, EntityFeatures, Shortlist
 from kpce_ray.concept_head.words import WordModel
 from kpce_ray.errors import RETRAIN, damage_in
 from kpce_ray.languages.text import sentences
@@ -53,7 +53,7 @@ class TypePredictor:
         arrays = vars(scorer.words) | vars(self.weights) | {name: getattr(scorer, name) for name in _SCORER_ARRAYS}
         save_file({name: np.ascontiguousarray(it) for name, it in arrays.items()}, folder / TYPE_WEIGHTS)
 
-    def predict(self, entities: Sequence[Described]) -> Iterator[Typed]:
+    def predict(self, entities: Sequence[EntityFeatures]) -> Iterator[Typed]:
         for entity, found in zip(entities, self.scorer.shortlists(entities), strict=True):
             candidates, broader = self.weights.rate(found, self.scorer.classes)
             evidence = _evidence(entity, found, [it.place for it in candidates]) | found.phrases
@@ -65,7 +65,7 @@ class TypePredictor:
         return Type(its.id, its.label, rated.score, *span, rated.narrower_score)
 
 
-def _evidence(entity: Described, found: Shortlist, places: list[int]) -> dict[int, Span]:
+def _evidence(entity: EntityFeatures, found: Shortlist, places: list[int]) -> dict[int, Span]:
     """For each class, the sentence whose words vote most for it. The first has a head start, as it usually defines."""
     offsets = entity.offsets[found.votes.tokens]
     parts = sentences(entity.text[: offsets.max(initial=0) + _EVIDENCE_CHARS], entity.language)

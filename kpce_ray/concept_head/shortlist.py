@@ -30,7 +30,7 @@ _MAX_NAME_WORDS = 10
 _MAX_HOMONYMS = 4
 
 
-class Described(NamedTuple):
+class EntityFeatures(NamedTuple):
     """What the concept head knows of an entity. `ids` are the tokens of the subject and then of the text.
 
     `offsets` say where each token starts in the text. The subject's count as starting at 0.
@@ -68,7 +68,9 @@ class ClassScorer:
     sizes: np.ndarray
     trust: np.ndarray
 
-    def shortlists(self, entities: Sequence[Described], hidden: Sequence[Collection[int]] = ()) -> Iterator[Shortlist]:
+    def shortlists(
+        self, entities: Sequence[EntityFeatures], hidden: Sequence[Collection[int]] = ()
+    ) -> Iterator[Shortlist]:
         """Each entity's shortlist. Training hides some classes from each, to see how a stranger to the graph looks."""
         for start in range(0, len(entities), _AT_ONCE):
             some = entities[start : start + _AT_ONCE]
@@ -80,7 +82,7 @@ class ClassScorer:
         (rows, row_scales), (vectors, scales) = _whole_numbers(summaries), self._rounded
         return (rows @ vectors.T) * (SHARPNESS * row_scales[:, None] * scales)
 
-    def _shortlist(self, entity: Described, logits: np.ndarray, without: Collection[int]) -> Shortlist:
+    def _shortlist(self, entity: EntityFeatures, logits: np.ndarray, without: Collection[int]) -> Shortlist:
         """The likeliest classes, and any that the opening words or the subject name."""
         votes = self.words.votes(entity.ids)
         words = np.bincount(votes.classes.ravel(), votes.weights.ravel(), len(logits))
@@ -102,7 +104,7 @@ class ClassScorer:
             signs[row, 9:] = _naming_signs(entity, phrase, in_subject.get(place))
         return Shortlist(places, signs, phrases, votes)
 
-    def likeness(self, entity: Described, places: np.ndarray | list[int]) -> np.ndarray:
+    def likeness(self, entity: EntityFeatures, places: np.ndarray | list[int]) -> np.ndarray:
         """The cosine between an entity's pooled summary and some classes' centres."""
         return (self.centres[places] * entity.summary[: self.centres.shape[1]]).sum(1)
 
@@ -140,7 +142,7 @@ class ClassScorer:
         return dict(names)
 
 
-def _naming_signs(entity: Described, phrase: Span | None, in_subject: Span | None) -> list[float]:
+def _naming_signs(entity: EntityFeatures, phrase: Span | None, in_subject: Span | None) -> list[float]:
     """The last five signs, from where the text and the subject name a class, if they do."""
     ending = [it for it in entity.concepts if phrase and it.end == phrase[1]]
     is_subject = in_subject == (0, len(entity.subject))

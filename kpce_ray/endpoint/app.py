@@ -12,7 +12,7 @@ from kpce_ray.endpoint.joining import BATCH_ENTITIES, Extract
 from kpce_ray.endpoint.limits import Capacity, Uploads, unavailable, while_connected
 from kpce_ray.endpoint.metrics import Metrics
 from kpce_ray.endpoint.models import ModelClient
-from kpce_ray.endpoint.schemas import Answer, EntityOut, parse, request_schema
+from kpce_ray.endpoint.schemas import ConceptsResponse, EntityOut, parse, request_schema
 from kpce_ray.endpoint.tokens import matches
 from kpce_ray.loopback import is_loopback, refuse_other_sites
 from kpce_ray.nn.batching import entity_batches
@@ -64,7 +64,7 @@ def create_app(
         openapi_extra=request_schema(settings.max_entities),
         responses={code: {"description": meaning} for code, meaning in _REFUSALS.items()},
     )
-    async def concepts(request: Request, bearer: Bearer) -> Answer:
+    async def concepts(request: Request, bearer: Bearer) -> ConceptsResponse:
         """Return the topic, concepts and types of each entity, in the order of the request."""
         with metrics.request():
             authorize(request, bearer)
@@ -74,7 +74,7 @@ def create_app(
                 results = await while_connected(request, models.extract(batches))
             metrics.count(results)
             found = list(map(EntityOut.of, entities, results))
-            return Answer(results=found, threshold=threshold, type_threshold=type_threshold)
+            return ConceptsResponse(results=found, threshold=threshold, type_threshold=type_threshold)
 
     @app.get("/healthz", responses={503: {"description": "The models do not answer"}})
     async def health() -> dict[str, str]:

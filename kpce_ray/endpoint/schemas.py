@@ -59,7 +59,7 @@ class EntityOut(BaseModel):
         )
 
 
-class Answer(BaseModel):
+class ConceptsResponse(BaseModel):
     results: list[EntityOut]
     threshold: float | None = Field(description="The score that a concept must reach.")
     type_threshold: float | None = Field(description="The same for a type. It is null if the model predicts none.")

@@ -1,15 +1,15 @@
 """Concept bias (section 3.2): how often entities of one concept are mistakenly given another."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 from kpce_ray.evaluation.judges import EdgeJudge
+from kpce_ray.evaluation.results import BiasRates
 from kpce_ray.evaluation.runs import FoundEdge, SystemRun
 from kpce_ray.languages.text import concept_key, is_empty_head
 from kpce_ray.topics.topics import Topics
 
 
-def bias_rates(run: SystemRun, judge: EdgeJudge, topics: Topics) -> dict[str, Any]:
+def bias_rates(run: SystemRun, judge: EdgeJudge, topics: Topics) -> BiasRates:
     """Return bias rates. The rate from A to B is the share of A's entities wrongly given B or a narrower concept.
 
     A is a typical concept (one listed in a topic). If there are reviews, they say what is wrong, and only reviewed

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.preprocessing import minmax_scale
 
-from kpce_ray.evaluation.results import EvaluationReport, Scores
+from kpce_ray.evaluation.results import AttentionCase, BiasRates, EvaluationReport, Scores
 from kpce_ray.languages.text import printable
 
 CAPTIONS = {
@@ -76,14 +75,14 @@ def _precision_yield(scores: Scores) -> Figure:
     return figure
 
 
-def _bias_map(runs: list[dict[str, Any]], judge: str) -> Figure:
+def _bias_map(runs: list[BiasRates], judge: str) -> Figure:
     figure, panels = _figure(len(runs), 8, 5.5)
     pairs = [pair for run in runs for pair in run["pairs"]]
     rows, columns = (
         [name for name, _ in Counter(p[end] for p in pairs for _ in range(p["entities"])).most_common(_MAP_CONCEPTS)]
         for end in ("from", "to")
     )
-    rows.sort(key={pair["from"]: pair["topic"] for pair in pairs}.__getitem__)
+    rows.sort(key={pair["from"]: pair["topic"] or 0 for pair in pairs}.__getitem__)
     for axes, run in zip(panels, runs, strict=True):
         rates = {(pair["from"], pair["to"]): pair["rate"] for pair in run["pairs"]}
         if pairs:
@@ -113,11 +112,11 @@ def _cluster_counts(scores: list[dict[str, float]], chosen: int) -> Figure:
     return figure
 
 
-def _attention(cases: list[dict[str, Any]]) -> Figure:
+def _attention(cases: list[AttentionCase]) -> Figure:
     figure, panels = _figure(len(cases), 8, 2.8)
     for axes, case in zip(panels, cases, strict=True):
-        for side, name, shift in (("no_prompt", "No prompt", -0.2), ("prompt", "Prompt", 0.2)):
-            axes.bar(np.arange(len(case[side]["tokens"])) + shift, case[side]["attention"], 0.4, label=name)
+        for side, name, shift in ((case["no_prompt"], "No prompt", -0.2), (case["prompt"], "Prompt", 0.2)):
+            axes.bar(np.arange(len(side["tokens"])) + shift, side["attention"], 0.4, label=name)
         axes.set_xticks(range(len(case["prompt"]["tokens"])), case["prompt"]["tokens"], rotation=45, ha="right")
         axes.set_title(f"{case['name']}, prompted with: {_label(case['prompt']['topic'])}")
         axes.legend()

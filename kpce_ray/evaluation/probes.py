@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
+from kpce_ray.evaluation.results import Attention, AttentionCase, TopicScores
 from kpce_ray.extraction.card import TOPICS, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.networks import read_extractor
@@ -37,7 +37,7 @@ class WrongTopics(OnnxRuntime):
         return [-logits for logits in super().topics(rows)]
 
 
-def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
+def topic_scores(model: Path, entities: Sequence[Entity]) -> TopicScores:
     """Score the topic classifier against the graph, and report the score of each number of topics (figure 5).
 
     `confusion[i][j]` counts the entities of topic i that were given j. `unsure` is the share with several likely ones.
@@ -62,7 +62,7 @@ def topic_scores(model: Path, entities: Sequence[Entity]) -> dict[str, Any]:
     }
 
 
-def attention_cases(model: Path, unprompted: Path | None, language: str) -> list[dict[str, Any]]:
+def attention_cases(model: Path, unprompted: Path | None, language: str) -> list[AttentionCase]:
     """Run the cases of the paper's figure 6 and table 3. If `unprompted` is None, `model` is run without its prompt."""
     return [
         {
@@ -75,7 +75,7 @@ def attention_cases(model: Path, unprompted: Path | None, language: str) -> list
 
 
 @torch.inference_mode()
-def _attention(model: Path, name: str, text: str, prompted: bool) -> dict[str, Any]:
+def _attention(model: Path, name: str, text: str, prompted: bool) -> Attention:
     """The last layer's attention from the first token to the text, as the mean of its heads, and the concepts."""
     card, runtime = read_card(model), OnnxRuntime(model)
     extractor = Extractor(model, runtime, floor=1e-3)

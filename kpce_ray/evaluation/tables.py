@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kpce_ray.evaluation.results import EvaluationReport, Scores
+from kpce_ray.evaluation.results import BiasRates, EvaluationReport, Scores
 
 _PAIRS_SHOWN = 3
 _JUDGES = {"reviews": "by the reviews", "graph": "an ESTIMATE from the graph, which rejects many right edges"}
@@ -22,22 +22,22 @@ _COUNTS = "known", "wrong", "unjudged"
 _BRIEF = "New", "Precision", "Relative F1", "Gain in F1"
 
 
-class Table(NamedTuple):
+class ScoreTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
-def tables(report: EvaluationReport) -> Iterator[Table]:
+def tables(report: EvaluationReport) -> Iterator[ScoreTable]:
     yield from _scores("Runs", report.scores)
     for judge, runs in report.bias.items():
         rows = [[run["name"], f"{run['biased']:,} of {run['entities']:,}", _pairs(run)] for run in runs]
         title = "Concept bias, " + ("by the reviews" if judge == "reviews" else "an ESTIMATE from the graph")
-        yield Table(title, ["Run", "Biased entities", "Commonest, with their rates"], rows)
+        yield ScoreTable(title, ["Run", "Biased entities", "Commonest, with their rates"], rows)
     if topics := report.topics:
         row = [str(len(topics["names"])), f"{topics['entities']:,}", _figure(topics["accuracy"], ".1%")]
         header = ["Topics", "Entities with one in the graph", "Accuracy", "Unsure"]
-        yield Table("The topic classifier", header, [[*row, f"{topics['unsure']:.1%}"]])
+        yield ScoreTable("The topic classifier", header, [[*row, f"{topics['unsure']:.1%}"]])
     if report.attention:
         rows = [
             [case["name"], case[side]["topic"] or "none", ", ".join(f"{c} {s:.2f}" for c, s in scores.items())]
@@ -45,21 +45,21 @@ def tables(report: EvaluationReport) -> Iterator[Table]:
             for side in ("prompt", "no_prompt")
             for scores in [case[side]["scores"]]
         ]
-        yield Table("The paper's cases", ["Entity", "Prompt", "Best spans"], rows)
+        yield ScoreTable("The paper's cases", ["Entity", "Prompt", "Best spans"], rows)
     if report.transfer:
         yield from _scores("Domain transfer", report.transfer)
 
 
-def _scores(title: str, scores: Scores) -> Iterator[Table]:
+def _scores(title: str, scores: Scores) -> Iterator[ScoreTable]:
     runs: Sequence[Mapping[str, Any]] = scores["runs"]
     rows = [
         [run["name"], *(_figure(run[key], form) for key, form in _COLUMNS.values()), *(f"{run[c]:,}" for c in _COUNTS)]
         for run in runs
     ]
     header = ["Run", *_COLUMNS, *map(str.title, _COUNTS)]
-    yield Table(f"{title}: {scores['entities']:,} entities, {_JUDGES[scores['judged_by']]}", header, rows)
+    yield ScoreTable(f"{title}: {scores['entities']:,} entities, {_JUDGES[scores['judged_by']]}", header, rows)
     rows = [[run["name"], *(_range(run["intervals"], *_COLUMNS[column]) for column in _BRIEF)] for run in runs]
-    yield Table(f"{title}: 95% intervals", ["Run", *_BRIEF], rows)
+    yield ScoreTable(f"{title}: 95% intervals", ["Run", *_BRIEF], rows)
 
 
 def _figure(value: float | None, form: str) -> str:
@@ -70,5 +70,5 @@ def _range(intervals: dict[str, list[float] | None], key: str, form: str) -> str
     return " to ".join(format(bound, form) for bound in intervals[key] or ()) or "-"
 
 
-def _pairs(run: dict[str, Any]) -> str:
+def _pairs(run: BiasRates) -> str:
     return ", ".join(f"{pair['from']} → {pair['to']} {pair['rate']:.0%}" for pair in run["pairs"][:_PAIRS_SHOWN])

@@ -18,7 +18,7 @@ from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
 from kpce_ray.tables.dumps.parts import Part, is_joined_gzip, parts_of
-from kpce_ray.tables.dumps.sieve import Sieve
+from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
 from kpce_ray.tables.scratch import in_batches
@@ -29,14 +29,14 @@ _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 @dataclass
-class Findings:
+class ChunkRows:
     """What a chunk yields. `left_out` has the records that were rejected, by role, and those set aside."""
 
     table: pa.Table = field(default_factory=lambda: pa.table({}))
     tally: Tally = field(default_factory=Tally)
     left_out: dict[str, list[Reject]] = field(default_factory=dict)
 
-    def counting(self, chunk: Chunk) -> "Findings":
+    def counting(self, chunk: Chunk) -> "ChunkRows":
         """Add the records and rejects of a chunk that has been parsed."""
         self.tally.records[chunk.role] += chunk.count
         self.left_out[chunk.role] = chunk.rejects
@@ -95,8 +95,8 @@ class Scan:
     name: str
     stage: str
     files: Sequence[InputFile]
-    read: Callable[[Chunk], Findings]
-    sieve: Sieve | None = None
+    read: Callable[[Chunk], ChunkRows]
+    sieve: TripleFilter | None = None
     wanted: Callable[[Chunk], bool] = field(default=lambda _: True)
 
     def run(self, target: ResultFolder[Any], notes: Location, executor: Executor, confirm: Confirm) -> Scanned:

@@ -3,12 +3,13 @@
 import json
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict, cast, get_args
+from typing import Literal, TypeAlias, TypedDict, cast, get_args
 
 from kpce_ray.concept_head.expectation import Expectation, for_precision
 from kpce_ray.concept_head.files import HEAD_FILES
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 from kpce_ray.languages.scripts import is_mostly_in
+from kpce_ray.records import SectionValues
 
 FORMAT_VERSION = 4
 NEW_IN_FORMAT_2 = "summary", "type_threshold", "type_curve", "topic_threshold"
@@ -91,7 +92,7 @@ class TrainingReport(TypedDict, total=False):
     """How a model was trained. The fields from `gate` on describe a distilled student."""
 
     fingerprints: dict[str, str]
-    settings: dict[str, dict[str, Any]]
+    settings: SectionValues
     input: dict[str, int]
     labelled_by: str
     counts: dict[str, int]

@@ -12,7 +12,7 @@ import numpy as np
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.expectation import NO_TYPES
 from kpce_ray.concept_head.predictor import Typed, TypePredictor
-from kpce_ray.concept_head.shortlist import Described
+from kpce_ray.concept_head.shortlist import EntityFeatures
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import read_card, read_compounds, read_topic_names
 from kpce_ray.extraction.decode import DEFINES, decode, defined_at
@@ -78,7 +78,7 @@ class Extractor:
         results = map(self._result, prompted, typed)
         return [next(results) if isinstance(reading, Prompted) else reading for reading in readings]
 
-    def describe(self, prompted: Sequence[Prompted]) -> list[Described]:
+    def describe(self, prompted: Sequence[Prompted]) -> list[EntityFeatures]:
         """Run the extractor. Return each reading's candidates, and what else the concept head needs of it."""
         summaries = [_NO_SUMMARY] * len(prompted)
         tables: list[WindowScores] = [[None] * len(reading.passage.windows) for reading in prompted]
@@ -136,11 +136,11 @@ class Extractor:
         return reading.as_given(result)
 
 
-def _described(reading: Prompted, summary: np.ndarray, found: list[Concept]) -> Described:
+def _described(reading: Prompted, summary: np.ndarray, found: list[Concept]) -> EntityFeatures:
     passage = reading.passage
     offsets = np.concatenate([np.zeros(len(passage.subject), np.int64), passage.starts])
     about = subject(reading.name, passage.text)
-    return Described(about, passage.text, passage.with_subject(), offsets, summary, found, passage.language)
+    return EntityFeatures(about, passage.text, passage.with_subject(), offsets, summary, found, passage.language)
 
 
 def _mixed(answers: list[tuple[float, Scored]]) -> Scored:

@@ -32,6 +32,7 @@ from kpce_ray.nn.devices import own_device
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.nn.loop import CheckpointChooser, Fitter
 from kpce_ray.nn.tokenizer import PlainTokenizer
+from kpce_ray.records import SectionValues
 from kpce_ray.storage.files import Location, fingerprint, write_bytes, write_json
 from kpce_ray.storage.manifests import Manifest, read_versioned
 from kpce_ray.storage.mirror import local_copy
@@ -61,7 +62,7 @@ class RunMetrics(Manifest):
     files: dict[str, str]
     rows: dict[str, int]
     training: dict[str, Any] | None = None
-    settings: dict[str, dict[str, Any]]
+    settings: SectionValues
 
 
 class RunFolder(ResultFolder[RunMetrics]):

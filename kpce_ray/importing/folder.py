@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from kpce_ray.config import LabelSettings
 from kpce_ray.errors import damage_in
-from kpce_ray.importing.joining import JoinedStatements, Passed
+from kpce_ray.importing.joining import JoinedStatements, JoinProgress
 from kpce_ray.labelling.distant import label
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity, OnProgress, Reject
 from kpce_ray.storage.files import Location, write_bytes
@@ -164,7 +164,7 @@ class _Profile:
 class _Written:
     """How far the writing has come. It is stored after each file, so that an interrupted import goes on from there."""
 
-    passed: Passed = field(default_factory=Passed)
+    passed: JoinProgress = field(default_factory=JoinProgress)
     classes: int = 0
     files: dict[str, FileEntry] = field(default_factory=dict)
     aside: Tally = field(default_factory=Tally)

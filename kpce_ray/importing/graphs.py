@@ -11,7 +11,7 @@ from kpce_ray.importing.kinds import seems_ambiguous, why_no_entity
 from kpce_ray.tables.dumps import titles, wikidata
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.rdf import from_triples
-from kpce_ray.tables.dumps.sieve import Sieve
+from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.dumps.statements import RELATIONS, Field, Statement, main_language, page_id, wiki_name
 from kpce_ray.tables.ontologies import vocabulary
@@ -25,8 +25,8 @@ _PARTS = {wikidata.LABEL: Field.LABEL, "alias": Field.ALIAS, "description": Fiel
 _CHINESE = "zh-hans", "zh-cn", "zh-hant"
 
 
-def sieve_for(language: str) -> Sieve:
-    return Sieve([*vocabulary.PREDICATES, *_LINKS], [language, wikidata.ANY_LANGUAGE])
+def sieve_for(language: str) -> TripleFilter:
+    return TripleFilter([*vocabulary.PREDICATES, *_LINKS], [language, wikidata.ANY_LANGUAGE])
 
 
 def from_rdf(chunk: Chunk) -> list[Statement]:

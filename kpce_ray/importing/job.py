@@ -11,7 +11,7 @@ from kpce_ray.execution.scan import Scan
 from kpce_ray.importing.folder import ImportFolder, ImportManifest
 from kpce_ray.importing.graphs import sieve_for
 from kpce_ray.importing.joining import JoinedStatements
-from kpce_ray.importing.mixes import Mix
+from kpce_ray.importing.previews import FilePreviews
 from kpce_ray.importing.scanning import find_dumps, scan, usual_language
 from kpce_ray.languages.codes import ENGLISH
 from kpce_ray.storage.files import Location, check_outside, fingerprint, in_parallel
@@ -39,12 +39,14 @@ def import_files(
     used |= {"language": settings.input.language} if settings.input.language else {}
     used |= {} if settings.input.similar_columns else {"similar_columns": False}  # Stored imports lack these defaults.
     fingerprints = {"input": fingerprint(stamps), "language": language, "settings": fingerprint(used)}
-    mix = Mix(dumps, language)
+    previews = FilePreviews(dumps, language)
     algorithm = ALGORITHM if main_language(language) == ENGLISH else LOCAL_ALGORITHM
-    target = ImportFolder(out, fingerprints | (algorithm if mix.wikis else {}))
-    reading = Scan("dumps", _READING, dumps, partial(scan, language=language, wikis=mix.wikis), sieve_for(language))
+    target = ImportFolder(out, fingerprints | (algorithm if previews.wikis else {}))
+    reading = Scan(
+        "dumps", _READING, dumps, partial(scan, language=language, wikis=previews.wikis), sieve_for(language)
+    )
     if not target.is_here:
-        mix.check()
+        previews.check()
 
     def shown(batches: list[Iterator[pa.Table]]) -> Iterator[Iterator[pa.Table]]:
         for done, batch in enumerate(batches, 1):

@@ -35,8 +35,8 @@ _SETTING_ASIDE = f"""
 
 
 @dataclass
-class Passed:
-    """How many rows of `left_out` and subjects with a text have been dealt with, and how many types had no label."""
+class JoinProgress:
+    """How far a join has come: the rows set aside, the subjects written, and the types that had no label."""
 
     left_out: int = 0
     subjects: int = 0
@@ -59,7 +59,7 @@ class JoinedStatements(Subjects):
         self.without_text = db.count(f"({typed}) ANTI JOIN written USING (id)")
         self.with_text = db.count("written")
 
-    def entities(self, passed: Passed, set_aside: Callable[[Reject], None]) -> Iterator[Entity]:
+    def entities(self, passed: JoinProgress, set_aside: Callable[[Reject], None]) -> Iterator[Entity]:
         """Yield the entities that follow those `passed`, in the order of their subjects, and keep counting there."""
         for row in self._db.rows(f"FROM left_out ORDER BY subject OFFSET {passed.left_out:d}"):
             passed.left_out += 1
@@ -84,7 +84,7 @@ class JoinedStatements(Subjects):
                     set_aside(Reject(other["source"], other["line"], "second text", f"{subject}\t{other['value']}"))
             yield self._entity(subject, best, values, passed)
 
-    def _entity(self, subject: str, text: dict[str, Any], values: Values, passed: Passed) -> Entity:
+    def _entity(self, subject: str, text: dict[str, Any], values: Values, passed: JoinProgress) -> Entity:
         def given(field: Field) -> list[str]:
             return [it["value"] for it in values.get(field, ())]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kpce_ray.config import InputSettings
-from kpce_ray.execution.scan import Findings
+from kpce_ray.execution.scan import ChunkRows
 from kpce_ray.importing import articles, graphs, tabular
 from kpce_ray.records import Reject
 from kpce_ray.storage.files import Location
@@ -59,7 +59,7 @@ def usual_language(dumps: list[InputFile]) -> str:
     return counts.most_common(1)[0][0] if counts.total() else terms_language(definitions, Field.DEFINITION) or "en"
 
 
-def scan(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> Findings:
+def scan(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> ChunkRows:
     """A chunk's statements, and what it rejects or sets aside. `wikis` are those whose pages are being imported."""
     rows, aside, counts = [], [], Counter({f"format: {chunk.form}": chunk.count})
     for it in statements(chunk, language, wikis):
@@ -69,4 +69,4 @@ def scan(chunk: Chunk, language: str, wikis: Iterable[str] = ()) -> Findings:
             aside.append(Reject(chunk.source, it.line, it.value, it.subject))
         elif it.value:
             rows.append(row)
-    return Findings(table_of(rows, STATEMENTS), Tally(counts=+counts), {ASIDE: aside}).counting(chunk)
+    return ChunkRows(table_of(rows, STATEMENTS), Tally(counts=+counts), {ASIDE: aside}).counting(chunk)

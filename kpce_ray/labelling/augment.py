@@ -27,7 +27,7 @@ def variations(entity: Labelled, seed: int) -> Iterator[Labelled]:
 
 
 def _of_taught(entity: Labelled, generator: random.Random) -> Iterator[Labelled]:
-    """Some tables have no names, some abstracts end at their concept, and a later window lacks the first sentence."""
+    """Yield variations of a taught entity: without its name, ending at its concept, or without its first sentence."""
     entity = checked_part(entity)
     if generator.random() < _NAMELESS_SHARE:
         entity = replace(entity, subject=subject(None, entity.text))

@@ -88,7 +88,7 @@ class Teacher(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelsManifest(Manifest):
-    """The `teacher` was asked about `entities` and gave a usable answer for `labelled`, with so many `concepts`."""
+    """Describes stored labels. Of the `entities` that the `teacher` was asked about, `labelled` got a usable answer."""
 
     teacher: str
     entities: int

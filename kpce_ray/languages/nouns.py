@@ -71,8 +71,8 @@ def _cancelling(language: str | None) -> list[str]:
     return [code] if (code := own_rules(language)) else [ENGLISH, CHINESE]
 
 
-class ReadIn:
-    """Says in which languages a class's name, whose own is unknown, may have one of some `wanted` keys.
+class CandidateLanguages:
+    """Finds the languages in which a class's name is worth looking up, to see if it has one of the `wanted` keys.
 
     It goes by the first letters, so that few of a graph's millions of names are looked up in each dictionary.
     """

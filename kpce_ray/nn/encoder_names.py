@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from typing_extensions import TypedDict
+
 from kpce_ray.storage.files import Location, fingerprint, locate, read_json
 
 PRETRAINING_MANIFEST = "pretraining.json"
@@ -17,3 +19,10 @@ def pretraining_fingerprint(encoder: str) -> dict[str, str]:
     folder = encoder_folder(encoder)
     manifest = read_json(folder / PRETRAINING_MANIFEST) if folder else None
     return {"encoder": fingerprint(manifest["fingerprints"])} if manifest else {}
+
+
+class StoredEncoder(TypedDict):
+    """An encoder as a manifest names it. `layers` is None if it has all of them."""
+
+    name: str
+    layers: int | None

@@ -14,6 +14,7 @@ from transformers.utils import logging
 
 from kpce_ray.errors import RETRAIN, DamagedError, KpceError, damage_in
 from kpce_ray.languages.detection import common_languages
+from kpce_ray.nn.encoder_names import StoredEncoder
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity
 
@@ -29,7 +30,7 @@ class Encoder:
     layers: int | None = None
     tokens: tuple[int, ...] = field(default=(), repr=False)
 
-    def as_stored(self) -> dict[str, Any]:
+    def as_stored(self) -> StoredEncoder:
         return {"name": self.name, "layers": self.layers}
 
 

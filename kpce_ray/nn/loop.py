@@ -20,6 +20,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Checkpoints, Stage, StageProgress
 from kpce_ray.nn.engines import Engine, has_fast_bf16, start_engine
+from kpce_ray.nn.parameters import ParameterGroups
 from kpce_ray.records import OnProgress
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -38,7 +39,7 @@ class Objective(Protocol[Network, Given]):
         """Build the network in its initial state."""
         ...
 
-    def parameter_groups(self, network: Network) -> list[dict[str, Any]]: ...
+    def parameter_groups(self, network: Network) -> ParameterGroups: ...
 
     def loss(self, forward: Callable[..., Any], batch: Given, device: torch.device, /) -> Tensor | dict[str, Tensor]:
         """A batch's mean loss, or its named parts."""

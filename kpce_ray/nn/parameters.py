@@ -1,7 +1,7 @@
 """Chooses which parameters train, in a network made of a pre-trained `encoder` and a `head`."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from torch import nn
 
@@ -23,7 +23,11 @@ def freeze(network: Network, embeddings: bool, layers: int = 0) -> Network:
     return network
 
 
-def parameter_groups(network: Any, head_learning_rate: float) -> list[dict[str, Any]]:
+ParameterGroups: TypeAlias = list[dict[str, Any]]
+"""Parameters with their own learning rates, as torch's optimisers take them."""
+
+
+def parameter_groups(network: Any, head_learning_rate: float) -> ParameterGroups:
     heads = [parameter for name, parameter in network.named_parameters() if not name.startswith("encoder.")]
     return [
         {"params": [parameter for parameter in network.encoder.parameters() if parameter.requires_grad]},

@@ -165,7 +165,7 @@ def finish_publishing(out: Location) -> None:
 
 
 def _bring_in(out: Location, file: str) -> None:
-    """On S3 the staged file stays for now, since the work folder's files can be removed a thousand at a time."""
+    """Move a staged file into the output. On S3 it is copied, since the work folder is faster to remove in bulk."""
     (move if isinstance(out, Path) else copy)(out / WORK / file, out / file)
 
 

@@ -14,7 +14,7 @@ from kpce_ray.outputs.heads import CANDIDATE, HEADS, TYPE, TYPE_COLUMNS
 from kpce_ray.records import Entity, Reject, Result
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.parquet import REJECTS, conformed, read_parquets, rejects_table
-from kpce_ray.tables.shards import Shard, text_digest
+from kpce_ray.tables.shards import text_digest
 
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 _NAMED = pa.schema({"entity_id": _TEXT, "entity_name": _TEXT})
@@ -54,18 +54,6 @@ Tables: TypeAlias = dict[str, pa.Table]
 """A shard's rows, by table."""
 
 _FILES_AT_ONCE = 32
-
-
-def shard_tables(
-    shard: Shard,
-    results: Sequence[Result],
-    threshold: float,
-    type_threshold: float | None = None,
-    classes: ClassIndex | None = None,
-) -> Tables:
-    """Build a shard's tables. The last two arguments are for a model that has a concept head."""
-    rows = entity_rows(shard.entities, results, classes or ClassIndex())
-    return tables_of_rows(rows, shard.rejects, threshold, type_threshold)
 
 
 def entity_rows(entities: Sequence[Entity], results: Sequence[Result], classes: ClassIndex) -> pa.Table:

@@ -2,9 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
-from kpce_ray.nn.encoder_names import PRETRAINING_MANIFEST
+from typing_extensions import TypedDict
+
+from kpce_ray.nn.encoder_names import PRETRAINING_MANIFEST, StoredEncoder
+from kpce_ray.records import SectionValues
 from kpce_ray.storage.files import Location
 from kpce_ray.storage.manifests import Manifest
 from kpce_ray.storage.results import ResultFolder
@@ -12,18 +14,45 @@ from kpce_ray.storage.results import ResultFolder
 SAMPLE = "_sample"
 
 
+class StartingEncoder(StoredEncoder):
+    new_mlm_head: bool
+
+
+class RankingScores(TypedDict):
+    """Mean average precision, and the share of mentions whose best concept is right."""
+
+    map: float
+    accuracy: float
+
+
+class ConceptScores(TypedDict):
+    """The scores on some `mentions` of ranking by frequency, and of the network with each mention visible or masked."""
+
+    mentions: int
+    prior: RankingScores
+    visible: RankingScores
+    masked: RankingScores
+
+
+class HeldOutScores(TypedDict, total=False):
+    entities: int
+    commonest: str
+    all: ConceptScores
+    without_commonest: ConceptScores
+
+
 @dataclass(frozen=True, kw_only=True)
 class EncoderManifest(Manifest):
     """Describes a pre-trained encoder. `base` is the one it started from, and `validation` has its held-out scores."""
 
-    base: dict[str, Any]
+    base: StartingEncoder
     corpus: dict[str, int]
     max_tokens: int
     steps: int
     tokens: int
     losses: dict[str, float]
-    validation: dict[str, Any] | None
-    settings: dict[str, dict[str, Any]]
+    validation: HeldOutScores | None
+    settings: SectionValues
     concepts: list[dict[str, str]]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ import torch
 from kpce_ray.config import PretrainSettings
 from kpce_ray.nn import group
 from kpce_ray.pretraining.corpus.packing import Segment, pack
+from kpce_ray.pretraining.folder import HeldOutScores, RankingScores
 from kpce_ray.pretraining.masking import Masker, collate
 from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
 from kpce_ray.tables.lookup import Lookup, column_hashes
@@ -33,7 +34,7 @@ def frequencies(members: EntityConcepts, concepts: int, held_out: np.ndarray, by
     return (counts + 0.5) / (weights.sum() + 1)
 
 
-def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+def ranking_scores(scores: np.ndarray, truth: np.ndarray) -> RankingScores:
     """Return mean average precision and top-1 accuracy. Arrays are [mentions, concepts]; each row needs a true one."""
     hits = np.take_along_axis(truth, np.argsort(-scores, axis=1, kind="stable"), axis=1)
     precisions = hits.cumsum(1) / np.arange(1, hits.shape[1] + 1)
@@ -53,16 +54,18 @@ class HeldOutScorer:
     max_tokens: int
     batch_size: int
 
-    def __call__(self, forward: Callable[..., Any], device: torch.device) -> dict[str, Any]:
+    def __call__(self, forward: Callable[..., Any], device: torch.device) -> HeldOutScores:
         (entities, visible), (_, masked) = (self._predict(forward, device, hide) for hide in (False, True))
         truth = self.members.table(entities, len(self.labels))
         priors = [
             frequencies(self.members, len(self.labels), self.held_out, by_mention) for by_mention in (False, True)
         ]
         commonest = int(priors[1].argmax())
-        report: dict[str, Any] = {"entities": len(set(entities.tolist())), "commonest": self.labels[commonest]}
+        report: HeldOutScores = {"entities": len(set(entities.tolist())), "commonest": self.labels[commonest]}
         every = np.arange(len(self.labels))
-        for name, columns in {"all": every, "without_commonest": np.delete(every, commonest)}.items():
+        name: Literal["all", "without_commonest"]
+        for name in ("all", "without_commonest"):
+            columns = every if name == "all" else np.delete(every, commonest)
             cells: Any = np.ix_(truth[:, columns].any(1), columns)
             if len(right := truth[cells]):
                 guesses = [ranking_scores(np.broadcast_to(prior[columns], right.shape), right) for prior in priors]

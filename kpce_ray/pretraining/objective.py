@@ -17,6 +17,7 @@ from kpce_ray.nn import group
 from kpce_ray.nn.encoders import Encoder
 from kpce_ray.nn.loop import Feed
 from kpce_ray.nn.masked_language_model import ConceptNetwork, load_language_model
+from kpce_ray.nn.parameters import ParameterGroups
 from kpce_ray.pretraining.corpus.folder import Corpus, to_segment
 from kpce_ray.pretraining.masking import Masker, PackedBatch, collate, without
 from kpce_ray.pretraining.taxonomy.folder import EntityConcepts
@@ -61,7 +62,7 @@ class ConceptObjective:
         network.load_state_dict(self.heads or {}, strict=False)
         return network
 
-    def parameter_groups(self, network: ConceptNetwork) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: ConceptNetwork) -> ParameterGroups:
         """Group the parameters for the optimiser. As in BERT, biases and layer norms have no weight decay."""
         head_rate = self.settings.head_learning_rate
         rates: dict[nn.Module | None, float] = {

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -21,7 +20,7 @@ from kpce_ray.nn.masked_language_model import check_pretrainable, load_language_
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import Corpus
 from kpce_ray.pretraining.corpus.packing import Segment
-from kpce_ray.pretraining.folder import EncoderFolder, EncoderManifest, model_card
+from kpce_ray.pretraining.folder import EncoderFolder, EncoderManifest, HeldOutScores, model_card
 from kpce_ray.pretraining.held_out import HeldOutScorer, frequencies
 from kpce_ray.pretraining.logs import Log
 from kpce_ray.pretraining.masking import Masker
@@ -73,7 +72,7 @@ class _Watcher:
 
     def __init__(self, fitter: Fitter, scorer: HeldOutScorer | None, log: Log, every: int, steps: int) -> None:
         self._device, self._scorer, self._log, self._every, self._steps = fitter.device, scorer, log, every, steps
-        self.final: dict[str, Any] | None = None
+        self.final: HeldOutScores | None = None
 
     def __call__(self, step: Step) -> None:
         scalars = {f"loss/{name}": value for name, value in step.losses.items()} | {"learning_rate": step.learning_rate}

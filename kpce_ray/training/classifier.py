@@ -13,6 +13,7 @@ from kpce_ray.config import ClassifierSettings
 from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import TopicClassifier
 from kpce_ray.nn.batching import attention_mask, pad
+from kpce_ray.nn.parameters import ParameterGroups
 
 
 class TopicExample(NamedTuple):
@@ -28,7 +29,7 @@ class ClassificationTask:
     def network(self) -> TopicClassifier:
         return TopicClassifier(self.card, self.settings.dropout, self.settings.attention_dropout)
 
-    def parameter_groups(self, network: TopicClassifier) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: TopicClassifier) -> ParameterGroups:
         return [{"params": list(network.parameters())}]
 
     def lengths(self, examples: list[TopicExample]) -> list[int]:

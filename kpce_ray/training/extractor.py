@@ -16,7 +16,7 @@ from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
 from kpce_ray.nn.batching import BUCKET, attention_mask, pad, padded_length
 from kpce_ray.nn.encoders import MULTILINGUAL, Encoder, load_encoder
-from kpce_ray.nn.parameters import freeze, parameter_groups
+from kpce_ray.nn.parameters import ParameterGroups, freeze, parameter_groups
 from kpce_ray.training.examples import SpanExample
 
 _FROZEN_IF_MULTILINGUAL = 0.34
@@ -50,7 +50,7 @@ class ExtractionTask:
         frozen = int(share * network.encoder.config.num_hidden_layers)
         return freeze(network, self.settings.freeze_embeddings, frozen)
 
-    def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: SpanExtractor) -> ParameterGroups:
         return parameter_groups(network, self.settings.head_learning_rate)
 
     def lengths(self, examples: list[SpanExample]) -> list[int]:

@@ -26,6 +26,10 @@ def test_ray_starts_with_no_api_server_and_leaves_sigterm_alone():
     assert not any("dashboard.py" in " ".join(it.cmdline()) for it in psutil.Process().children())
 
 
+def test_the_head_has_the_resource_that_we_claim():
+    assert patches.ON_THE_HEAD.keys() <= ray.cluster_resources().keys()
+
+
 def test_free_resources_follow_a_claim():
     def free():
         return patches.free_resources()[ray.get_runtime_context().get_node_id()].get("CPU", 0)

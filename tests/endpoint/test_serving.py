@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import shutil
 import signal
 import socket
 import subprocess
@@ -17,8 +16,9 @@ import httpx2 as httpx
 import psutil
 import pytest
 from fastapi.testclient import TestClient
-from helpers import COMMAND, SAMPLE, items, kpce, need, own_ray, records, table
-from playwright.sync_api import expect, sync_playwright
+from helpers import COMMAND, SAMPLE, items, kpce, own_ray, records, table
+from page_helpers import chromium
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 from servers import descendants, free_ports, kill_family, wait_for
 from type_helpers import typed_rows
@@ -197,10 +197,9 @@ def test_without_a_token_only_loopback_is_answered(extractor):
 
 @pytest.mark.browser
 def test_the_page_highlights_nested_concepts_and_shows_text_as_text(server):
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
     text = '😀 Olga Tokarczuk is a Polish novelist. <img src=x onerror="document.title=1">'
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    with chromium() as launched:
+        page = launched.new_page()
         page.goto(server.url)
         page.get_by_label("Name").fill("Olga Tokarczuk")
         page.get_by_label("Abstract").fill(text)
@@ -282,9 +281,8 @@ def test_types_are_answered_and_shown_with_their_evidence(typed_model):
         reply = client.request(route.request.method, route.request.url, content=route.request.post_data_buffer)
         route.fulfill(status=reply.status_code, headers=dict(reply.headers), body=reply.content)
 
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    with chromium() as launched:
+        page = launched.new_page()
         page.route("**/*", answer)
         page.goto("http://127.0.0.1/")
         page.get_by_label("Name").fill(row["name"])

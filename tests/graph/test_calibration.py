@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pytest
+from graph_helpers import shard_tables
 from helpers import Crash, crash, table, write_jsonl
 from typer.testing import CliRunner
 
@@ -13,7 +14,6 @@ from kpce_ray.decisions.reviews import read_reviews, review_sheet
 from kpce_ray.graph.review.calibration import GRID, ReviewedEdge, calibrate, cells
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import OutputFolder
-from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Entity, Reject
 from kpce_ray.tables.shards import Shard

@@ -15,7 +15,7 @@ from kpce_ray.decisions.store import EDGE_ID, Decisions
 from kpce_ray.graph.review import sampling
 from kpce_ray.graph.review.audit import audit
 from kpce_ray.graph.review.catalogue import catalogue
-from kpce_ray.graph.review.source import Source
+from kpce_ray.graph.review.source import ReviewedOutput
 from kpce_ray.labelling.distant import DistantLabeller
 from kpce_ray.labelling.reviewed import ReviewedLabeller
 from kpce_ray.outputs.finished import FinishedOutput
@@ -66,7 +66,7 @@ def test_a_sheet_with_a_fault_changes_nothing(tmp_path, change, message):
 def test_the_sample_is_stratified_and_its_interval_covers_the_precision(tmp_path):
     covered, generator = 0, random.Random(0)
     output = FinishedOutput.open(write_output(tmp_path / "out", towns(2000)))
-    with audit(Source.of(output), 100, Decisions()) as drawn:
+    with audit(ReviewedOutput.of(output), 100, Decisions()) as drawn:
         sample = drawn.sample(100)
         assert sorted(int(edge["entity_id"]) // 400 for edge in sample) == sorted([*range(5)] * 20)
         assert not any(edge["known"] for edge in sample)
@@ -133,7 +133,7 @@ def test_the_sample_is_the_one_that_sorting_every_edge_gives(tmp_path, monkeypat
     monkeypatch.setattr("kpce_ray.graph.edge_table._SHARD_EDGES", 300)
     rows = [{"entity_id": n, "concept": f"Towns {n % 9}", "score": 0.1 + n % scores / 7001} for n in range(count)]
     output = as_output(write_csv(tmp_path / "edges.csv", rows), {})
-    with catalogue(source := Source.of(output)) as whole, audit(source, 200, Decisions()) as drawn:
+    with catalogue(source := ReviewedOutput.of(output)) as whole, audit(source, 200, Decisions()) as drawn:
         expected = whole.db.run(f"""
             SELECT band, entity_id
             FROM (SELECT *, ntile(5) OVER (ORDER BY score, md5(key || entity_id)) band FROM stored)

@@ -1,6 +1,5 @@
 """The review page in Chromium. The graph is model-written and invented."""
 
-import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -8,8 +7,9 @@ from contextlib import ExitStack
 import httpx2 as httpx
 import pytest
 from graph_helpers import entity, link, typed, write_output
-from helpers import COMMAND, need
-from playwright.sync_api import expect, sync_playwright
+from helpers import COMMAND
+from page_helpers import chromium
+from playwright.sync_api import expect
 
 import kpce_ray
 from kpce_ray.concept_head.classes import ClassIndex, ModelClass
@@ -24,9 +24,8 @@ CLASSES = "id,label,description,parents\nt,town,a <b>settlement,p\nh,harbour,,\n
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -113,6 +112,25 @@ def test_a_failed_save_moves_nothing_and_stays_until_it_is_saved_again(tmp_path,
         expect(page.get_by_role("status")).to_contain_text("from 3 of 6")
         expect(page.get_by_role("alert")).to_be_hidden()
     assert stored(tmp_path) == given
+
+
+def test_a_failed_save_can_be_discarded_and_a_long_list_shows_more(tmp_path, visit):
+    out = write_output(tmp_path / "out", [entity(str(n), f"{kind} town") for n, kind in enumerate(["a", "b", "c"])])
+    with kpce_ray.review_page(out, size=2) as url:
+        (page := visit(url)).route("**/items/*", lambda route: route.abort())
+        page.keyboard.press("y")
+        expect(page.get_by_role("alert")).to_contain_text("Not saved")
+        page.unroute("**/items/*")
+        page.keyboard.press("x")
+        expect(page.get_by_role("alert")).to_be_hidden()
+        page.keyboard.press("c")
+        expect(page.locator("#place")).to_contain_text("1 of 2")
+        for key in ("ArrowRight", "ArrowRight"):
+            page.keyboard.press(key)
+        expect(page.locator("#more")).to_be_visible()
+        page.keyboard.press("m")
+        expect(page.locator("#place")).to_contain_text("of 3")
+    assert stored(tmp_path) == {}
 
 
 def test_only_meant_keys_and_clicks_give_verdicts_and_the_buttons_stay_still(tmp_path, visit):

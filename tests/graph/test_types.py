@@ -1,7 +1,6 @@
 """Types in refreshes, exports, reviews, calibration and links. The graph is model-written and invented."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import pyarrow as pa
@@ -20,8 +19,9 @@ from graph_helpers import (
     write_csv,
     write_output,
 )
-from helpers import need, read_manifest, table
-from playwright.sync_api import expect, sync_playwright
+from helpers import read_manifest, table
+from page_helpers import chromium
+from playwright.sync_api import expect
 from pyoxigraph import RdfFormat, Store
 
 import kpce_ray
@@ -331,10 +331,9 @@ def test_tables_in_memory_give_what_their_output_gives(tmp_path, monkeypatch, ki
 
 @pytest.mark.browser
 def test_the_page_shows_a_type_with_its_class_and_evidence(tmp_path):
-    chromium = need(shutil.which("chromium"), "Chromium is missing: run `apt-get install chromium`")
     out = written(tmp_path / "out", of(entity("a", "harbour", name="<blink>Lume"), "Q21"))
-    with kpce_ray.review_page(out) as url, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+    with kpce_ray.review_page(out) as url, chromium() as launched:
+        page = launched.new_page()
         page.goto(url)
         expect(page.locator("mark")).to_have_text("harbour", timeout=30_000)
         page.keyboard.press("t")

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from graph_helpers import AWKWARD, decide, entity, link, read_csv, run, typed, write_output
+from graph_helpers import AWKWARD, decide, entity, link, read_csv, run, shard_tables, typed, write_output
 from helpers import Crash, crash, items, once, write_jsonl
 from page_helpers import assert_fits, phone
 
@@ -16,7 +16,6 @@ from kpce_ray.concept_head.classes import ClassIndex, ModelClass
 from kpce_ray.graph.reporting import report_audit
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.report.tree import MAX_CONCEPTS
-from kpce_ray.outputs.tables import shard_tables
 from kpce_ray.outputs.writer import OutputWriter
 from kpce_ray.records import Concept, Entity, Reject
 from kpce_ray.storage.locks import exclusive
@@ -226,5 +225,6 @@ def test_on_a_phone_no_word_breaks_and_text_stays_text(tmp_path):
         assert_fits(page)
         assert (page.locator("img").count(), len(requests)) == (0, 1)
         assert attack in page.locator("#unplaced").inner_text()
+        assert ("Name z" in page.locator("#kept").inner_text(), page.locator("#added li").count() > 2) == (True, True)
         page.locator("#steps pre").first.click()
         assert page.evaluate("getSelection().toString()").strip() == judged(out).steps[0].command

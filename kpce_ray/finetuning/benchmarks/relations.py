@@ -23,25 +23,25 @@ class Pair(NamedTuple):
     label: str | None
 
 
-class _Sentence(files.Fields):
+class _TokenRow(files.Fields):
     token: list[str]
     relation: str | None = None
 
 
-class _Tacred(_Sentence):
+class _Tacred(_TokenRow):
     subj_start: int
     subj_end: int
     obj_start: int
     obj_end: int
 
 
-class _Entity(files.Fields):
+class _EntitySpan(files.Fields):
     pos: tuple[int, int]
 
 
-class _Wiki80(_Sentence):
-    h: _Entity
-    t: _Entity
+class _Wiki80(_TokenRow):
+    h: _EntitySpan
+    t: _EntitySpan
 
 
 def read_pairs(source: Source, labelled: bool, encoding: str) -> list[Pair]:
@@ -60,7 +60,7 @@ def read_pairs(source: Source, labelled: bool, encoding: str) -> list[Pair]:
 
 
 def _from_json(row: Any) -> Pair:
-    found: _Sentence
+    found: _TokenRow
     if files.has(row, "h"):
         found = _Wiki80.of(row)
         head, tail = found.h.pos, found.t.pos

@@ -14,7 +14,7 @@ from kpce_ray.finetuning.benchmarks.files import Splits, read_splits
 from kpce_ray.finetuning.marking import Marked, Marker, tensors
 from kpce_ray.finetuning.network import MarkedNetwork
 from kpce_ray.nn import encoders
-from kpce_ray.nn.parameters import freeze, parameter_groups
+from kpce_ray.nn.parameters import ParameterGroups, freeze, parameter_groups
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.sources import Source
 
@@ -106,7 +106,7 @@ class DownstreamObjective:
         network = MarkedNetwork(encoder, self.task.places, self.task.outputs, settings.dropout)
         return freeze(network, settings.freeze_embeddings)
 
-    def parameter_groups(self, network: MarkedNetwork) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: MarkedNetwork) -> ParameterGroups:
         return parameter_groups(network, self.settings.head_learning_rate)
 
     def lengths(self, examples: list[Example]) -> list[int]:

@@ -15,7 +15,7 @@ from kpce_ray.graph.edges import IS_OWN_LEMMA, load_cancelled, load_names, load_
 from kpce_ray.graph.linking.linker import Linker, keys_of, names
 from kpce_ray.graph.linking.links import ALL_LINKED, CANDIDATES, FOLDER, LINK, LINKED, LinkFolder, LinksManifest
 from kpce_ray.languages.declared import own_rules
-from kpce_ray.languages.nouns import ReadIn, name_key
+from kpce_ray.languages.nouns import CandidateLanguages, name_key
 from kpce_ray.outputs.all_edges import ALL_EDGES
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.heads import TYPE_COLUMNS
@@ -149,7 +149,7 @@ def _linker(db: Scratch) -> Linker:
     )
     db.load_rows("wanted", pa.schema({"key": pa.string()}), wanted)
     [(in_capitals,)] = db.run("SELECT bool_and(label = upper(label)) AND max(length(label)) > 6 FROM classes")
-    read_in = ReadIn(row["lemma"] for row in db.rows(f"FROM wanted AS it(lemma) WHERE {IS_OWN_LEMMA}"))
+    read_in = CandidateLanguages(row["lemma"] for row in db.rows(f"FROM wanted AS it(lemma) WHERE {IS_OWN_LEMMA}"))
     every = ((row["id"], *it) for row in db.rows("FROM classes") for it in names(Class(**row), read_in, in_capitals))
     db.load_rows("class_names", pa.schema({"id": pa.string(), "key": pa.string(), "is_alias": pa.bool_()}), every)
     named: dict[str, dict[str, bool]] = defaultdict(dict)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from kpce_ray.languages.declared import own_rules
-from kpce_ray.languages.nouns import AFTER_LANGUAGE, ReadIn, heads, lemma_key, name_key
+from kpce_ray.languages.nouns import AFTER_LANGUAGE, CandidateLanguages, heads, lemma_key, name_key
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import OTHER_TOPIC
 from kpce_ray.tables.hierarchy import Class
@@ -49,7 +49,7 @@ def keys_of(concept: str, language: str | None = None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name_key(it, language) for it in phrases))
 
 
-def names(found: Class, read_in: ReadIn, in_capitals: bool) -> Iterator[tuple[str, bool]]:
+def names(found: Class, read_in: CandidateLanguages, in_capitals: bool) -> Iterator[tuple[str, bool]]:
     """The keys that a class goes by, and whether each is only an alias. Its id is one, since concepts may be ids.
 
     `in_capitals` says that the whole table is in capitals, so that capitals do not mark an acronym.

@@ -14,10 +14,10 @@ from kpce_ray.decisions.reviews import Review, Reviews
 from kpce_ray.decisions.store import Decisions, is_for_teaching
 from kpce_ray.errors import KpceError
 from kpce_ray.graph.review.calibration import interval
-from kpce_ray.graph.review.offer import Offer, Row, own_decision
+from kpce_ray.graph.review.questions import QueryRow, Questions, own_decision
 from kpce_ray.graph.review.recording import run_of
 from kpce_ray.graph.review.sampling import BANDS, Sampler
-from kpce_ray.graph.review.source import Source
+from kpce_ray.graph.review.source import ReviewedOutput
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.storage.files import Location
 from kpce_ray.tables.scratch import Scratch, scratch
@@ -50,14 +50,14 @@ class Precision:
         )
 
 
-class Audit(Offer):
+class Audit(Questions):
     """Samples of an output's new edges and types. The bands are the fifths of the scores.
 
     Within a band, edges are in the order of their ids. So a larger sample extends a smaller one, and the sample of a
     later output has most of the same edges.
     """
 
-    def __init__(self, db: Scratch, source: Source, size: int, decisions: Decisions) -> None:
+    def __init__(self, db: Scratch, source: ReviewedOutput, size: int, decisions: Decisions) -> None:
         """Draw at least `size` edges and types, and enough to include those that already have verdicts."""
         super().__init__(db, source.links is not None, [[]] * BANDS, [[]] * BANDS)
         self._output, self._sizes, drawn = source.output, dict[bool, list[int]](), []
@@ -73,7 +73,7 @@ class Audit(Offer):
         db.load_rows("offered", _OFFERED, ((it.entity_id, it.key, *order) for it, *order in drawn))
         self.refresh(decisions)
 
-    def marks(self, decisions: Decisions, of_types: bool) -> Iterator[tuple[int, Row, bool]]:
+    def marks(self, decisions: Decisions, of_types: bool) -> Iterator[tuple[int, QueryRow, bool]]:
         """Yield the band, the edge and the verdict of each sampled edge whose verdict counts towards the precision.
 
         Another run's verdicts cover only unchanged edges, so in each band they count up to the first unreviewed edge.
@@ -116,7 +116,7 @@ class Audit(Offer):
 
 
 @contextmanager
-def audit(source: Source, size: int, decisions: Decisions) -> Iterator[Audit]:
+def audit(source: ReviewedOutput, size: int, decisions: Decisions) -> Iterator[Audit]:
     with scratch() as db:
         yield Audit(db, source, size, decisions)
 
@@ -124,7 +124,7 @@ def audit(source: Source, size: int, decisions: Decisions) -> Iterator[Audit]:
 def audited(output: FinishedOutput, given: Location | None) -> Reviews:
     """The verdicts on the output's sample, from a given folder of decisions or the usual one."""
     decisions = (found := GraphDecisions(output, given)).read()
-    with audit(Source.of(output), 0, decisions) as drawn:
+    with audit(ReviewedOutput.of(output), 0, decisions) as drawn:
         if not (reviews := drawn.reviews(decisions)):
             raise KpceError(
                 f"{found.folder} has no verdict on this output's sample. Run `kpce review`, or give --reviews."

@@ -51,6 +51,7 @@ class Calibration:
     """The thresholds tried, and the one `chosen`. If none is, `reviews_needed` estimates the total that would do.
 
     `types` is the same for the threshold of types, if any were reviewed. If only they were, `levels` is empty.
+    `new_now` counts the new edges at the output's own threshold, and `output` is the one written at the chosen ones.
     """
 
     target: float
@@ -59,6 +60,8 @@ class Calibration:
     chosen: Level | None
     reviews_needed: int | None
     types: "Calibration | None" = None
+    new_now: int = 0
+    output: FinishedOutput | None = None
 
     @property
     def shortfall(self) -> str:
@@ -103,8 +106,13 @@ def calibrate_output(output: FinishedOutput, reviews: Reviews, target: float, co
     if not marks:
         raise KpceError("Every reviewed edge is in the graph already. Review edges that are not `known`.")
     of_edges, of_types = (
-        calibrate(scores, marks[kind], target, confidence) if marks[kind] else None
-        for kind, scores in [(False, population), (True, _population(output.table("types", ["score", "known"])))]
+        replace(calibrate(scores, marks[kind], target, confidence), new_now=output.manifest.counts.get(count, 0))
+        if marks[kind]
+        else None
+        for kind, count, scores in [
+            (False, "new_edges", population),
+            (True, "new_types", _population(output.table("types", ["score", "known"]))),
+        ]
     )
     return replace(of_edges or Calibration(target, confidence, [], None, None), types=of_types)
 

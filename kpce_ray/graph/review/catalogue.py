@@ -12,8 +12,8 @@ import pyarrow as pa
 from kpce_ray.decisions.reviews import MAX_REVIEWS
 from kpce_ray.graph.edges import IS_OWN_LEMMA, load_names, load_nesting, own_languages
 from kpce_ray.graph.hierarchy import PLACED, suggest_subclasses
-from kpce_ray.graph.review.offer import Row
-from kpce_ray.graph.review.source import Source, described
+from kpce_ray.graph.review.questions import QueryRow
+from kpce_ray.graph.review.source import ReviewedOutput, described
 from kpce_ray.languages.nouns import lemma_key
 from kpce_ray.languages.text import concept_key
 from kpce_ray.tables.scratch import Scratch, scratch
@@ -24,7 +24,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass(frozen=True)
-class Reach:
+class VerdictEffect:
     """What a verdict on a concept decides. `edges` counts them by their own verdict and by whether they are known.
 
     `synonyms` are the undecided edges of other concepts that lead to a class of this concept's name.
@@ -49,12 +49,12 @@ class Reach:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Its queries need the view `edges`, which `apply_decisions` makes."""
+    """Queries over all of an output's concepts and edges. They need the view `edges` that `apply_decisions` makes."""
 
     db: Scratch
     is_linked: bool
 
-    def concepts(self, condition: str, *values: Any, size: int = MAX_REVIEWS, first: str = "") -> list[Row]:
+    def concepts(self, condition: str, *values: Any, size: int = MAX_REVIEWS, first: str = "") -> list[QueryRow]:
         """Concepts, each with an example edge that has its commonest class.
 
         The one with the key `first` leads, and the others follow by their number of new edges.
@@ -78,7 +78,7 @@ class Catalogue:
         ) JOIN top USING (concept_key)"""
         return [*self.db.rows(f"{described(found)} ORDER BY concept_key <> ?, new_edges DESC, concept_key", first)]
 
-    def undecided_concepts(self, size: int) -> list[Row]:
+    def undecided_concepts(self, size: int) -> list[QueryRow]:
         doubted = "SELECT concept_key FROM edges WHERE class_id NOTNULL AND NOT (seen OR sure) AND NOT known"
         undecided = f"""key NOT IN (SELECT key FROM on_concepts)
             AND lemma NOT IN (SELECT lemma FROM on_concepts WHERE {IS_OWN_LEMMA})"""
@@ -86,17 +86,17 @@ class Catalogue:
         unseen = f"key IN ({accepted} AND key IN ({doubted}))"
         return self.concepts(f"new_edges > 0 AND ({undecided} OR {unseen})", size=size)
 
-    def search(self, text: str, size: int) -> list[Row]:
+    def search(self, text: str, size: int) -> list[QueryRow]:
         """The concepts that hold some text, the very one first."""
         key = concept_key(text)
         return self.concepts(
             "contains(key, ?) OR contains(lower(label), lower(?))", key or text, text, size=size, first=key
         )
 
-    def concepts_of(self, class_id: str, size: int) -> list[Row]:
+    def concepts_of(self, class_id: str, size: int) -> list[QueryRow]:
         return self.concepts("key IN (SELECT concept_key FROM edges WHERE class_id = ?)", class_id, size=size)
 
-    def reaches(self, concepts: Sequence[str]) -> list[Reach]:
+    def reaches(self, concepts: Sequence[str]) -> list[VerdictEffect]:
         """What a verdict on each concept decides. It holds for its other forms too, unless those have their own."""
         self.db.run("DROP TABLE IF EXISTS asked")
         codes = [None, *own_languages(self.db)]
@@ -115,7 +115,7 @@ class Catalogue:
         """):
             if (lemma := lemma_key(it["class_label"], it["language"])) != it["lemma"]:
                 synonyms[lemma] += it["edges"]
-        return [Reach(edges[key], sum(synonyms[it] for it in lemmas)) for key, lemmas in keys]
+        return [VerdictEffect(edges[key], sum(synonyms[it] for it in lemmas)) for key, lemmas in keys]
 
     def effects_of(self, verdicts: Mapping[str, bool]) -> list[str]:
         """Sentences that tell the user what verdicts on concepts have done."""
@@ -124,7 +124,7 @@ class Catalogue:
             for (concept, right), reach in zip(verdicts.items(), self.reaches([*verdicts]), strict=True)
         ]
 
-    def proposals(self, condition: str = "true", size: int = MAX_REVIEWS) -> list[Row]:
+    def proposals(self, condition: str = "true", size: int = MAX_REVIEWS) -> list[QueryRow]:
         """The proposed subclass edges for the graph's own classes, those found for the most entities first."""
         if not self.is_linked:
             return []
@@ -139,7 +139,7 @@ class Catalogue:
 
 
 @contextmanager
-def catalogue(source: Source, is_wanted: Callable[[], bool] = lambda: True) -> Iterator[Catalogue]:
+def catalogue(source: ReviewedOutput, is_wanted: Callable[[], bool] = lambda: True) -> Iterator[Catalogue]:
     """Open a catalogue for a block. If `is_wanted` turns false, the loading stops, and leaves it of no use."""
     with scratch() as db:
         source.load(db, takewhile(lambda _: is_wanted(), source.edges()))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from kpce_ray.decisions.listing import Decided
-from kpce_ray.graph.review.catalogue import Reach, counted
+from kpce_ray.graph.review.catalogue import VerdictEffect, counted
 from kpce_ray.graph.review.class_names import shown_class
-from kpce_ray.graph.review.offer import Row
+from kpce_ray.graph.review.questions import QueryRow
 from kpce_ray.graph.review.sheets import proposal_names
 from kpce_ray.outputs.tables import evidence
 
@@ -32,7 +32,7 @@ class Item:
     fixed: str = "This has no class to correct."
 
 
-def of_edge(edge: Row, is_linked: bool, teaching: bool) -> Item:
+def of_edge(edge: QueryRow, is_linked: bool, teaching: bool) -> Item:
     name, kind = edge["entity_name"] or edge["entity_id"], "type" if edge["type_id"] else "edge"
     claim = f"{'in the class' if edge['type_id'] else 'a'} “{edge['concept']}”"
     on_concept = edge["concept_verdict"]
@@ -56,7 +56,7 @@ def of_edge(edge: Row, is_linked: bool, teaching: bool) -> Item:
     )
 
 
-def of_concept(concept: Row, reach: Reach, is_linked: bool) -> Item:
+def of_concept(concept: QueryRow, reach: VerdictEffect, is_linked: bool) -> Item:
     before, marked, after = evidence(concept)
     return Item(
         id=concept["concept_id"],
@@ -69,7 +69,7 @@ def of_concept(concept: Row, reach: Reach, is_linked: bool) -> Item:
     )
 
 
-def of_proposal(proposal: Row) -> Item:
+def of_proposal(proposal: QueryRow) -> Item:
     name, parent = proposal_names(proposal)
     return Item(
         id=proposal["subclass_id"],
@@ -87,11 +87,11 @@ def of_decided(decided: Decided, name: str | None) -> Item:
     return Item(id=decided.id, statement=decided.statement(name))
 
 
-def _confirming(edge: Row) -> str:
+def _confirming(edge: QueryRow) -> str:
     return ", and confirms its class" if edge["class_id"] and edge["match"] != "id" else ""
 
 
-def _class_of(edge: Row, is_linked: bool, fixed: str | None) -> Row:
+def _class_of(edge: QueryRow, is_linked: bool, fixed: str | None) -> QueryRow:
     shown, about = shown_class(edge["class_id"], edge["class_label"]), edge["class_description"]
     text = f"It will be written as {'a kind of ' * (edge['match'] == 'head')}{shown}{f': {about}' if about else ''}"
     if edge["match"] == "id":

@@ -17,9 +17,9 @@ from kpce_ray.graph.reporting import report_audit
 from kpce_ray.graph.review import sheets
 from kpce_ray.graph.review.audit import Audit, Precision, audit
 from kpce_ray.graph.review.catalogue import Catalogue, catalogue
-from kpce_ray.graph.review.offer import Offer
-from kpce_ray.graph.review.source import Source
-from kpce_ray.graph.review.teaching import lessons
+from kpce_ray.graph.review.questions import Questions
+from kpce_ray.graph.review.source import ReviewedOutput
+from kpce_ray.graph.review.teaching import teaching_questions
 from kpce_ray.languages.text import concept_key
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import Frame
@@ -65,7 +65,7 @@ class Reviewing(ExitStack):
 
     def __init__(self, output: FinishedOutput, given: Location | None, size: int, teach: bool) -> None:
         super().__init__()
-        self._source, self._store = Source.of(output), GraphDecisions(output, given)
+        self._source, self._store = ReviewedOutput.of(output), GraphDecisions(output, given)
         self._size, self._teach = size, teach
         self._taken, self._effects, self._sheets = 0, list[str](), dict[Location, int]()
 
@@ -102,9 +102,11 @@ class Reviewing(ExitStack):
     ) -> None:
         size, is_linked = self._size, self._source.links is not None
         if types:
-            self._write(types, sheets.type_sheet(rows := self._offer.undecided(size, of_types=True)), len(rows))
+            self._write(types, sheets.type_sheet(rows := self._questions.undecided(size, of_types=True)), len(rows))
         if edges:
-            self._write(edges, sheets.edge_sheet(rows := self._offer.undecided(size), self._offer.is_linked), len(rows))
+            self._write(
+                edges, sheets.edge_sheet(rows := self._questions.undecided(size), self._questions.is_linked), len(rows)
+            )
         if concepts:
             self._write(
                 concepts, sheets.concept_sheet(rows := self._whole().undecided_concepts(size), is_linked), len(rows)
@@ -116,16 +118,16 @@ class Reviewing(ExitStack):
     @contextmanager
     def serving(self, port: int, restart: str) -> Iterator[str]:
         """Serve the page on 127.0.0.1 during a block, and yield its address. `restart` says how to serve it again."""
-        from kpce_ray.graph.review.desk import Desk
         from kpce_ray.graph.review.page import serving
+        from kpce_ray.graph.review.session import ReviewSession
 
-        desk = Desk(self._source, self._store, self._audit, self._offer, self._size)
-        with desk, serving(desk, port, restart) as address:
+        session = ReviewSession(self._source, self._store, self._audit, self._questions, self._size)
+        with session, serving(session, port, restart) as address:
             yield address
 
     def summary(self, kind: Frame, with_decisions: bool) -> ReviewSummary:
         """Summarise the review. Its tables are of the same kind as `kind`, or else Arrow tables."""
-        made, undecided = self._store.read(), self._offer.undecided
+        made, undecided = self._store.read(), self._questions.undecided
         types = pa.Table.from_pylist(undecided(self._size, True), _OFFERED.append(pa.field("type_id", pa.string())))
         report_audit(self._source.output, precision := self._audit.precision(made))
         return ReviewSummary(
@@ -151,10 +153,10 @@ class Reviewing(ExitStack):
         return drawn
 
     @cached_property
-    def _offer(self) -> Offer:
+    def _questions(self) -> Questions:
         if not self._teach:
             return self._audit
-        chosen = self.enter_context(lessons(self._source.output))
+        chosen = self.enter_context(teaching_questions(self._source.output))
         chosen.draw(self._size, self._store.read(), self._source.output.threshold)
         return chosen
 

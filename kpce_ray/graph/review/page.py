@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.listening import listening
-from kpce_ray.graph.review.desk import Answer, Desk, ListName
+from kpce_ray.graph.review.session import Answer, ListName, ReviewSession
 from kpce_ray.loopback import refuse_other_sites
 
 _FILES = {"": ("review.html", "text/html"), "review.js": ("review.js", "text/javascript")}
@@ -22,27 +22,27 @@ _HEADERS = {
 
 
 @contextmanager
-def serving(desk: Desk, port: int, restart: str) -> Iterator[str]:
+def serving(session: ReviewSession, port: int, restart: str) -> Iterator[str]:
     """Serve the page on 127.0.0.1 during a block, and yield its address."""
     secret = f"/{secrets.token_urlsafe(16)}"
-    with listening(_app(desk, secret, restart), port=port) as port:
+    with listening(_app(session, secret, restart), port=port) as port:
         yield f"http://127.0.0.1:{port}{secret}/"
 
 
-def _app(desk: Desk, secret: str, restart: str) -> FastAPI:
+def _app(session: ReviewSession, secret: str, restart: str) -> FastAPI:
     routes = APIRouter(prefix=secret)
 
     @routes.get("/state")
     def state() -> dict[str, Any]:
-        return desk.state()
+        return session.state()
 
     @routes.get("/items")
     def items(name: ListName = "edges", find: str = "", pages: Annotated[int, Query(ge=1)] = 1) -> dict[str, Any]:
-        return desk.items(name, find, pages) | {"restart": restart}
+        return session.items(name, find, pages) | {"restart": restart}
 
     @routes.put("/items/{key}")
     def save(key: str, answer: Answer) -> dict[str, Any]:
-        return desk.save(key, answer)
+        return session.save(key, answer)
 
     for path, (name, media_type) in _FILES.items():
         routes.get(f"/{path}")(_file(name, media_type))

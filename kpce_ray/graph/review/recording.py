@@ -2,7 +2,7 @@
 
 from kpce_ray.decisions.store import FOR_TEACHING, Decisions, is_for_teaching
 from kpce_ray.errors import KpceError
-from kpce_ray.graph.review.offer import Row, own_decision
+from kpce_ray.graph.review.questions import QueryRow, own_decision
 from kpce_ray.outputs.finished import FinishedOutput
 
 
@@ -11,7 +11,7 @@ def run_of(output: FinishedOutput, of_types: bool) -> str:
     return f"{output.run} at {output.type_threshold}" if of_types else output.run
 
 
-def record_verdict(decisions: Decisions, output: FinishedOutput, edge: Row, right: bool, teaching: bool) -> None:
+def record_verdict(decisions: Decisions, output: FinishedOutput, edge: QueryRow, right: bool, teaching: bool) -> None:
     """Set the verdict on an edge or a type. Teaching does not take an edge's earlier verdict out of the audit."""
     earlier = own_decision(decisions, edge)
     run = run_of(output, bool(edge["type_id"]))
@@ -23,7 +23,7 @@ def record_verdict(decisions: Decisions, output: FinishedOutput, edge: Row, righ
         decisions.set_edge(edge["entity_id"], edge["concept"], right, run)
 
 
-def record_class(decisions: Decisions, output: FinishedOutput, edge: Row, class_id: str | None) -> None:
+def record_class(decisions: Decisions, output: FinishedOutput, edge: QueryRow, class_id: str | None) -> None:
     """Record the class that a person saw or chose. A type that has its class's id can take no other."""
     if edge["match"] != "id":
         decisions.set_edge_link(edge["entity_id"], edge["concept"], class_id, output.run)

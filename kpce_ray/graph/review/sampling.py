@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import EDGE_HASH
-from kpce_ray.graph.review.source import Source
+from kpce_ray.graph.review.source import ReviewedOutput
 from kpce_ray.outputs.all_edges import ALL_EDGES, with_edge_keys
 from kpce_ray.outputs.tables import KEPT
 from kpce_ray.tables.parquet import conformed, read_parquets
@@ -39,7 +39,7 @@ class Sampled(NamedTuple):
 class Sampler:
     """Samples a source's new edges, or its new types. Those that a refresh only kept are left out."""
 
-    def __init__(self, source: Source, of_types: bool) -> None:
+    def __init__(self, source: ReviewedOutput, of_types: bool) -> None:
         self._source, self._files = source, source.files("types" if of_types else "edges")
         own = ["class_label", "class_id"] if of_types and not source.links else ["concept", "type_id"]
         self._columns = ["entity_id", own[0], "score", "known", *own[1:] * of_types]

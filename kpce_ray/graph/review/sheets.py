@@ -12,8 +12,9 @@ from kpce_ray.errors import KpceError
 from kpce_ray.graph.edges import apply_decisions
 from kpce_ray.graph.review.catalogue import Catalogue
 from kpce_ray.graph.review.class_names import find_class, shown_class
+from kpce_ray.graph.review.questions import QueryRow
 from kpce_ray.graph.review.recording import record_class, record_verdict
-from kpce_ray.graph.review.teaching import LESSON, lessons
+from kpce_ray.graph.review.teaching import TEACHING_PREFIX, teaching_questions
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import evidence
 from kpce_ray.tables.dumps.chunks import read_whole
@@ -34,7 +35,7 @@ class SheetRow(NamedTuple):
     linked: str | None
 
 
-def edge_sheet(edges: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
+def edge_sheet(edges: Iterable[QueryRow], is_linked: bool) -> bytes:
     rows = (
         (
             it["entity_name"] or "",
@@ -50,7 +51,7 @@ def edge_sheet(edges: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
     return to_csv([("name", "concept", "verdict", "evidence", *_CLASS * is_linked, "entity_id", "edge_id"), *rows])
 
 
-def type_sheet(types: Iterable[dict[str, Any]]) -> bytes:
+def type_sheet(types: Iterable[QueryRow]) -> bytes:
     header = "name", "type", "verdict", "evidence", *_CLASS, "entity_id", "type_id", "edge_id"
     rows = (
         (it["entity_name"] or "", it["concept"], "", _marked(it), *_class(it, True), *(it[key] for key in header[-3:]))
@@ -59,28 +60,28 @@ def type_sheet(types: Iterable[dict[str, Any]]) -> bytes:
     return to_csv([header, *rows])
 
 
-def concept_sheet(concepts: Iterable[dict[str, Any]], is_linked: bool) -> bytes:
+def concept_sheet(concepts: Iterable[QueryRow], is_linked: bool) -> bytes:
     rows = (
         (it["label"], it["new_edges"], "", _marked(it), *_class(it, is_linked), it["concept_id"]) for it in concepts
     )
     return to_csv([("concept", "new_edges", "verdict", "example", *_CLASS * is_linked, "concept_id"), *rows])
 
 
-def subclass_sheet(proposals: Iterable[dict[str, Any]]) -> bytes:
+def subclass_sheet(proposals: Iterable[QueryRow]) -> bytes:
     rows = ((*proposal_names(it), "", it["entities"], it["subclass_id"]) for it in proposals)
     return to_csv([("subclass", "parent", "verdict", "entities", "subclass_id"), *rows])
 
 
-def proposal_names(proposal: dict[str, Any]) -> tuple[str, str]:
+def proposal_names(proposal: QueryRow) -> tuple[str, str]:
     parent = proposal["parent"] if proposal["parent_is_class"] else "new"
     return shown_class(proposal["node"], proposal["label"]), shown_class(parent, proposal["parent_label"])
 
 
-def _class(edge: dict[str, Any], is_linked: bool) -> tuple[str, ...]:
+def _class(edge: QueryRow, is_linked: bool) -> tuple[str, ...]:
     return (shown_class(edge["class_id"], edge["class_label"]), edge["class_description"] or "") * is_linked
 
 
-def _marked(edge: dict[str, Any]) -> str:
+def _marked(edge: QueryRow) -> str:
     return "{}[[{}]]{}".format(*parts) if any(parts := evidence(edge)) else ""
 
 
@@ -122,8 +123,8 @@ def take_verdicts(
         if (right := rows.pop(proposal["subclass_id"]).right) is not None:
             decisions.set_subclass(proposal["node"], proposal["parent"], right)
             count += 1
-    for letter in {key[0] for key in rows} & {LESSON, *"e" * teaching}:
-        with lessons(output) as candidates:
+    for letter in {key[0] for key in rows} & {TEACHING_PREFIX, *"e" * teaching}:
+        with teaching_questions(output) as candidates:
             apply_decisions(candidates.db, Decisions())
             count += _take_edges(rows, output, candidates.db, decisions, letter, True)
     if strays := [row.place for row in rows.values() if row.right is not None]:

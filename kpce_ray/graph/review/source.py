@@ -14,12 +14,14 @@ from kpce_ray.tables.scratch import Scratch
 
 
 @dataclass(frozen=True)
-class Source:
+class ReviewedOutput:
+    """The output that is being reviewed, with its links if they are up to date."""
+
     output: FinishedOutput
     links: Links | None
 
     @classmethod
-    def of(cls, output: FinishedOutput) -> "Source":
+    def of(cls, output: FinishedOutput) -> "ReviewedOutput":
         return cls(output, found if (found := Links.find(output)) and found.is_current else None)
 
     @property
@@ -31,7 +33,7 @@ class Source:
         files = (self.links or self.output).manifest.files
         return {name: rows for name, rows in files.items() if name.startswith(f"{table}/")}
 
-    def only(self, names: Collection[str]) -> "Source":
+    def only(self, names: Collection[str]) -> "ReviewedOutput":
         """The same source, with only some of its files."""
         files = dict.fromkeys(sorted(names), 0)
         if self.links:

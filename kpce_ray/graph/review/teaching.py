@@ -8,22 +8,22 @@ import pyarrow.compute as pc
 
 from kpce_ray.decisions.store import Decisions
 from kpce_ray.graph.edges import apply_decisions
-from kpce_ray.graph.review.offer import Offer
-from kpce_ray.graph.review.source import Source
+from kpce_ray.graph.review.questions import Questions
+from kpce_ray.graph.review.source import ReviewedOutput
 from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.tables import at_threshold
 from kpce_ray.tables.scratch import scratch
 
-LESSON = "t"
-"""A lesson's id has this letter in place of an edge's "e", so that a verdict on a sheet shows what it is for."""
+TEACHING_PREFIX = "t"
+"""A teaching question's id has this in place of an edge's "e", so that a sheet's verdict shows what it is for."""
 
 _POOL_ENTITIES = 50_000
 _PER_CONCEPT, _PER_ENTITY = 3, 2
 _UNSURE, _LOWEST_TYPE = 0.5, 0.1
 
 
-class Lessons(Offer):
+class TeachingQuestions(Questions):
     """An output's candidates, accepted or not, with no links. They come from a fixed part of a large output."""
 
     def draw(self, size: int, decisions: Decisions, threshold: float) -> None:
@@ -50,17 +50,17 @@ class Lessons(Offer):
     def refresh(self, decisions: Decisions) -> None:
         super().refresh(decisions)
         for edge in [*self.bands[0], *self.type_bands[0]]:
-            edge["edge_id"] = LESSON + edge["edge_id"][1:]
+            edge["edge_id"] = TEACHING_PREFIX + edge["edge_id"][1:]
 
 
 @contextmanager
-def lessons(output: FinishedOutput) -> Iterator[Lessons]:
-    files = (source := Source(output, None)).files("entities")
+def teaching_questions(output: FinishedOutput) -> Iterator[TeachingQuestions]:
+    files = (source := ReviewedOutput(output, None)).files("entities")
     spread = [*files][:: max(-(-sum(files.values()) // _POOL_ENTITIES), 1)]
     with scratch() as db:
         tables = (it for table in source.only(spread).output.table("entities") for it in _candidates(table))
         source.load(db, (as_edges(table.filter(~pc.field("known"))) for table in tables))
-        yield Lessons(db, False, [[]], [[]])
+        yield TeachingQuestions(db, False, [[]], [[]])
 
 
 def _candidates(entities: pa.Table) -> Iterator[pa.Table]:

@@ -38,7 +38,7 @@ class Provenance:
     settings: tuple[str, ...] = ()
 
 
-class Sample(NamedTuple):
+class SampleEdge(NamedTuple):
     """An edge or a type, and its sentence in three parts around the evidence."""
 
     entity: str
@@ -90,7 +90,7 @@ class Findings:
     tally: ShardTally
     tree: Tree
     classes: list[tuple[str, int]]
-    samples: dict[str, list[Sample]]
+    samples: dict[str, list[SampleEdge]]
     audits: dict[str, Audited] = field(default_factory=dict)
     links: LinkFindings | None = None
     format_version: Literal[1, 2] = 2
@@ -162,11 +162,11 @@ def _evenly(length: int, most: int) -> list[int]:
     return [number * length // count for number in range(count)]
 
 
-def _named(edge: dict[str, Any]) -> Sample:
-    return Sample(clipped(edge["entity_name"] or edge["entity_id"]), clipped(edge["concept"]), edge["score"])
+def _named(edge: dict[str, Any]) -> SampleEdge:
+    return SampleEdge(clipped(edge["entity_name"] or edge["entity_id"]), clipped(edge["concept"]), edge["score"])
 
 
-def _in_sentence(edge: dict[str, Any]) -> Sample:
+def _in_sentence(edge: dict[str, Any]) -> SampleEdge:
     before, marked, after = evidence(edge)
     return _named(edge)._replace(
         before=clipped(before[::-1], _CONTEXT_CHARS)[::-1],

@@ -32,7 +32,7 @@ class Problem(NamedTuple):
     is_serious: bool = True
 
 
-class Step(NamedTuple):
+class NextCommand(NamedTuple):
     purpose: str
     command: str
 
@@ -200,7 +200,7 @@ class Judgment:
         return "Not audited."
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[NextCommand]:
         """The commands that are still to run, in their order."""
         found, made, counts = self.findings, self.findings.provenance, self.manifest.counts
         steps, is_refresh = [], "added" in counts
@@ -210,26 +210,26 @@ class Judgment:
             where = "." if made.is_import else ". Replace classes.csv with your table of classes or your ontology."
             classes = self._input if made.is_import else "classes.csv"
             steps.append(
-                Step(
+                NextCommand(
                     f"Link the concepts to your classes{where}",
                     self._command("link", self.folder, "--classes", classes),
                 )
             )
         if found.audits:
-            steps.append(Step("Keep only the edges that reach a precision of 0.95.", self._calibrate))
+            steps.append(NextCommand("Keep only the edges that reach a precision of 0.95.", self._calibrate))
         if not found.audits or (found.links and found.links.proposals):
             purpose = (
                 "Decide the proposed subclass edges." if found.audits else "Judge a sample, to measure the precision."
             )
-            steps.append(Step(purpose, self._command("review", self.folder)))
+            steps.append(NextCommand(purpose, self._command("review", self.folder)))
         only = "added" if is_refresh else "new"
         export = self._command(
             "export", self.folder, "--only", only, "--format", "ntriples", "--out", f"{self.folder}-{only}.nt"
         )
-        steps.append(Step(f"Write the {only} edges for your graph to load.", export))
+        steps.append(NextCommand(f"Write the {only} edges for your graph to load.", export))
         if self.has_model:
             refresh = self._complete("--previous", self.folder, out="next")
-            steps.append(Step("When the input has changed, read only what is new in it.", refresh))
+            steps.append(NextCommand("When the input has changed, read only what is new in it.", refresh))
         return steps
 
     def _coverage(self, name: str) -> int:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.languages.declared import own_rules
-from kpce_ray.languages.nouns import ReadIn, heads, lemma_key, name_key, singular
+from kpce_ray.languages.nouns import CandidateLanguages, heads, lemma_key, name_key, singular
 from kpce_ray.languages.text import concept_key
 from kpce_ray.tables.parquet import conformed
 from kpce_ray.tables.scratch import Scratch, keyed, scratch, with_keys
@@ -74,7 +74,7 @@ def tree_by_names(edges: Iterable[pa.Table], class_names: Iterable[pa.Array]) ->
     with scratch() as db:
         found, total = count_concepts(db, (it.filter(pc.invert(it["known"])) for it in edges))
     wanted = {it.key_of(phrase) for it in found for phrase in it.phrases}
-    classes, places, read_in = dict[str, Node](), dict[str, str](), ReadIn(wanted)
+    classes, places, read_in = dict[str, Node](), dict[str, str](), CandidateLanguages(wanted)
     for names in class_names:
         for name in names.drop_null().unique().to_pylist():
             for code in [None, *read_in(name)]:

@@ -6,7 +6,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from kpce_ray.config import Settings
-from kpce_ray.execution.scan import Findings
+from kpce_ray.execution.scan import ChunkRows
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.pretraining.corpus.folder import write_rows
 from kpce_ray.pretraining.corpus.mentions import LinkedText, linked_texts
@@ -20,7 +20,7 @@ from kpce_ray.tables.fields import reject
 
 def write_chunk(
     chunk: Chunk, known: titles.Titles, tokenizer_json: str, settings: Settings, folder: Location
-) -> Findings:
+) -> ChunkRows:
     """Link, tokenise and pack one chunk into a file of rows."""
     tokenizer, size = PlainTokenizer(Tokenizer.from_str(tokenizer_json)), settings.corpus.max_tokens
     segments, rejects, counts = [], [], Counter[str]()
@@ -41,7 +41,7 @@ def write_chunk(
         identified=sum(mention.entity is not None for mention in mentions),
     )
     tally.files |= write_rows(folder, chunk.name, rows) if rows else {}
-    return Findings(tally=tally, left_out={"mentions": rejects}).counting(chunk)
+    return ChunkRows(tally=tally, left_out={"mentions": rejects}).counting(chunk)
 
 
 def to_segments(linked: LinkedText, tokenizer: PlainTokenizer, size: int) -> list[Segment]:

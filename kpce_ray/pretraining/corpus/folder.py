@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kpce_ray.errors import KpceError
+from kpce_ray.nn.encoder_names import StoredEncoder
 from kpce_ray.pretraining.corpus.packing import LinkedMention, Segment
 from kpce_ray.storage.files import Location, fingerprint, in_parallel, write_bytes
 from kpce_ray.storage.manifests import Stored
@@ -32,7 +33,7 @@ _FILES_MIXED = 32
 class CorpusManifest(TallyManifest):
     """The contents of `corpus.json`. `encoder` has the `name` and `layers` of the encoder whose tokenizer was used."""
 
-    encoder: dict[str, Any]
+    encoder: StoredEncoder
     max_tokens: int
     wiki: str
     language: str

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
-from kpce_ray.execution.scan import Findings, Scan
+from kpce_ray.execution.scan import ChunkRows, Scan
 from kpce_ray.pretraining.corpus.chunk import write_chunk
 from kpce_ray.pretraining.corpus.folder import TOKENIZER, Corpus, CorpusFolder, CorpusManifest
 from kpce_ray.pretraining.corpus.plan import TITLES, CorpusPlan
@@ -41,7 +41,7 @@ def _build(plan: CorpusPlan, target: CorpusFolder, executor: Executor, confirm: 
     settings, (resolved, tally) = plan.settings, _titles(plan, target, executor, confirm)
     shared = executor.share((titles.Titles.of(resolved, bool(plan.titles)), plan.tokenizer))
 
-    def link(chunk: Chunk) -> Findings:
+    def link(chunk: Chunk) -> ChunkRows:
         return write_chunk(chunk, *shared(), settings, target.staged)
 
     tally.add(vars(Scan("text", _LINKING, plan.texts, link).run(target, target.staged, executor, confirm).tally))
@@ -61,10 +61,10 @@ def _titles(plan: CorpusPlan, target: CorpusFolder, executor: Executor, confirm:
     def has_titles(chunk: Chunk) -> bool:
         return chunk.role == TITLES or chunk.form != DumpFormat.TABLE
 
-    def read(chunk: Chunk) -> Findings:
+    def read(chunk: Chunk) -> ChunkRows:
         if is_guessed:
             titles.check_wiki(chunk.source, wiki_of(chunk), wiki)
-        found = Findings(titles.page_facts(chunk, wiki))
+        found = ChunkRows(titles.page_facts(chunk, wiki))
         return found.counting(chunk) if chunk.role == TITLES else found  # The text is counted when it is linked.
 
     if not receipt.is_file():

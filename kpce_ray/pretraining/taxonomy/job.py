@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
-from kpce_ray.execution.scan import Findings, Scan
+from kpce_ray.execution.scan import ChunkRows, Scan
 from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.taxonomy import decisions, isa
 from kpce_ray.pretraining.taxonomy.decisions import TaxonomyDecision
@@ -85,9 +85,9 @@ def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: C
         )
     mentioned = executor.share(Lookup.of(mentions["entity"]))
 
-    def read(chunk: Chunk) -> Findings:
+    def read(chunk: Chunk) -> ChunkRows:
         edges, notes, counts = isa.scan(chunk, relations, language, mentioned())
-        return Findings(pa.concat_tables([edges, notes]), Tally(counts=Counter(counts))).counting(chunk)
+        return ChunkRows(pa.concat_tables([edges, notes]), Tally(counts=Counter(counts))).counting(chunk)
 
     scan = Scan("edges", _SCANNING, plan.inputs, read, sieve_for(isa.keys_for(relations, language)))
     tally = (scanned := scan.run(target, target.staged, executor, confirm)).tally

@@ -16,7 +16,7 @@ from kpce_ray.tables.dumps import bzip2, chunks, gzips
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile
 from kpce_ray.tables.dumps.forms import DumpFormat, raw_records
 from kpce_ray.tables.dumps.pages import check_one_wiki
-from kpce_ray.tables.dumps.sieve import Sieve
+from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.lines import MAX_RECORD_CHARS, Line, read_lines
 from kpce_ray.tables.readers import reading
 from kpce_ray.tables.sources import members_of, packing_of
@@ -40,7 +40,7 @@ class Part:
     size: int
     is_last: bool = False
 
-    def chunks(self, sieve: Sieve | None) -> Iterator[tuple[Chunk, int]]:
+    def chunks(self, sieve: TripleFilter | None) -> Iterator[tuple[Chunk, int]]:
         """Yield each chunk, with the number of lines by which it moves the line numbers of the file's later parts."""
         yield self.chunk, 0
 
@@ -52,7 +52,7 @@ class _Unparsed(Part):
     def _runs(self) -> Iterable[tuple[bytes, int]]:
         raise NotImplementedError
 
-    def chunks(self, sieve: Sieve | None) -> Iterator[tuple[Chunk, int]]:
+    def chunks(self, sieve: TripleFilter | None) -> Iterator[tuple[Chunk, int]]:
         form, passed = self.chunk.form, 0
         for number, (content, lines) in enumerate(self._runs()):
             content, sifted = content.removeprefix(codecs.BOM_UTF8), 0

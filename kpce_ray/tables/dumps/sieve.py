@@ -23,8 +23,8 @@ _ITEM_TEXT = (
 
 
 @dataclass(frozen=True)
-class Sieve:
-    """A command needs the triples of `predicates`, but the names of Wikidata's items only in `languages`."""
+class TripleFilter:
+    """Chooses the triples to parse: those of `predicates`, but the names of Wikidata's items only in `languages`."""
 
     predicates: Collection[str]
     languages: Collection[str]

@@ -13,7 +13,7 @@ from pyoxigraph import Literal, Quad
 from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.rdf import RDFS, from_triples
-from kpce_ray.tables.dumps.sieve import Sieve
+from kpce_ray.tables.dumps.sieve import TripleFilter
 
 LABEL = "label"
 ANY_LANGUAGE = "mul"
@@ -71,9 +71,11 @@ def _as_array(text: str) -> str:
     return f"[{text.strip().removeprefix('[').removesuffix(']').removesuffix(',')}]"
 
 
-def sieve_for(keys: Collection[str]) -> Sieve:
+def sieve_for(keys: Collection[str]) -> TripleFilter:
     """The sieve that keeps the triples from which `facts` takes these keys."""
-    return Sieve([_RDFS_LABEL, *(DIRECT + key for key in keys)], [key.partition("@")[2] for key in keys if "@" in key])
+    return TripleFilter(
+        [_RDFS_LABEL, *(DIRECT + key for key in keys)], [key.partition("@")[2] for key in keys if "@" in key]
+    )
 
 
 @cache

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Words(NamedTuple):
-    """Words in lower case, between bars.
+    """One wiki's own words. Each field lists them in lower case, with bars between them.
 
     `hidden` has the prefixes of files and categories with their aliases, of which a dump declares only one each, and
     `template` is the prefix of templates. The last three are patterns that mark a disambiguation page: the name of its

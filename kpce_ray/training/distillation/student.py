@@ -15,7 +15,7 @@ from kpce_ray.config import DistillSettings
 from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
-from kpce_ray.nn.parameters import freeze, parameter_groups
+from kpce_ray.nn.parameters import ParameterGroups, freeze, parameter_groups
 from kpce_ray.training.extractor import drift, row_tensors
 
 _SUMMARY_WEIGHT = 4
@@ -46,7 +46,7 @@ class StudentTask:
         dropout = self.settings.dropout, self.settings.attention_dropout
         return freeze(read_extractor(self.teacher, self.card, *dropout, layers=self.layers), embeddings=True)
 
-    def parameter_groups(self, network: SpanExtractor) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: SpanExtractor) -> ParameterGroups:
         return parameter_groups(network, self.settings.head_learning_rate)
 
     def lengths(self, examples: list[SoftExample]) -> list[int]:

@@ -14,7 +14,7 @@ from kpce_ray.concept_head.expectation import DEFAULT_PRECISION, for_precision
 from kpce_ray.concept_head.files import read_class_vectors
 from kpce_ray.concept_head.predictor import TypePredictor
 from kpce_ray.concept_head.probabilities import Weights
-from kpce_ray.concept_head.shortlist import ClassScorer, Described
+from kpce_ray.concept_head.shortlist import ClassScorer, EntityFeatures
 from kpce_ray.execution.local import count_threads
 from kpce_ray.extraction.card import TOKENIZER, TypeReport, read_card
 from kpce_ray.extraction.extractor import Extractor
@@ -41,7 +41,7 @@ class Member(NamedTuple):
     classes: list[int]
     text: str
     ids: np.ndarray
-    described: Described | None
+    described: EntityFeatures | None
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from kpce_ray.training.extractor import ExtractionTask
 from kpce_ray.training.plan import TrainingPlan
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.types.plan import TypePlan
-from kpce_ray.training.types.start import Start
+from kpce_ray.training.types.start import InitialEmbeddings
 from kpce_ray.training.types.task import JointNetwork, JointTask
 
 
@@ -32,7 +32,7 @@ def fit_both_heads(
     """Train on a mix of both heads' rows, each for its own number of steps. The first worker saves the classes."""
     settings, schedule = plan.settings, plan.settings.extractor
     rows = [*_type_examples(plan, types, entities, silent=not any(group.gather(bool(for_spans))))]
-    start = Start(plan, types, fitter)
+    start = InitialEmbeddings(plan, types, fitter)
     rows = [row._replace(summary=it) for row, it in zip(rows, start.summaries(rows), strict=True)]
     taught = sorted(set().union(*group.gather({place for example in rows for place in example.classes})))
     for_types = replace(schedule, **settings.types.as_dict("epochs", "min_steps", "max_steps"))

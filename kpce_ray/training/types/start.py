@@ -27,7 +27,7 @@ _BATCH_TOKENS = 2048
 _PARENT_WEIGHT = 0.3
 
 
-class Start:
+class InitialEmbeddings:
     """What the encoder makes of the classes and the entities before it is trained. `names` has a row for each class."""
 
     def __init__(self, plan: TrainingPlan, types: TypePlan, fitter: Fitter) -> None:

@@ -14,6 +14,7 @@ from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.files import SHARPNESS
 from kpce_ray.extraction.networks import SpanExtractor
 from kpce_ray.nn.batching import pad
+from kpce_ray.nn.parameters import ParameterGroups
 from kpce_ray.training.examples import SpanExample
 from kpce_ray.training.extractor import ExtractionTask, drift, row_tensors
 
@@ -80,7 +81,7 @@ class JointTask:
         extractor.load_state_dict(self.mention_weights, strict=False)
         return JointNetwork(extractor, self.classes, self.start, [*self.taught])
 
-    def parameter_groups(self, network: JointNetwork) -> list[dict[str, Any]]:
+    def parameter_groups(self, network: JointNetwork) -> ParameterGroups:
         encoder, heads = self.spans.parameter_groups(network.extractor)
         return [encoder, heads | {"params": [*heads["params"], network.learnt]}]
 

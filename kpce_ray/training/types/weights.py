@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit, log_softmax
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.files import SHARPNESS
 from kpce_ray.concept_head.probabilities import Inputs, Weights
-from kpce_ray.concept_head.shortlist import LIKENESS, SIGNS, ClassScorer, Described, Shortlist
+from kpce_ray.concept_head.shortlist import LIKENESS, SIGNS, ClassScorer, EntityFeatures, Shortlist
 from kpce_ray.nn.batching import pad
 
 # Each model is drawn towards these weights, which matters when few entities are held out.
@@ -26,7 +26,7 @@ _PIONEER_WEIGHT = 0.25
 _STRANGER_SHARE = 0.01
 
 
-class Case(NamedTuple):
+class LabelledShortlist(NamedTuple):
     """A shortlist, the entity's true `classes`, and the case's `weight` in fitting."""
 
     found: Shortlist
@@ -40,17 +40,17 @@ class HeldOut(NamedTuple):
     A stranger's classes are not in the graph at all. A pioneer's rarest class is there, but has no entities yet.
     """
 
-    real: Case
-    stranger: Case
-    pioneer: Case
+    real: LabelledShortlist
+    stranger: LabelledShortlist
+    pioneer: LabelledShortlist
 
 
 def held_out_cases(
-    scorer: ClassScorer, names: np.ndarray, entities: Sequence[Described], classes: Sequence[list[int]]
+    scorer: ClassScorer, names: np.ndarray, entities: Sequence[EntityFeatures], classes: Sequence[list[int]]
 ) -> list[HeldOut]:
     """`names` has the vector of each class's name."""
 
-    def cases(entity: Described, own: list[int], found: Shortlist, hidden: Shortlist) -> HeldOut:
+    def cases(entity: EntityFeatures, own: list[int], found: Shortlist, hidden: Shortlist) -> HeldOut:
         place, signs = min(own, key=scorer.sizes.__getitem__, default=-1), found.signs.copy()
         for row in np.flatnonzero(found.places == place):
             name, parents = names[place].astype(np.float32), scorer.classes[place].parents[:1]
@@ -59,8 +59,8 @@ def held_out_cases(
             unseen = {"logit": SHARPNESS * (likeness + inherited), "likeness": likeness, "unseen_likeness": likeness}
             unseen |= {"unseen": 1, "unseen_named": place in found.phrases, "words": 0, "frequency": 0, "trust": 0}
             signs[row, [*map(SIGNS.index, unseen)]] = [*unseen.values()]
-        pioneer = Case(found._replace(signs=signs), own, _PIONEER_WEIGHT)
-        return HeldOut(Case(found, own, 1), Case(hidden, own, _STRANGER_WEIGHT), pioneer)
+        pioneer = LabelledShortlist(found._replace(signs=signs), own, _PIONEER_WEIGHT)
+        return HeldOut(LabelledShortlist(found, own, 1), LabelledShortlist(hidden, own, _STRANGER_WEIGHT), pioneer)
 
     return [*map(cases, entities, classes, scorer.shortlists(entities), scorer.shortlists(entities, classes))]
 
@@ -82,7 +82,7 @@ def fit_weights(entities: Sequence[HeldOut], classes: ClassIndex) -> Weights:
     return replace(weights, broader=_fit_logistic(broader, right, counts, _USUAL.broader))
 
 
-def _fit_ranking(cases: Sequence[Case]) -> np.ndarray:
+def _fit_ranking(cases: Sequence[LabelledShortlist]) -> np.ndarray:
     """A softmax over each shortlist, in which an entity's classes share the probability."""
     signs = pad([it.found.signs for it in cases])
     absent = 1e9 * (pad([np.ones(len(it.found.places)) for it in cases]) - 1)

@@ -19,14 +19,14 @@ from kpce_ray.graph.review.audit import Audit
 from kpce_ray.graph.review.catalogue import Catalogue, catalogue
 from kpce_ray.graph.review.class_names import find_class, shown_class, shown_id
 from kpce_ray.graph.review.items import Item
-from kpce_ray.graph.review.offer import Offer, Row
+from kpce_ray.graph.review.questions import QueryRow, Questions
 from kpce_ray.graph.review.recording import record_class, record_verdict
-from kpce_ray.graph.review.source import Source
-from kpce_ray.graph.review.teaching import LESSON
+from kpce_ray.graph.review.source import ReviewedOutput
+from kpce_ray.graph.review.teaching import TEACHING_PREFIX
 from kpce_ray.storage.files import fingerprint
 
 ListName: TypeAlias = Literal["edges", "types", "concepts", "subclasses", "decisions"]
-Listed: TypeAlias = tuple[list[tuple[Item, Row]], str]
+Listed: TypeAlias = tuple[list[tuple[Item, QueryRow]], str]
 """A list's items, each with the row that it shows, and a remark on the whole list."""
 
 _PATIENCE_SECONDS = 1
@@ -44,18 +44,20 @@ class Answer:
     text: str = ""
 
 
-class Desk(ExitStack):
+class ReviewSession(ExitStack):
     """Serves any number of tabs during a `with` block. `version` rises whenever anyone changes the decisions.
 
     The samples are ready at once. A thread of its own reads the entities, by which the decisions will know their graph,
     and then loads and queries the catalogue. A verdict on an edge waits for neither.
     """
 
-    def __init__(self, source: Source, store: GraphDecisions, audit: Audit, offer: Offer, size: int) -> None:
+    def __init__(
+        self, source: ReviewedOutput, store: GraphDecisions, audit: Audit, questions: Questions, size: int
+    ) -> None:
         super().__init__()
-        self._source, self._store, self._audit, self._offer, self._size = source, store, audit, offer, size
+        self._source, self._store, self._audit, self._questions, self._size = source, store, audit, questions, size
         self._decisions, self._version = store.read(), 0
-        self._rows, self._names = dict[str, Row](), dict[str, str | None]()
+        self._rows, self._names = dict[str, QueryRow](), dict[str, str | None]()
         self._storing, self._sampling, self._closing = Lock(), Lock(), Event()
         self._asked: dict[Any, Future[Listed]] = {}
         self._opened, self._worker = self.enter_context(ExitStack()), ThreadPoolExecutor(1)
@@ -149,7 +151,7 @@ class Desk(ExitStack):
         elif key[0] == "c":
             decisions.set_concept(row["label"], right)
         else:
-            record_verdict(decisions, output, row, right, teaching=key[0] == LESSON)
+            record_verdict(decisions, output, row, right, teaching=key[0] == TEACHING_PREFIX)
         if class_id is not None and key[0] == "c":
             decisions.set_concept_link(row["label"], class_id, chosen=is_class)
         elif class_id is not None:
@@ -163,7 +165,7 @@ class Desk(ExitStack):
             of_concept = decisions.concept_links.get(row["concept_key"])
             links = [of_concept if of_concept and of_concept.chosen else None]
             links += [decisions.edge_links.get((row["entity_id"], row["concept_key"]))] if key[0] == "e" else []
-        is_open = not own or own.verdict is None or (own.teaching and key[0] != LESSON)
+        is_open = not own or own.verdict is None or (own.teaching and key[0] != TEACHING_PREFIX)
         return {
             "verdict": own.answer if own and not is_open else "",
             "answer": own.answer if own else "",
@@ -174,7 +176,7 @@ class Desk(ExitStack):
         teaching = "You are teaching the model. These verdicts stay out of the precision."
         return {
             "version": version,
-            "precision": str(self._audit.precision(decisions)) if self._offer is self._audit else teaching,
+            "precision": str(self._audit.precision(decisions)) if self._questions is self._audit else teaching,
         }
 
     def _latest(self) -> tuple[Decisions, int]:
@@ -187,10 +189,12 @@ class Desk(ExitStack):
         return self._version
 
     def _sampled(self, decisions: Decisions, of_types: bool) -> Listed:
-        offer, teaching = self._offer, self._offer is not self._audit
+        questions, teaching = self._questions, self._questions is not self._audit
         with self._sampling:
-            offer.refresh(decisions)
-        return [(items.of_edge(it, offer.is_linked, teaching), it) for it in offer.sample(self._size, of_types)], ""
+            questions.refresh(decisions)
+        return [
+            (items.of_edge(it, questions.is_linked, teaching), it) for it in questions.sample(self._size, of_types)
+        ], ""
 
     def _decided(self, decided: dict[str, Decided], find: str, size: int) -> Listed:
         self._names |= {it["entity_id"]: it["entity_name"] for it in [*self._rows.values()] if "entity_id" in it}
@@ -237,4 +241,4 @@ class Desk(ExitStack):
 
 
 def _decision_id(key: str) -> str:
-    return f"e{key[1:]}" if key[0] == LESSON else key
+    return f"e{key[1:]}" if key[0] == TEACHING_PREFIX else key

@@ -24,7 +24,7 @@ _WIKI_FORMS = *pages.FORMS, DumpFormat.ENTERPRISE, DumpFormat.ENTERPRISE_INDENTE
 
 
 @dataclass
-class _Start:
+class _Preview:
     """The kinds of name that a file gives to the subjects of its `texts` and `facts`, and to the `classes` it uses.
 
     `joins` has the pairs of kinds that it translates between.
@@ -38,7 +38,7 @@ class _Start:
     has_sitelinks: bool = False
 
 
-class Mix:
+class FilePreviews:
     """What the first records of an import's files say of their subjects.
 
     It reads a spread of the files, and one file for each name that differs in more than its digits.
@@ -47,7 +47,7 @@ class Mix:
     def __init__(self, dumps: list[InputFile], language: str) -> None:
         kinds = [*{re.sub(r"\d+", "", it.source.name.rpartition("/")[2]): it for it in dumps}.values()]
         chosen = {it.number: it for it in [*dumps[:: len(dumps) // PEEKED_FILES + 1], *kinds[:_MAX_KINDS_OF_FILE]]}
-        self._starts = [_start(dump, language, len(dumps) > 1) for dump in chosen.values()]
+        self._starts = [_preview(dump, language, len(dumps) > 1) for dump in chosen.values()]
         self._is_all_seen = len(kinds) <= _MAX_KINDS_OF_FILE and not any(map(_may_hold_more, kinds))
 
     @property
@@ -82,15 +82,15 @@ def _may_hold_more(dump: InputFile) -> bool:
         return len([*islice(open_members(dump.source), 2)]) > 1
 
 
-def _start(dump: InputFile, language: str, is_mixed: bool) -> _Start:
-    start = _Start(dump.source.name)
+def _preview(dump: InputFile, language: str, is_mixed: bool) -> _Preview:
+    start = _Preview(dump.source.name)
     if not (chunk := next(dump.chunks(PEEKED_RECORDS), None)):
         return start
     if chunk.form == DumpFormat.SQL:
         table = SqlTable.of(chunk.source, chunk.head)
         titles, numbers = (kind + (table.wiki or wiki_name(language)) for kind in (_TITLES, _NUMBERS))
         ends = {"page": (numbers, titles), "page_props": (numbers, _ITEMS)}.get(table.name)
-        return _Start(start.source, facts={numbers}, joins={frozenset(ends)}) if ends else start
+        return _Preview(start.source, facts={numbers}, joins={frozenset(ends)}) if ends else start
     if chunk.form == DumpFormat.WIKIDATA:  # Its first items need not have an article in this wiki.
         start.has_sitelinks = any('"sitelinks"' in line.text for line in chunk.records)
         start.joins.update([frozenset([_TITLES + wiki_name(language), _ITEMS])] * start.has_sitelinks)
