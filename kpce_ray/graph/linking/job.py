@@ -60,9 +60,8 @@ def link_output(
     """Write the output's links, in place of any earlier ones. `given` are edges that have their links already."""
     with scratch() as db:
         on_progress("Reading the classes", 0, 1)
-        target = LinkFolder(
-            output.folder / FOLDER, {"output": output.fingerprint, "classes": _load_classes(db, classes)}
-        )
+        fingerprints = {"output": output.fingerprint, "classes": _load_classes(db, classes), "algorithm": "2"}
+        target = LinkFolder(output.folder / FOLDER, fingerprints)
         on_progress("Reading the classes", 1, 1)
 
         def build(_: Confirm) -> LinksManifest:
