@@ -20,8 +20,8 @@ _DEFINING = re.compile(
 )
 _AMBIGUOUS_LEAD = (
     r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean)[:：]"
-    r"|\A[^.\n]{0,60}\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}\bhave (been named|been called|borne the name)"
-    r"(?! (after|for|in honou?r)\b)"
+    r"|\A([^.\n]|(?<=\b[A-Z])\.){0,60}\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}"
+    r"\bhave (been named|been called|borne the name)(?! (after|for|in honou?r)\b)"
     r"|\bis (the|a) (common )?name (of|for|given to|shared by) (several|various|two|three)\b[^.\n]{0,80}:"
 )
 _STOP = re.compile(r"\.\s|。")

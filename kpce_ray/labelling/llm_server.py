@@ -25,7 +25,7 @@ KEY = "KPCE_LLM_KEY"
 _MAX_REPLY_BYTES, _MAX_LIST_BYTES = 2**20, 2**24
 _CONNECT_SECONDS, _MAX_BACKOFF_SECONDS, _MAX_RETRY_AFTER_SECONDS = 10, 60, 600
 _PASSING_STATUSES = {408, 409, 429, *range(500, 600)} - {501}
-_SHOWN_CHARS, _SHOWN_MODELS, _SECRET_CHARS = 300, 20, 16
+_SHOWN_CHARS, _SHOWN_MODELS, _SECRET_CHARS, _QUOTED_CHARS = 300, 20, 16, 8
 
 
 class RefusedError(KpceError):
@@ -143,7 +143,9 @@ class LlmServer:
                 if not self._was_reached and any(isinstance(it, MaxRetryError) for it in error.args):
                     raise KpceError(f"{fault} Check the address, and that the server is running.") from None
             else:
-                if reply.status not in _PASSING_STATUSES:
+                # Some gateways answer with status 200, and put the real one in the body.
+                inner = str(reply.field("error", "code")) if reply.status == 200 else ""
+                if reply.status not in _PASSING_STATUSES and inner not in map(str, _PASSING_STATUSES):
                     return self._checked(reply)
                 fault = self._describe(reply)
             if not retry.total:
@@ -210,7 +212,10 @@ class LlmServer:
         """Text from the server, made fit for a message."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return printable(" ".join(text.split())[:_SHOWN_CHARS]).rstrip(".").encode(errors="replace").decode()
+        # A server may quote only a part of the key.
+        parts = {self._key[start : start + _QUOTED_CHARS] for start in range(len(self._key) - _QUOTED_CHARS + 1)}
+        text = " ".join("***" if any(part in word for part in parts) else word for word in text.split()[:_SHOWN_CHARS])
+        return printable(text[:_SHOWN_CHARS]).rstrip(".").encode(errors="replace").decode()
 
 
 def _split_address(url: str) -> tuple[str, str]:

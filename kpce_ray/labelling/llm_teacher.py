@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from queue import SimpleQueue
@@ -119,4 +119,6 @@ class LlmTeacher:
             self.server.chat(self.name, question(*_HARMLESS))
         except RefusedError as error:
             raise KpceError(f"{error} {self.server.advice(self.name)}") from None
+        with suppress(RefusedError):  # The fault may have passed meanwhile.
+            return self.server.chat(self.name, question(excerpt.name, excerpt.text))
         raise UnusableError("the server refuses that abstract, although it takes others")

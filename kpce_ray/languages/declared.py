@@ -26,9 +26,9 @@ SYNTAX = {
         fixed=r"""schwarze\S?_L[oö]ch\S* rote\S?_(?:Panda|Riese|Zwerg|Liste)\S* trojanische\S?_Pferd\S*
             (?:weiße|braune)\S?_Zwerg\S* juristische\S?_Person\S* soziale\S?_Netzwerk\S* neuronale\S?_Netz\S*
             dunkle\S?_Materie große\S?_Preis\S* olympische\S?_Spiele\S* chemische\S?_Verbindung\S*""",
-        unchanging=r"""\S*daten \S*schulden \S*(?:streit|sicherheits)kräfte\S* \S*kosten \S*ferien \S*eltern \S*leute
-            \S*festspiele\S* \S*finanzen \S*medien \S*stollen \S*truppen Boxen Ringen Fechten Reiten Rudern Turnen
-            Masern Pocken Röteln Alpen Tropen Polen? Olympische\S?_\S*spiele\S*""",
+        unchanging=r"""\S*(?<!sol|kandi|man)daten \S*schulden \S*(?:streit|sicherheits)kräfte\S* \S*kosten
+            \S*ferien \S*eltern \S*leute \S*festspiele\S* \S*finanzen \S*stollen Boxen Ringen Fechten Reiten Rudern
+            Turnen Masern Pocken Röteln Alpen Tropen Polen? Olympische\S?_\S*spiele\S*""",
         empty="""art form typ sorte variante teil name begriff bezeichnung sammelbezeichnung sammelbegriff oberbegriff
             mitglied beispiel klasse kategorie reihe ergebnis""",
         ranks="art unterart gattung rasse genre beruf",
@@ -54,7 +54,7 @@ SYNTAX = {
             cuerpos?_\S+ partidos?_políticos? sellos?_\S+ cadenas?_\S+ casas?_\S+ bandas?_sonoras? red(?:es)?_\S+
             gran(?:des)?_premios? enanas?_\S+ piezas?_\S+ rat[oó]n(?:es)?_de_\S+ cursos?_de_agua cabezas?_\S+
             juegos?_olímpicos? sistemas?_operativos? fuerzas?_\S+ figuras?_\S+ cajas?_de_ahorros""",
-        unchanging="""gafas tijeras esposas vacaciones elecciones damas bolos afueras víveres celos paperas matemáticas
+        unchanging="""gafas tijeras vacaciones bolos afueras víveres celos paperas matemáticas
             finanzas juegos_(?:olímpicos|paralímpicos|panamericanos) fuerzas_armadas derechos_humanos bellas_artes
             dibujos_animados aguas_termales""",
         empty="tipo forma clase variedad subtipo categoría parte nombre término miembro ejemplo conjunto un[oa]",
@@ -83,7 +83,7 @@ SYNTAX = {
             grands?_prix bandes?_\S+ maisons?_de_\S+ corps_\S+ réseaux?_\S+ naines?_\S+ boîtes?_de_nuit plans?_d.eau
             jeux_olympiques chefs?_\S+ forces?_\S+ hôtels?_(?:de_ville|particuliers?)
             châteaux?_d.eau metteu\S+_en_scène""",
-        unchanging="""échecs lunettes vacances ciseaux dames toilettes menottes jumelles oreillons mathématiques
+        unchanging="""échecs lunettes vacances ciseaux toilettes menottes oreillons mathématiques
             archives finances thermes arènes beaux-arts jeux_(?:olympiques|paralympiques) forces_armées
             droits_de_l.homme""",
         empty="type forme sorte genre variété classe catégorie partie nom terme membre exemple ensemble résultat une?",
@@ -108,7 +108,7 @@ SYNTAX = {
             bandas?_(?:desenhada|sonora)s? corpos?_\S+ partidos?_políticos? vírus_de_computador cadeias?_\S+ casas?_\S+
             trilhas?_sonoras? redes?_\S+ grandes?_pr[éê]mios? anãs?_\S+ peças?_\S+ cursos?_d[e'’]\S* selos?_\S+
             jogos_olímpicos forças?_\S+""",
-        unchanging="""óculos férias damas algemas costas eleições finanças termas jogos_(?:olímpicos|paralímpicos)
+        unchanging="""óculos férias algemas costas finanças termas jogos_(?:olímpicos|paralímpicos)
             forças_armadas direitos_humanos belas-artes""",
         empty="tipo forma classe variedade subtipo categoria parte nome termo membro exemplo conjunto resultado uma?",
         ranks="espécie subespécie género gênero subgênero raça profissão",
@@ -169,7 +169,7 @@ SYNTAX = {
             motor[ei]_di_ricerca cors[oi]_d.acqua caten[ae]_\S+ partit[oi]_politic\S+ etichett[ae]_\S+ ret[ei]_\S+
             gran_premi\S* nan[ae]_\S+ corp[oi]_\S+ forz[ae]_\S+ carton[ei]_animat[oi] giochi_olimpici""",
         plurals="i>o i>e i>io i>ie e>a chi>co che>ca ghi>go ghe>ga isti>ista eti>eta emi>ema ammi>amma",
-        unchanging=r"\S*(?:tesi|lisi|osi) oasi scacchi occhiali forbici elezioni terme giochi_olimpici forze_armate",
+        unchanging=r"\S*(?:tesi|lisi|osi) oasi scacchi occhiali forbici terme giochi_olimpici forze_armate",
     ),
     "ca": Syntax(
         "first",

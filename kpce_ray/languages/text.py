@@ -46,7 +46,7 @@ _SENTENCE_END = regex.compile(
     rf"[。！？][”’」）]?\s*|\.(?=[\"”’)]?\s+[\"“‘(]?[\p{{Lu}}\p{{Lo}}]){_IS_STOP}[\"”’)]?\s+"
     rf"|\.(?<=\p{{Ll}}{{3}}\.)(?=\p{{Lu}}\p{{Ll}}){_IS_STOP}|\n\s*\n\s*"
 )
-_SHORTENED_ELSEWHERE = "dt|engl|frz|lat|ehem|sog|geb|gest|av|apr|им|ул|св|род|англ|лат|нем|фр"
+_SHORTENED_IN = {"de": "dt|engl|frz|lat|ehem|sog|geb|gest", "fr": "av|apr", "ru": "им|ул|св|англ|лат|нем|фр"}
 _ORDINALS_WITH_A_STOP = frozenset("cs da de et fi hr hu is lv nb nn no sk sl sr tr".split())
 _OWN_RULES = None, "en", "zh"
 _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（，。；：是为為]|位于|位於")
@@ -83,10 +83,9 @@ def sentences(text: str, language: str | None = None) -> list[Span]:
 @lru_cache(maxsize=2**10)
 def _stops_short(language: str) -> Any:
     """A pattern of the places after a full stop at which only an abbreviation or an ordinal number has ended."""
-    ordinal = r"|\d\d?|[IVX]{2,5}" * (language in _ORDINALS_WITH_A_STOP)
-    return regex.compile(
-        rf"(?<=\.)(?=-?\p{{LC}})|(?<=\. )(?=\p{{Ll}})|(?<=\b(?:\p{{LC}}|{_SHORTENED_ELSEWHERE}{ordinal})\. )"
-    )
+    words = [r"(?<!\d )\p{LC}", *filter(None, [_SHORTENED_IN.get(language)])]  # A letter after a number is a unit.
+    words += [r"\d\d?|[IVX]{2,5}"] * (language in _ORDINALS_WITH_A_STOP)
+    return regex.compile(rf"(?<=\.)(?=-?\p{{LC}})|(?<=\. )(?=\p{{Ll}})|(?<=\b(?:{'|'.join(words)})\. )")
 
 
 def sentence_end(text: str, offset: int, language: str | None = None) -> int:

@@ -34,7 +34,9 @@ _STRAY = regex.compile(
     r"""<(?:!--(?:(?!-->|<!--).)*+-->|(?!![-\[])(?:[^<>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|(?!["']))){1,200}+>)"""
     r"(*SKIP)(*FAIL)|<"
 )
+_UNPARSED = regex.compile(r"&|<(?=!\[)")
 _NAME = regex.compile(r"[a-z][\w:.-]*(?<!:)")
+_IN_PROSE = regex.compile(r"^[^\"']*[,(]$|^\(|^,")
 _CDATA = regex.compile(r"<!\[CDATA\[(?P<shown>[^\[\]]*+)\]\]>")
 _NOT_DISPLAYED = regex.compile(r"display\s*+:\s*+none")
 _OPENS_WORD = regex.compile(r"\W?<[a-z]\w*>[\w<]")
@@ -101,11 +103,12 @@ class _Parsed(HTMLParser):
     def __init__(self, text: str) -> None:
         super().__init__()
         # Without line breaks a column is an offset, and without references the parser never waits for more text.
-        self._text, self.tags = _STRAY.sub(" ", text.replace("\n", " ").replace("&", "_")), list[_Tag]()
+        self._text, self.tags = _STRAY.sub(" ", _UNPARSED.sub("_", text.replace("\n", " "))), list[_Tag]()
         self.feed(self._text)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if _NAME.fullmatch(tag):
+        is_prose = any(_IN_PROSE.search(name) for name, value in attrs if value is None)  # As in "a<b (or c) and d>e".
+        if _NAME.fullmatch(tag) and not is_prose:
             start, written = self.getpos()[1], self.get_starttag_text() or ""
             self.tags.append(_Tag(start, start + len(written), tag, dict(attrs), is_empty=written.endswith("/>")))
 

@@ -47,7 +47,7 @@ def wording_of(name: str | None, sentence: str, language: str | None = None) -> 
 def _may_be_common_in(language: str, name: str, sentence: str) -> bool:
     """Whether the dictionary has the name's head as a common noun, and the sentence gives no year or place."""
     rules, is_german = language_for(language), language == "de"
-    head, after = name[slice(*rules.syntax.head_of(name))], _BRACKETED.sub("", sentence).partition(name[1:])[2]
+    head, after = name[slice(*rules.syntax.head_of(name))], _BRACKETED.sub("", sentence).partition(name[1:] or name)[2]
     has_dictionary, is_cased = rules.syntax.declines or rules.syntax.plurals, head.lower() != head.upper()
     if not has_dictionary or " " in head or (_GERMAN_PLACE if is_german else _PLACE).search(after):
         return False

@@ -43,7 +43,7 @@ def split_cell(field: str, cell: str, separator: str) -> list[str]:
 
 def _listed(field: str, cell: str) -> list[str] | None:
     """The items of a list as JSON, Python, NumPy, R, DuckDB or Postgres writes it, or None if the cell is no list."""
-    if cell in _MISSING:
+    if cell in _MISSING and (field, cell) != ("aliases", "NA"):
         return []
     if cell.endswith((")", "}")) and (wrapped := _WRAPPED.fullmatch(cell)):
         cell = wrapped[wrapped.lastindex or 0]

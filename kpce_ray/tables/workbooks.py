@@ -57,9 +57,9 @@ def read_workbook(source: str, stream: IO[bytes], layout: Layout[Record]) -> Ite
 
 
 def _explains_columns(rows: list[list[str]], known: set[str]) -> bool:
-    """Whether a sheet lists several of the columns' names, but never two in one row as a header does."""
+    """Whether a sheet lists and explains several columns' names, but never has two in one row as a header does."""
     named = [known.intersection(map(column_key, cells)) for cells in rows]
-    return max(map(len, named)) == 1 and len(set().union(*named)) > 1
+    return max(map(len, named)) == 1 and len(set().union(*named)) > 1 and max(sum(map(bool, it)) for it in rows) > 1
 
 
 class _NoValue(str):
@@ -68,7 +68,7 @@ class _NoValue(str):
 
 def _checked(values: dict[str, str]) -> dict[str, str]:
     for field, value in values.items():
-        if isinstance(value, _NoValue):
+        if isinstance(value, _NoValue) and field != "url":  # That column may hold anything.
             raise ValueError(f"{field} is {value[:40]}, which has no value; mend or recalculate it in a spreadsheet")
     return values
 

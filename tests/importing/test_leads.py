@@ -50,12 +50,13 @@ def test_the_shared_cases(tmp_path):
         ("{{nowrap|1=a {{=}} {{small|b}}}} <nowiki>{{c}}</nowiki> <ref name=a/>d <ref>e</ref>.", "a = b {{c}} d."),
         ("{{Infobox\n| a = {{b|c}\n| d =\n* e\n| f = g\n}}\n'''Lume''' is.", "Lume is."),
         ("{{Infobox | a = b\n'''Lume''' is a {{lang|fr|commune} here.", "Lume is a commune here."),
-        ("'''{{odd|Lume}}''' is. ''{{odd|Orr}}'' is. {{odd|Tarn}} is.", "Lume is. Orr is. Tarn is."),
-        ('{{odd}} {{odd|Bay}} is a non-{{odd|profit}} "{{odd|name=cult}}".', 'Bay is a non-profit "cult".'),
+        ("'''{{odd|Lume}}''' is. ''{{odd|name=Orr}}'' is. {{odd|Tarn}} is.", "Lume is. Orr is. Tarn is."),
+        ('{{odd}} {{odd|Bay}} is a non-{{odd|profit}} "{{odd|cult}}".', 'Bay is a non-profit "cult".'),
         (
             "''Lume''{{odd note|Smith}} is {{height|m=1.8}} tall. {{odd note|Smith}} It is.",
             "Lume is 1.8 m tall. It is.",
         ),
+        ("Lume Inc. {{odd|LUM}} is a firm {{odd|name=n1}} of {{weight|80|kg}}.", "Lume Inc. is a firm of 80 kg."),
         ("{| class=a\n|-\n| b\n\nLume is [http://a.b a [[town]]].", "Lume is a town."),
     ],
 )
@@ -104,6 +105,7 @@ def test_nested_templates_do_not_multiply_their_text():
         ("Index of Moods", "The Index of Moods is a monthly survey. This index began in 1946.", "", None),
         ("Orrel class", "The Orrel class has six ships, which have been named after lakes.", "", None),
         ("Ada Orrel", "Ada Orrel was an admiral. Two ships have been named USS Orrel.", "", None),
+        ("USS Orrel", "Several U.S. Navy ships have been named USS Orrel:", "", DISAMBIGUATION),
         ("USS Orrel", "Two ships of the navy have borne the name Orrel.", "", DISAMBIGUATION),
     ],
 )

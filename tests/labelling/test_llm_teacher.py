@@ -181,6 +181,18 @@ def test_a_fault_stops_the_job_and_shows_no_key(llm, label, caplog, address, rep
     assert KEY[:10] not in shown and "secret-in" not in shown and len(llm.asked) == requests
 
 
+def test_a_part_of_the_key_is_not_shown(llm, label):
+    llm.answer = lambda _: refusing(403, f"The key '{KEY[:12]}...' is barred")
+    with pytest.raises(KpceError, match=r"The key \*\*\* is barred"):
+        label(1)
+
+
+@pytest.mark.parametrize(("fault", "retries"), [((200, {"error": {"code": 429}}), 1), (refusing(500), 0)])
+def test_a_passing_fault_is_not_stored_as_a_refusal(llm, label, fault, retries):
+    llm.answer = in_turn(fault)
+    assert (label(1, f"llm.retries={retries}").labelled, len(llm.asked)) == (1, 3 - retries)
+
+
 def test_the_key_comes_only_from_its_variable(llm, label, monkeypatch, tmp_path):
     monkeypatch.setenv("KPCE_LLM_KEY", f"{KEY}\nmore")
     with pytest.raises(KpceError, match="a key cannot have"):

@@ -23,6 +23,7 @@ SHOWN = {
     "Lume is a <i>port town": "Lume is a port town",
     "<![CDATA[A port]]>": "A port",
     "<p> </p>": "",
+    "<p>If 0<p and, so, q>1 or a<b (see note) and c>d</p>": "If 0<p and, so, q>1 or a<b (see note) and c>d",
     '<a href=/w?title=City&amp;x=1>A</a> <a href=\\"/Port\\" title=\\"Port city\\">port</a>': "A port",
     '<div _ng-c1="" :class="x" @click="y"><a href=""http://x"" title="X"">A port</a></div>': "A port",
     '<script>for(i=0;i<n;i++){x="c"}</script><p>A town</p>': "A town",
@@ -37,6 +38,7 @@ SHOWN = {
 CLEAN = [
     "If a < b and b > c, or a<b and c>d,  then\n it holds. ",
     "List<String>, Map<K, V>, Set<Object>, vector<int>, Ref<b>s and Box<T> are types.",
+    "For 0<a and f='x', b>1 holds, as in <3 x=\"<![a]>\">.",
     "The <div> element, like <a>, is a tag.",
     "AT&T; R&D; Q&A & more at example.org/?a=1&copy=2",
     "It is grate [sic] [1], as x[[1]], [[1, 2], [3, 4]], [[ -f a ]] and [[:alpha:]] show.",

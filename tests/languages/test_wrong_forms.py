@@ -43,7 +43,8 @@ def test_an_idiom_or_a_doubtful_modifier_is_not_dropped(language, concept, broad
 
 
 @pytest.mark.parametrize(
-    ("language", "one", "other"), [("tr", "İlçe", "ilçe"), ("tr", "Irmak", "ırmak"), ("ar", "أغنية", "اغنية")]
+    ("language", "one", "other"),
+    [("de", "Soldaten", "Soldat"), ("tr", "İlçe", "ilçe"), ("tr", "Irmak", "ırmak"), ("ar", "أغنية", "اغنية")],
 )
 def test_spellings_of_one_word_share_a_key(language, one, other):
     assert lemma_key(one, language) == lemma_key(other, language)
@@ -56,6 +57,8 @@ def test_spellings_of_one_word_share_a_key(language, one, other):
         ("fr", "Né en 44 av. J.-C. à Rome, il aide M. Orll. |Il meurt."),
         ("it", "Orll S.p.A. è una società. |Ha sede a Roma."),
         ("ru", "Завод им. Орлля — предприятие. |Он закрыт."),
+        ("es", "La torre mide 30 m. |Fue construida en 1900."),
+        ("pl", "Orll ma 100 lat. |Jest miastem."),
         ("tr", "II. Orll bir padişahtır. |Orada doğdu."),
     ],
 )
@@ -72,6 +75,7 @@ def test_an_abbreviation_or_an_ordinal_ends_no_sentence(language, marked):
         ("ru", "Скрипка", "Скрипка — смычковый музыкальный инструмент.", "unclear"),
         ("ru", "Орёл", "Орёл — город в России.", "instance"),
         ("ar", "الكمان", "الكمان آلة موسيقية.", "unclear"),
+        ("ja", "東", "東は地名である。", "instance"),
         ("pl", "Borki", "Borki – wieś w Polsce.", "instance"),
     ],
 )

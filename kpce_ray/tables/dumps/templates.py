@@ -25,7 +25,7 @@ _BODY_UNITS = "m", "cm", "ft", "in", "kg", "st", "lb"
 _MAGNITUDES = {"e3": "thousand ", "e6": "million ", "e9": "billion "}
 _CODE = re.compile(r"[a-z]{2,3}(-\w+)?|#\w+|\d+(%|px|em)|.*\.(ogg|wav|svg|png|jpe?g)")
 _WITHIN_SENTENCE = re.compile(r"""(?:[\w,;:'\]] +|[(（“，、\u4e00-\u9fff]|\w[-–/]|[ (]")\Z""")
-_AFTER_SENTENCE = re.compile(r"(?:\A|\n|\. ) *\Z")
+_AFTER_SENTENCE = re.compile(r"(?:\A|\n|(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\b[A-Z][a-z]{2})(?<!Corp|Bros)\. ) *\Z")
 _OPENS_SENTENCE = re.compile(r",? [a-z(]|[是（]")
 _IN_ANY_SCRIPT = (
     re.compile(f"{_WITHIN_SENTENCE.pattern}|[ぁ-ヿ«]\\Z"),
@@ -138,9 +138,12 @@ def _guess(call: Call) -> str:
     """An unknown template's words: its figures and their unit, a linked or bold argument, or the first with words."""
     if len(values := call.values) > 1 and _NUMBER.fullmatch(values[0]) and values[1].isalpha():
         return f"{values[0]} {values[1]}"
-    named = call["text"] or call["name"] or call["label"] or call["title"]
     marked = [value for value in values if "[[" in value or "'''" in value]
-    return [*marked, *(value for value in values if not _CODE.fullmatch(value)), *values[-1:], named][0]
+    return [*marked, *(value for value in values if not _CODE.fullmatch(value)), *values[-1:], call["text"]][0]
+
+
+def _guess_name(call: Call) -> str:
+    return _guess(call) or call["name"] or call["label"] or call["title"]
 
 
 # These are footnotes, notices and boxes, wherever they stand.
@@ -157,7 +160,7 @@ _RULES: dict[str, Rule] = {
     ),
     r"age( in .*)?": _text(DROPPED),  # It depends on the day on which the page is read.
     r"convert|cvt|unité|nombre": _measure,
-    r"height|weight": lambda call: " ".join(f"{call[it]} {it}" for it in _BODY_UNITS if call[it]),
+    r"height|weight": lambda call: " ".join(f"{call[it]} {it}" for it in _BODY_UNITS if call[it]) or _guess(call),
     r"as of|asof": _as_of,
     r"(birth|death|start|end|film|release)[ -]date.*|bda|dts": _date,
     r"date( de naissance| de décès|-)?": lambda call: " ".join(call.values[:3]),
@@ -252,5 +255,5 @@ def printed(template: str, before: str, after: str, language: str = ENGLISH) -> 
         return ""
     opens = _AFTER_SENTENCE.search(before[-10:]) and opening.match(after)
     is_emphasised = before.endswith("''") and not before[-6:].rstrip("'")[-1:].isalnum() and after.startswith("''")
-    rule = rule or (_guess if opens or is_emphasised or within.search(before[-10:]) else None)
+    rule = rule or (_guess_name if opens or is_emphasised else _guess if within.search(before[-10:]) else None)
     return rule(Call(name, arguments)) if rule else ""
