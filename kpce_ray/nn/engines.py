@@ -61,6 +61,13 @@ def has_fast_bf16(device: torch.device, on_gpu: bool) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def unfuse_attention(network: nn.Module) -> None:
+    """In bf16 on a CPU, the fused attention's backward pass takes ten times as long as plain matrix products."""
+    for module in network.modules():
+        if choose := getattr(module, "set_attn_implementation", None):
+            choose("eager")
+
+
 class TorchEngine:
     def __init__(self, network: nn.Module, optimizer: Optimizer, passes: int, device: torch.device, bf16: bool) -> None:
         self._network, self._optimizer, self._device, self._bf16 = network, optimizer, device, bf16

@@ -19,7 +19,7 @@ from kpce_ray.config import Schedule, TrainSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Checkpoints, Stage, StageProgress
-from kpce_ray.nn.engines import Engine, has_fast_bf16, start_engine
+from kpce_ray.nn.engines import Engine, has_fast_bf16, start_engine, unfuse_attention
 from kpce_ray.nn.parameters import ParameterGroups
 from kpce_ray.records import OnProgress
 
@@ -182,6 +182,8 @@ class Fitter:
         )
         rates = [parameters["lr"] for parameters in optimizer.param_groups]
         bf16 = self._uses_bf16(progress)
+        if bf16 and self.device.type == "cpu":
+            unfuse_attention(network)
         engine = start_engine(network, optimizer, feed.batch_size, feed.passes, self.device, self.settings, bf16)
         torch.manual_seed(self.settings.seed + group.rank())
         losses, scores, best, total = list(progress.losses), list(progress.scores), dict[str, Tensor](), feed.steps

@@ -16,7 +16,7 @@ from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.labelling.sources import LabelSources
 from kpce_ray.labelling.stored import Excerpt
 from kpce_ray.nn.encoders import Encoder, encoder_config
-from kpce_ray.nn.engines import has_fast_bf16
+from kpce_ray.nn.engines import has_fast_bf16, unfuse_attention
 from kpce_ray.nn.loop import count_steps
 from kpce_ray.records import Entity
 from kpce_ray.storage.mirror import local_copy
@@ -94,6 +94,8 @@ def _seconds_per_token(encoder: Encoder, settings: Settings) -> float:
     config.update({"vocab_size": 2, "pad_token_id": 0})
     with torch.random.fork_rng([]):
         network, times = AutoModel.from_config(config, dtype=torch.float32), []
+        if bf16:
+            unfuse_attention(network)
         for _ in range(3):
             started = time.perf_counter()
             with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
