@@ -225,6 +225,7 @@ class DistillSettings(Schedule):
     learning_rate: Rate = 3e-4
     head_learning_rate: Rate = 1e-3
     max_entities: Count = 30_000
+    inner_share: Share | None = None
     gate_recall: Share | None = None
 
 

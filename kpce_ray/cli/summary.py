@@ -115,14 +115,18 @@ def _expecting(expected: "Expectation") -> str:
 def of_student(student: "TrainedModel") -> list[str]:
     folder, card = student.folder, student.manifest
     report, validation = card.training, card.training["validation"]
-    gate = report["gate"]
+    gate = report.get("gate")
     return [
         f"Student    {folder}",
         f"  Encoder    {report['layers']} of its teacher's {report['teacher_layers']} layers "
         f"({validation['cpu_precision']} on CPUs)",
-        f"  Examples   {report['sentences']:,} sentences from {report['entities']:,} abstracts, "
+        f"  Examples   {report['sentences']:,} passages from {report['entities']:,} abstracts, "
         f"in {report['steps'][0]:,} steps",
-        f"  Gate       passes {gate['passed']:.0%} of later sentences, and {gate['recall']:.0%} with a concept",
+        *(
+            [f"  Gate       passes {gate['passed']:.0%} of later sentences, and {gate['recall']:.0%} with a concept"]
+            if gate
+            else _skimming(report.get("skimming"))
+        ),
         f"  Threshold  {card.threshold:g}; for {validation['entities']:,} held-out entities it finds "
         f"{validation['recall']:.1%} of its teacher's edges, and {validation['precision']:.1%} of its own are those",
         *_concept_head(card),

@@ -146,9 +146,9 @@ class Framer:
         language = language if self.card.languages else None  # Earlier models cut every language alike.
         about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
         passage = Passage(text, about, *self._tokens.of(text, language), [], language=language)
-        return self._cut(passage, gated)
+        return self.cut(passage, gated)
 
-    def _cut(self, passage: Passage, gated: bool) -> Passage:
+    def cut(self, passage: Passage, gated: bool) -> Passage:
         """Give a passage its windows. If the gate fails none of its sentences, it is read as if there were no gate."""
         gate, size, count, language = self._gate, self.card.window_tokens, len(passage.ids), passage.language
         if isinstance(gate, Gate):

@@ -124,5 +124,5 @@ def test_a_closed_gate_finds_a_late_definition_and_can_be_set_aside(model, extra
     skimming, thorough = (PinnedModel.pin(gated, CompleteSettings(read_all=it)) for it in (False, True))
     assert skimming.fingerprint != thorough.fingerprint
     assert thorough.extractor().extract_many(entities) == extractor.extract_many(entities)
-    _, scored = score_part(Distillation.of(gated, Settings()).teacher, 0, (0, entities))
+    _, scored = score_part(Distillation.of(gated, Settings()).teacher, 0, False, (0, entities))
     assert [len(it.later) for it in scored] == [5, 3]

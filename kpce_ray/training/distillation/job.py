@@ -1,17 +1,20 @@
 """`kpce distill`: run the teacher over a sample of abstracts, and fit a student to its scores."""
 
+import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from kpce_ray.config import Settings
+from kpce_ray.config import CompleteSettings, Settings
 from kpce_ray.decisive import changed, decisive
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
-from kpce_ray.extraction.card import Card, TrainingReport
+from kpce_ray.extraction.card import GATE, Card, TrainingReport, read_card
 from kpce_ray.nn import group
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.records import Entity
-from kpce_ray.storage.files import Location, fingerprint
+from kpce_ray.storage.files import Location, fingerprint, list_files
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.shards import Survey
 from kpce_ray.training.distillation.gating import fit_gate
@@ -42,12 +45,14 @@ def distill_model(
 
 
 def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Executor, confirm: Confirm) -> None:
+    if any(list_files(target.checkpoints / target.run_name())):  # Before 0.9.0, no student skimmed.
+        plan = replace(plan, skims=False)
     settings, teacher = plan.settings, plan.teacher
     training, held_out = _sample(survey, executor)
     parts: dict[int, list[TeacherScores]] = {}
     executor.on_progress(_TEACHING, 0, len(training))
     numbered = ((start, training[start : start + _PART]) for start in range(0, len(training), _PART))
-    for start, taught in executor.map(numbered, partial(score_part, teacher, settings.train.seed)):
+    for start, taught in executor.map(numbered, partial(score_part, teacher, settings.train.seed, plan.skims)):
         parts[start] = taught
         executor.on_progress(_TEACHING, min(len(parts) * _PART, len(training)), len(training))
     scored = [abstract for start in sorted(parts) for abstract in parts[start]]
@@ -57,25 +62,33 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
 
     confirm()
     shares = [executor.share(examples[rank :: settings.train.workers]) for rank in range(settings.train.workers)]
-    executor.fit(partial(_work, plan, shares, target), target, target.run_name())
+    executor.fit(partial(_work, plan, shares, target), target, target.run_name(*["skims"] * plan.skims))
     with target.finishing(executor.on_progress) as folder:
-        gate, passes = fit_gate([sentence for abstract in scored for sentence in abstract.later], plan.gate_recall)
-        gate.save(folder)
         report = TrainingReport(
             fingerprints=target.fingerprints,
             settings=settings.as_dict("distill", "train"),
-            gate=passes,
             layers=plan.layers,
             teacher_layers=plan.teacher_layers,
             entities=len(training),
             sentences=len(examples),
         )
-        results = teacher.extractor().extract_many(held_out)
+        report |= _add_gate(folder, plan, scored)
+        reading_alike = replace(teacher, settings=CompleteSettings(read_all=not plan.skims))
+        results = reading_alike.extractor().extract_many(held_out)
         validation = map(partial(as_labels, card=plan.card), held_out, results)
         finish_model(folder, [entity for entity in validation if entity.spans], None, report)
         if teacher.type_threshold:
             pairs, precision = [*zip(held_out, results, strict=True)], settings.types.precision
             finish_student_types(folder, teacher.local(), training, pairs, precision, executor.on_progress)
+
+
+def _add_gate(folder: Path, plan: Distillation, scored: list[TeacherScores]) -> TrainingReport:
+    if plan.skims:
+        shutil.copy((teacher := plan.teacher.local()) / GATE, folder)
+        return {"skimming": read_card(teacher).training.get("skimming", {})}
+    gate, passes = fit_gate([sentence for abstract in scored for sentence in abstract.later], plan.gate_recall)
+    gate.save(folder)
+    return {"gate": passes}
 
 
 def _sample(survey: Survey, executor: Executor) -> tuple[list[Entity], list[Entity]]:

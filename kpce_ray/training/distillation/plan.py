@@ -10,6 +10,7 @@ from kpce_ray.concept_head.files import CLASS_VECTORS
 from kpce_ray.config import CompleteSettings, Settings
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.card import COMPOUNDS, ENCODER, FORMAT_VERSION, TOKENIZER, TOPICS, Card, read_card
+from kpce_ray.extraction.gate import Gate, Skimmer
 from kpce_ray.extraction.loading import PinnedModel, local_model
 from kpce_ray.extraction.networks import read_classifier, save_networks
 from kpce_ray.nn import group
@@ -19,7 +20,7 @@ from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import Location
 from kpce_ray.training.distillation.student import SoftExample, StudentTask
 
-_LAYER_SHARE = 1 / 3
+_LAYER_SHARE = _INNER_SHARE = 1 / 3
 _KEPT = COMPOUNDS, CLASS_LIST, CLASS_VECTORS
 
 
@@ -30,6 +31,8 @@ class Distillation:
     teacher_layers: int
     layers: int
     settings: Settings
+    skims: bool
+    """Whether the student skims with its teacher's gate. If not, it reads by sentence, with a gate of its own."""
 
     @classmethod
     def of(cls, teacher: Location, settings: Settings) -> "Distillation":
@@ -44,7 +47,12 @@ class Distillation:
             layers,
             kept,
             settings,
+            settings.distill.gate_recall is None and isinstance(Gate.read(local), Skimmer),
         )
+
+    @property
+    def inner_share(self) -> float:
+        return self.settings.distill.inner_share or (_INNER_SHARE if self.skims else 1)
 
     @property
     def gate_recall(self) -> float:
@@ -57,7 +65,7 @@ class Distillation:
         teacher, settings = self.teacher.local(), self.settings.distill
         fitted = fitter.fit(
             Stage("training-the-student", "Training the student"),
-            StudentTask(teacher, self.card, self.layers, settings),
+            StudentTask(teacher, self.card, self.layers, settings, self.inner_share),
             examples,
             settings,
         )

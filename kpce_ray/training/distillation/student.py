@@ -16,6 +16,7 @@ from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
 from kpce_ray.nn.parameters import ParameterGroups, freeze, parameter_groups
+from kpce_ray.training.distillation.narrowing import narrow
 from kpce_ray.training.extractor import drift, row_tensors
 
 _SUMMARY_WEIGHT = 4
@@ -23,9 +24,9 @@ _MISS_WEIGHT = 1.5  # A student is less sure than its teacher of unfamiliar text
 
 
 class SoftExample(NamedTuple):
-    """One sentence, and the teacher's `scores` of its spans. A span ends at `lasts` and starts `widths` earlier.
+    """One row, and the teacher's `scores` of its spans. A span ends at `lasts` and starts `widths` earlier.
 
-    An abstract's first sentence also has the teacher's `summary`, if the teacher has a concept head.
+    An abstract's first row also has the teacher's `summary`, if the teacher has a concept head.
     """
 
     row: Row
@@ -41,10 +42,13 @@ class StudentTask:
     card: Card
     layers: int
     settings: DistillSettings
+    inner_share: float = 1
 
     def network(self) -> SpanExtractor:
         dropout = self.settings.dropout, self.settings.attention_dropout
-        return freeze(read_extractor(self.teacher, self.card, *dropout, layers=self.layers), embeddings=True)
+        network = read_extractor(self.teacher, self.card, *dropout, layers=self.layers)
+        narrow(network.encoder, self.inner_share)
+        return freeze(network, embeddings=True)
 
     def parameter_groups(self, network: SpanExtractor) -> ParameterGroups:
         return parameter_groups(network, self.settings.head_learning_rate)

@@ -1,4 +1,4 @@
-"""Runs the teacher over each sentence of some abstracts, to make its student's training examples."""
+"""Runs the teacher over some abstracts, to make its student's training examples."""
 
 import random
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from kpce_ray.extraction.decode import DEFINES
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.extraction.reader import Prompted
+from kpce_ray.extraction.windows import Framer, Passage, Window
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.languages.detection import common_languages
@@ -32,7 +33,9 @@ class TeacherScores(NamedTuple):
     later: list[tuple[np.ndarray, bool]]
 
 
-def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) -> tuple[int, list[TeacherScores]]:
+def score_part(
+    teacher: PinnedModel, seed: int, skims: bool, part: tuple[int, list[Entity]]
+) -> tuple[int, list[TeacherScores]]:
     """Score a numbered batch of abstracts, and some seed rows for their denials and rare wordings.
 
     The gate learns from the real abstracts alone.
@@ -41,15 +44,15 @@ def score_part(teacher: PinnedModel, seed: int, part: tuple[int, list[Entity]]) 
     rows = seed_rows(teacher.languages or [*common_languages(entities)])
     drawn = random.Random(f"{seed}:{number}").sample(rows, min(len(entities) // _ABSTRACTS_PER_SEED_ROW, len(rows)))
     made = [row.as_entity() for row in drawn]
-    extra = [abstract._replace(later=[]) for abstract in score_sentences(extractor, made, seed)]
-    return number, score_sentences(extractor, entities, seed) + extra
+    extra = [abstract._replace(later=[]) for abstract in score_rows(extractor, made, seed, skims)]
+    return number, score_rows(extractor, entities, seed, skims) + extra
 
 
 _loaded = lru_cache(maxsize=1)(PinnedModel.extractor)
 
 
-def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -> list[TeacherScores]:
-    """Turn the teacher's scores into examples. Most sentences hold no concept, so only a share of those is kept.
+def score_rows(teacher: Extractor, entities: Sequence[Entity], seed: int, skims: bool) -> list[TeacherScores]:
+    """Turn the teacher's scores into examples. Most later rows hold no concept, so only a share of those is kept.
 
     The teacher must read all of each text.
     """
@@ -62,18 +65,27 @@ def score_sentences(teacher: Extractor, entities: Sequence[Entity], seed: int) -
         owned = [answer.spans[it.own_start - it.start : it.own_stop - it.start] for it, answer in answers]
         abstract, generator = TeacherScores([], []), random.Random(f"{seed}:{passage.text}")
         whole = np.concatenate(owned) if owned else np.zeros((0, 0))
-        for number, window in enumerate(framer.sentence_windows(passage)):
-            table = np.tril(whole[window.start : window.stop])  # No span starts before its window.
-            if number:
-                best = whole[window.own_start : window.own_stop].max()
-                abstract.later.append((passage.ids[window.own_start : window.own_stop], bool(best >= DEFINES)))
+        for number, pack in enumerate(_packs(framer, passage, skims)):
+            first, *more = pack
+            table = np.concatenate([np.tril(whole[it.start : it.stop]) for it in pack])  # Spans start in their window.
+            if number and not skims:
+                own = slice(first.own_start, first.own_stop)
+                abstract.later.append((passage.ids[own], bool(whole[own].max() >= DEFINES)))
             if not number or table.max() >= _TELLING_SCORE or generator.random() < _PLAIN_SHARE:
-                row, (lasts, widths) = framer.row(passage, window, topic), np.nonzero(table >= _LEAST_SCORE)
+                row, (lasts, widths) = framer.row(passage, first, topic, more), np.nonzero(table >= _LEAST_SCORE)
                 summary = None if number else answers[0][1].summary
                 example = SoftExample(row, lasts + row.text_start, widths, table[lasts, widths], summary)
                 abstract.examples.append(example)
         scored.append(abstract)
     return scored
+
+
+def _packs(framer: Framer, passage: Passage, skims: bool) -> list[list[Window]]:
+    """The windows of each row that the student may be given. Those that a gate fails come last."""
+    if not skims:
+        return [[window] for window in framer.sentence_windows(passage)]
+    gated = framer.cut(passage, gated=True)
+    return gated.packs(gated.trusted) + gated.packs(sorted(gated.doubted))
 
 
 def as_labels(entity: Entity, result: Result, card: Card) -> Labelled:
