@@ -13,7 +13,7 @@ from kpce_ray.languages.text import concept_key, sentence_end
 from kpce_ray.records import Entity, Span
 
 _PLAUSIBLE = 0.2
-_SECOND_BEST = 0.65
+_SECOND_BEST = 0.75
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ MAX_ENTITIES = 500
 _THRESHOLDS = np.arange(10, 91) / 100
 _TOLERANCE = 0.01
 _MAX_INT8_LOSS = 0.02
-# A model is surer of real text than its labels justify, and most of all if it knows only the seed.
-_PREFERRED, _PREFERRED_IF_TAUGHT, _PREFERRED_FOR_SEED = 0.5, 0.6, 0.65
+# A taught model is surer of real text than its labels justify.
+_PREFERRED, _PREFERRED_IF_TAUGHT, _PREFERRED_FOR_SEED = 0.5, 0.7, 0.65
 # The multilingual teacher makes more errors, so agreeing with it counts for less.
 _PREFERRED_IF_MULTILINGUAL, _TOLERANCE_IF_MULTILINGUAL = 0.67, 0.04
 
