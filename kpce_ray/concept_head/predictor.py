@@ -72,10 +72,11 @@ def _evidence(entity: EntityFeatures, found: Shortlist, places: list[int]) -> di
     chosen = [0] * len(places)
     if len(parts) > 1:
         owners, votes = np.searchsorted([end for _, end in parts], offsets, side="right"), found.votes
-        for number, place in enumerate(places):
-            rows, columns = np.nonzero(votes.classes == place)
-            support = np.bincount(owners[rows], votes.weights[rows, columns].clip(0), len(parts))
-            chosen[number] = int(support.argmax()) if support.max() > _LATER_SENTENCE_LEAD * support[0] else 0
+        numbers, rows, columns = (votes.classes == np.array(places)[:, None, None]).nonzero()
+        width = len(parts) + 1
+        weights = np.maximum(votes.weights[rows, columns], 0)
+        support = np.bincount(numbers * width + owners[rows], weights, len(places) * width).reshape(-1, width)
+        chosen = (support.argmax(1) * (support.max(1) > _LATER_SENTENCE_LEAD * support[:, 0])).tolist()
     spans = {number: _trimmed(entity.text, *parts[number]) for number in chosen}
     return {place: spans[number] for place, number in zip(places, chosen, strict=True)}
 

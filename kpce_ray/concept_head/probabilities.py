@@ -108,5 +108,5 @@ def _sigmoid(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _logit(shares: np.ndarray) -> np.ndarray:
-    shares = shares.clip(1e-4, 1 - 1e-4)
+    shares = np.minimum(np.maximum(shares, 1e-4), 1 - 1e-4)  # Several times as fast as `clip`, for a few values.
     return np.log(shares / (1 - shares))

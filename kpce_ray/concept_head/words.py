@@ -35,8 +35,9 @@ class WordModel:
 
     def votes(self, ids: np.ndarray) -> WordVotes:
         keys, tokens, values = word_features(ids)
-        rows = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        rows = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         known = self.keys[rows] == keys
-        rows, values = rows[known], values[known] * self.rarity[rows[known]]
+        rows, values = rows[known], values[known]
+        values *= self.rarity[rows]
         values /= np.linalg.norm(values) or 1
-        return WordVotes(tokens[known], self.classes[rows], self.weights[rows] * values[:, None])
+        return WordVotes(tokens[known], self.classes.take(rows, 0), self.weights.take(rows, 0) * values[:, None])

@@ -18,7 +18,7 @@ class TopicChooser:
         with damage_in(folder / TOPICS, RETRAIN):
             topics = json.loads((folder / TOPICS).read_bytes())["topics"]
             self._topics = {concept_key(it): number for number, topic in enumerate(topics) for it in topic["concepts"]}
-        self._topic_of = lru_cache(2**14)(self._find)
+        self._topic_of = lru_cache(2**16)(self._find)
 
     def choose(self, reading: Prompted, concepts: Sequence[Concept], types: Sequence[Type]) -> tuple[int, float]:
         """The best topic, and how sure it is: the mean of the classifier's probability and of the heads' support."""

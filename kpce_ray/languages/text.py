@@ -114,7 +114,7 @@ def is_empty_head(word: str) -> bool:
     return word.lower() in _EMPTY_HEADS or word.lower().removesuffix("s") in _EMPTY_HEADS
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=2**16)
 def concept_key(concept: str) -> str:
     """Return a key that is equal for all spellings of one concept: case, hyphens and plurals are folded."""
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
