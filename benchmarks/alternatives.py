@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -66,10 +67,9 @@ def ours(folder: str, read_all: bool = False) -> Contender:
 
 
 def released(folder: str) -> Contender:
-    from kpce_ray.extraction.extractor import Extractor
-    from kpce_ray.extraction.runtimes import OnnxRuntime
-
-    return answering(Extractor(Path(folder), OnnxRuntime(Path(folder), threads=1)))
+    """These modules are release 0.4.0's."""
+    extractor, runtimes = (import_module(f"kpce_ray.inference.{it}") for it in ("extractor", "runtimes"))
+    return answering(extractor.Extractor(Path(folder), runtimes.OnnxRuntime(Path(folder), threads=1)))
 
 
 def plain_loop(folder: str) -> Contender:
@@ -212,6 +212,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="A default English model.")
     parser.add_argument("--student", type=Path, help="Its student.")
     parser.add_argument("--released", type=Path, help="A model that release 0.4.0 trained. That release runs it.")
+    parser.add_argument("--released-student", type=Path, help="A student that release 0.4.0 distilled.")
     parser.add_argument("--llm", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="An empty name leaves it out.")
     parser.add_argument("--sample", type=int, default=600, help="The most entities that are read from each set.")
     parser.add_argument("--llm-sample", type=int, default=40, help="The same for the language model.")
@@ -229,11 +230,12 @@ def main() -> None:
         row("The same encoder in a plain transformers loop", given.sample, plain_loop, given.model)
     if given.student:
         row("kpce-ray's student", given.sample, ours, given.student)
-    if given.released:
+    old = {"Release 0.4.0": given.released, "Release 0.4.0's student": given.released_student}
+    for title in filter(old.get, old):
         with tempfile.TemporaryDirectory() as scratch:
             archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE, "kpce_ray"])
             subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
-            row("Release 0.4.0", given.sample, released, given.released, tree=Path(scratch))
+            row(title, given.sample, released, old[title], tree=Path(scratch))
     row("Sentence embeddings and a linear classifier", given.sample, linear_classifier, EMBEDDER, given.examples)
     if has_parser := find_spec("spacy") and find_spec(PARSER):
         row("A spaCy parse and the copula rule", given.sample, copula_rule, PARSER)

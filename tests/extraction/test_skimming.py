@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from helpers import items, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kpce_ray.cli.summary import of_student
 from kpce_ray.config import CompleteSettings, Settings
 from kpce_ray.errors import DamagedError
 from kpce_ray.extraction.card import GATE, TOKENIZER, Card, ClassifierShape
@@ -21,6 +24,7 @@ from kpce_ray.labelling.seed_corpus import parse_row
 from kpce_ray.nn import encoders
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity
+from kpce_ray.training.distillation.narrowing import narrow
 from kpce_ray.training.distillation.plan import Distillation
 from kpce_ray.training.distillation.teacher import score_part
 from kpce_ray.training.skimming import fit_skimmer
@@ -126,3 +130,35 @@ def test_a_closed_gate_finds_a_late_definition_and_can_be_set_aside(model, extra
     assert thorough.extractor().extract_many(entities) == extractor.extract_many(entities)
     _, scored = score_part(Distillation.of(gated, Settings()).teacher, 0, False, (0, entities))
     assert [len(it.later) for it in scored] == [5, 3]
+
+
+def test_a_student_learns_from_the_rows_that_it_will_skim_and_is_narrower(model, local_job, tmp_path):
+    CLOSED.save(gated := shutil.copytree(model, tmp_path / "model"))
+    plan, entity = Distillation.of(gated, Settings()), Entity("", "Marlow", "Marlow is a river port. " + FILLER * 5)
+    _, [scored] = score_part(plan.teacher, 0, plan.skims, (0, [entity]))
+    row, lasts, widths, scores, _ = scored.examples[0]
+    tokenizer = PlainTokenizer.read(gated / TOKENIZER)
+    assert row.ids[row.text_start : row.text_stop].tolist() == tokenizer.ids("Marlow is a river port.")
+    taught = {
+        tuple(row.ids[last - width : last + 1])
+        for last, width in zip(lasts[scores > 0.5], widths[scores > 0.5], strict=True)
+    }
+    assert tuple(tokenizer.ids("river port")) in taught
+
+    texts = write_jsonl(tmp_path / "a.jsonl", items(60))
+    for name, settings, inner in (("skims", [], 512), ("by-sentence", ["distill.gate_recall=0.9"], 1536)):
+        student = local_job(texts, tmp_path / name, "distill.max_steps=2", *settings).distill(gated)
+        assert encoders.encoder_config(encoders.Encoder(str(student.folder / "encoder"))).intermediate_size == inner
+        assert isinstance(Gate.read(student.folder), Gate if settings else Skimmer)
+        assert "2 of its teacher's 6 layers" in of_student(student)[1]
+
+
+def test_narrowing_drops_the_units_that_do_least(tiny_bert):
+    encoder, ids = encoders.load_encoder(encoders.Encoder(str(tiny_bert))).eval(), torch.arange(5, 12)[None]
+    whole = encoder.config.intermediate_size
+    for layer in encoder.encoder.layer:
+        layer.output.dense.weight.data[:, ::2] = 0
+    before = encoder(ids).last_hidden_state
+    narrow(encoder, 0.5)
+    assert encoder.config.intermediate_size == encoder.encoder.layer[0].output.dense.in_features == whole // 2
+    torch.testing.assert_close(encoder(ids).last_hidden_state, before)
