@@ -24,7 +24,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.graph.derived import derive_output
 from kpce_ray.graph.export.job import ExportSummary, export_output
 from kpce_ray.graph.linking.job import link_output
-from kpce_ray.graph.reporting import report_links
+from kpce_ray.graph.reporting import report_calibration, report_links
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.records import ExportFilter, ExportFormat
 from kpce_ray.storage.files import is_within
@@ -139,7 +139,9 @@ def calibrate(
     if out is None or result.shortfall:
         return result
     edges, types = (part.chosen.threshold if part and part.chosen else None for part in (result, result.types))
-    return replace(result, output=rethreshold(output, edges, out, type_threshold=types, decisions=decisions, **options))
+    written = rethreshold(output, edges, out, type_threshold=types, decisions=decisions, **options)
+    report_calibration(written, result)
+    return replace(result, output=written)
 
 
 def rethreshold(

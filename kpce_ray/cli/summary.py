@@ -207,9 +207,10 @@ def _wrapped(label: str, text: str) -> list[str]:
 
 def _changes(output: "FinishedOutput") -> list[str]:
     counts = output.manifest.counts
+    ran = f"the model ran on {counts['entities'] - counts.get('reused', 0):,} entities"
+    is_derived = "previous" not in output.manifest.fingerprints
     return [
-        f"  Refresh    the model ran on {counts['entities'] - counts.get('reused', 0):,} entities, "
-        f"at the threshold {output.threshold:g}",
+        f"  Refresh    {'written again' if is_derived else ran}, at the threshold {output.threshold:g}",
         f"  Changes    {counts['added']:,} edges added, {counts['removed']:,} removed, "
         f"{counts['kept']:,} kept for entities that now have no text",
     ]

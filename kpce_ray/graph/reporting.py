@@ -18,6 +18,7 @@ from kpce_ray.tables.scratch import Scratch, scratch, with_keys
 
 if TYPE_CHECKING:
     from kpce_ray.graph.review.audit import Precision
+    from kpce_ray.graph.review.calibration import Calibration
 
 _EXACT = pa.array(["label", "alias"])
 
@@ -27,6 +28,16 @@ def report_audit(output: FinishedOutput, precision: "Precision") -> None:
         kind: Audited(it.reviewed, it.precision, it.low, it.high)
         for kind, it in {"edges": precision, "types": precision.types}.items()
         if it and it.precision is not None
+    }
+    output.update_report(audits=audits)
+
+
+def report_calibration(output: FinishedOutput, calibration: "Calibration") -> None:
+    """Give an output that was written at calibrated thresholds the precision that was found for those."""
+    audits = {
+        kind: Audited(it.reviews, it.precision, calibration.target, it.high, calibration.confidence)
+        for kind, part in calibration.parts.items()
+        if (it := part.chosen)
     }
     output.update_report(audits=audits)
 

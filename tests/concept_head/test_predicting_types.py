@@ -159,7 +159,8 @@ def test_a_damaged_head_is_named(typed_model, tmp_path, file):
 
 
 def test_a_student_keeps_the_types_and_is_measured_by_the_graph_or_by_its_teacher(typed_model, tmp_path):
-    for judge, rows in {"graph": typed_rows(), "teacher": typed_rows(400, 2, hidden=True)}.items():
+    elsewhere = [it | {"concepts": ["of another graph"]} for it in typed_rows(400, 2, hidden=True)]
+    for judge, rows in {"graph": typed_rows(), "teacher": elsewhere}.items():
         settings = ["distill.min_steps=100", "distill.batch_size=16", "distill.epochs=1", "train.validation_share=0.2"]
         student = kpce_ray.distill(pa.Table.from_pylist(rows), typed_model, tmp_path / judge, settings=settings)
         assert student.manifest.training["types"]["judge"] == judge

@@ -351,6 +351,9 @@ def test_the_commands_calibrate_and_filter_types(tmp_path):
     reviewed(out := written(tmp_path / "out", *rising(400)), 200, 400)
     printed = run("calibrate", out, "--precision", 0.9, "--json", "--out", tmp_path / "precise")
     chosen = json.loads(printed)["types"]["chosen"]
+    assert "at least 0.90 with 95% confidence" in FinishedOutput.open(tmp_path / "precise").judgment().precision(
+        "types"
+    )
     run("rethreshold", out, "--type-threshold", chosen["threshold"], "--out", tmp_path / "same")
     assert table(tmp_path / "precise", "types") == table(tmp_path / "same", "types")
     kinds = [[it[3] for it in statements(tmp_path / "same", "--only", name)] for name in ("spans", "types")]

@@ -50,12 +50,13 @@ class SampleEdge(NamedTuple):
 
 
 class Audited(NamedTuple):
-    """The precision that some verdicts give, and its 95% interval."""
+    """The precision that some verdicts give, and its 95% interval. A calibration assures `low` with `confidence`."""
 
     reviewed: int
     precision: float
     low: float
     high: float
+    confidence: float | None = None
 
 
 class Subclass(NamedTuple):

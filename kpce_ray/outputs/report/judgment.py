@@ -182,7 +182,12 @@ class Judgment:
     def precision(self, kind: str) -> str:
         """What is known of the precision of the new "edges" or "types"."""
         made, expected = self.findings.provenance, self.manifest.types
-        if audited := self.findings.audits.get(kind):
+        if (audited := self.findings.audits.get(kind)) and audited.confidence:
+            return (
+                f"Calibration on {audited.reviewed:,} verdicts found a precision of {audited.precision:.2f}, which is "
+                f"at least {audited.low:.2f} with {audited.confidence:.0%} confidence."
+            )
+        if audited:
             return (
                 f"An audit of {audited.reviewed:,} found a precision of {audited.precision:.2f} "
                 f"(95% interval {audited.low:.2f} to {audited.high:.2f})."
