@@ -12,7 +12,7 @@ _WIKIMEDIA = {"als": "gsw", "bat-smg": "sgs", "be-x-old": "be", "bh": "bho", "cb
 _WIKIMEDIA |= {"fiu-vro": "vro", "map-bms": "jv", "nrm": "nrf", "roa-rup": "rup", "roa-tara": "nap", "simple": ENGLISH}
 _WIKIMEDIA |= {"zh-classical": "lzh", "zh-min-nan": "nan", "zh-yue": "yue"}
 """Wikimedia's own codes, which are no standard tags or stand for other languages there."""
-MEASURED = frozenset({"ar", "de", ENGLISH, "es", "ru"})
+MEASURED = frozenset({"ar", "de", ENGLISH, "es", "ru", CHINESE})
 """The languages for which docs/benchmarks.md gives the quality of extraction."""
 
 
