@@ -11,6 +11,9 @@ from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.records import Span
 
 _OPTIONAL_TARGET, _OPTIONAL_WEIGHT = 0.5, 0.15
+# If only an abstract's known concepts are marked, the rest is probably no concept. Were that not taught, a network
+# would learn that in text like the user's, unlike the seed's, every noun is one.
+_PRESUMED_WEIGHT = 0.2
 
 
 class SpanExample(NamedTuple):
@@ -57,8 +60,9 @@ def _targets(passage: Passage, entity: Labelled, widths: int) -> tuple[np.ndarra
     """
     count, checked = len(passage.ids), len(entity.text) if entity.checked is None else entity.checked
     scores, sureness = np.zeros((2, count, widths), np.float32)
-    is_checked = passage.ends <= checked
-    taught = is_checked.astype(np.float32)
+    is_partly_marked = not checked and entity.spans and not entity.is_corrected
+    if_unmarked = np.where(passage.ends <= checked, 1, _PRESUMED_WEIGHT if is_partly_marked else 0).astype(np.float32)
+    taught = if_unmarked.copy()
     for first, last in (token_span(passage, span) for span in entity.unsure):
         taught[first : last + 1] = 0
     marks = dict.fromkeys(entity.optional, (_OPTIONAL_TARGET, _OPTIONAL_WEIGHT))
@@ -71,6 +75,6 @@ def _targets(passage: Passage, entity: Labelled, widths: int) -> tuple[np.ndarra
             taught[last] = 0
     ends = scores.max(axis=1)
     taught = np.where(ends > 0, (sureness * (scores > 0)).max(axis=1), taught)
-    weights = np.where(sureness > 0, sureness, is_checked[:, None]) * np.minimum(2 * ends, 1)[:, None]
+    weights = np.where(sureness > 0, sureness, if_unmarked[:, None]) * np.minimum(2 * ends, 1)[:, None]
     weights[(sureness > 0) & (scores == 0)] = 1
     return ends, taught, np.stack([scores / np.maximum(ends, 1e-6)[:, None], weights])

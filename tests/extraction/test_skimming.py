@@ -145,11 +145,15 @@ def test_a_student_learns_from_the_rows_that_it_will_skim_and_is_narrower(model,
     }
     assert tuple(tokenizer.ids("river port")) in taught
 
+    assert (plan.inner_share(9_999), plan.inner_share(10_000)) == (1, 1 / 3)
     texts = write_jsonl(tmp_path / "a.jsonl", items(60))
-    for name, settings, inner in (("skims", [], 512), ("by-sentence", ["distill.gate_recall=0.9"], 1536)):
+    for name, settings, inner in (
+        ("skims", ["distill.inner_share=0.25"], 384),
+        ("by-sentence", ["distill.gate_recall=0.9"], 1536),
+    ):
         student = local_job(texts, tmp_path / name, "distill.max_steps=2", *settings).distill(gated)
         assert encoders.encoder_config(encoders.Encoder(str(student.folder / "encoder"))).intermediate_size == inner
-        assert isinstance(Gate.read(student.folder), Gate if settings else Skimmer)
+        assert isinstance(Gate.read(student.folder), Skimmer if name == "skims" else Gate)
         assert "2 of its teacher's 6 layers" in of_student(student)[1]
 
 

@@ -145,9 +145,18 @@ def targets(framer, entity):
     return starts, {int(end) for end in passage.ends[example.taught[shift : example.row.text_stop] > 0]}
 
 
-def test_an_unchecked_text_teaches_only_the_spans_that_are_known(framer):
-    entity = Labelled("", "", "a port city or a lake", [], [(7, 11)], rated={(17, 21): 0}, checked=0)
+def test_a_corrected_text_teaches_only_the_spans_that_were_decided(framer):
+    entity = Labelled("", "", "a port city or a lake", [], [(7, 11)], {(17, 21): 0}, counts={"corrected": 1}, checked=0)
     assert targets(framer, entity) == ({"city": (1, True), "lake": (0, True)}, {11})
+
+
+def test_a_text_with_only_known_concepts_weakly_teaches_that_the_rest_is_none(framer):
+    entity = Labelled("", "", "a port city or a lake", [], [(7, 11)], checked=0)
+    starts, ends = targets(framer, entity)
+    assert starts == {"city": (1, True), "port city": (0, False), "a port city": (0, False)}
+    [example] = span_examples(framer, entity, 0, WIDTHS)
+    assert example.taught[example.row.text_start : example.row.text_stop] == pytest.approx([0.2, 0.2, 1, 0.2, 0.2, 0.2])
+    assert (len(ends), targets(framer, replace(entity, spans=[]))) == (6, ({}, set()))
 
 
 def test_a_checked_text_teaches_a_teachers_scores_and_all_else_as_wrong(framer):

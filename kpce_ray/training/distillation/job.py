@@ -62,7 +62,8 @@ def _build(plan: Distillation, survey: Survey, target: ModelFolder, executor: Ex
 
     confirm()
     shares = [executor.share(examples[rank :: settings.train.workers]) for rank in range(settings.train.workers)]
-    executor.fit(partial(_work, plan, shares, target), target, target.run_name(*["skims"] * plan.skims))
+    work = partial(_work, partial(plan.train, len(training)), shares, target)
+    executor.fit(work, target, target.run_name(*["skims"] * plan.skims))
     with target.finishing(executor.on_progress) as folder:
         report = TrainingReport(
             fingerprints=target.fingerprints,
@@ -108,6 +109,6 @@ def _sample(survey: Survey, executor: Executor) -> tuple[list[Entity], list[Enti
 
 
 def _work(
-    plan: Distillation, shares: list[Callable[[], list[SoftExample]]], target: ModelFolder, fitter: Fitter
+    train: Callable[..., None], shares: list[Callable[[], list[SoftExample]]], target: ModelFolder, fitter: Fitter
 ) -> None:
-    target.save_networks(partial(plan.train, shares[group.rank()](), fitter))
+    target.save_networks(partial(train, shares[group.rank()](), fitter))

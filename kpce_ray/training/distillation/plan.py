@@ -21,6 +21,7 @@ from kpce_ray.storage.files import Location
 from kpce_ray.training.distillation.student import SoftExample, StudentTask
 
 _LAYER_SHARE = _INNER_SHARE = 1 / 3
+_LEAST_TO_NARROW = 10_000
 _KEPT = COMPOUNDS, CLASS_LIST, CLASS_VECTORS
 
 
@@ -50,9 +51,10 @@ class Distillation:
             settings.distill.gate_recall is None and isinstance(Gate.read(local), Skimmer),
         )
 
-    @property
-    def inner_share(self) -> float:
-        return self.settings.distill.inner_share or (_INNER_SHARE if self.skims else 1)
+    def inner_share(self, abstracts: int) -> float:
+        """The share of its inner units that a student keeps. It needs much text to make up for losing any."""
+        usual = _INNER_SHARE if self.skims and abstracts >= _LEAST_TO_NARROW else 1
+        return self.settings.distill.inner_share or usual
 
     @property
     def gate_recall(self) -> float:
@@ -60,12 +62,12 @@ class Distillation:
         given = self.settings.distill.gate_recall
         return given if given is not None else 0.6 if self.card.later_weight <= self.card.threshold else 0.9
 
-    def train(self, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
+    def train(self, abstracts: int, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
         """Train together with the other workers. The first of them writes the student to `folder`."""
         teacher, settings = self.teacher.local(), self.settings.distill
         fitted = fitter.fit(
             Stage("training-the-student", "Training the student"),
-            StudentTask(teacher, self.card, self.layers, settings, self.inner_share),
+            StudentTask(teacher, self.card, self.layers, settings, self.inner_share(abstracts)),
             examples,
             settings,
         )
