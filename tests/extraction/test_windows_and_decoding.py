@@ -203,16 +203,16 @@ def test_whole_words(framer, text, part, whole):
     assert (part in [concept.concept for concept in decode(passage, [table], 0.5, CARD)]) == whole
 
 
-def test_a_model_that_is_tuned_on_the_seed_alone_gets_a_higher_threshold():
+def test_a_model_that_is_tuned_on_the_seed_alone_prefers_another_threshold():
     row, found = parse_row("1", "Ada\tAda is a [poet]."), Result("ok", candidates=(Concept("poet", 9, 13, 0.9),))
     chosen = [best_threshold([it], [found], np.arange(10, 91) / 100)[0] for it in (row, replace(row, counts={}))]
-    assert chosen == [0.65, 0.6]
+    assert chosen == [0.65, 0.7]
 
 
 def test_the_preferred_threshold_goes_by_the_models_languages_and_not_by_a_stray_row():
     row, found = parse_row("1", "Ada\tAda is a [poet]."), Result("ok", candidates=(Concept("poet", 9, 13, 0.9),))
     rows, thresholds = [replace(row, counts={}, language="de")], np.arange(10, 91) / 100
-    assert [best_threshold(rows, [found], thresholds, it)[0] for it in (["en"], ["en", "de"])] == [0.6, 0.67]
+    assert [best_threshold(rows, [found], thresholds, it)[0] for it in (["en"], ["en", "de"])] == [0.7, 0.67]
 
 
 def test_the_threshold_parts_right_from_wrong_and_ignores_the_unsure():
