@@ -133,6 +133,7 @@ class ExtractorSettings(Schedule):
     start_weight: Rate = 0.5
     freeze_embeddings: bool = True
     frozen_share: Dropout | None = None
+    inner_share: Share | None = None
     training_topics: Literal["held_out", "graph"] = "held_out"
     augment: bool = True
     window_tokens: Count = 128

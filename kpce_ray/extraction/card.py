@@ -56,6 +56,7 @@ class Validation(TypedDict, total=False):
     f1: float
     fp32_f1: float
     cpu_precision: str
+    inner_share: float
 
 
 class TopicReport(TypedDict):

@@ -27,9 +27,11 @@ from kpce_ray.training.sample import SharedSample
 from kpce_ray.training.skimming import fit_skimmer
 from kpce_ray.training.splits import is_validation
 from kpce_ray.training.topic_tuning import tune_topics
-from kpce_ray.training.tuning import finish_model
+from kpce_ray.training.tuning import Narrowing, finish_model
 from kpce_ray.training.types.finishing import finishing_types
 from kpce_ray.training.types.plan import TypePlan, plan_types
+
+_INNER_SHARE = 2 / 3
 
 
 def train_model(training: Training, survey: Survey, target: ModelFolder, confirm: Confirm) -> None:
@@ -65,10 +67,19 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         validation = [it for it in checked if is_validation(it, settings)]
         validation += seed_rows(sources.seed, held_out=True) if sources.is_seeded else []
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
-        finish_model(folder, validation, settings.extractor.threshold, report)
+        narrowing = _narrowing(training, [it for it in sample if not is_validation(it, settings)])
+        finish_model(folder, validation, settings.extractor.threshold, report, narrowing=narrowing)
         held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]
         with finishing_types(folder, types, sample, settings.types.precision, on_progress) if types else nullcontext():
             tune_topics(folder, plan.topics, held_out)
+
+
+def _narrowing(training: Training, entities: list[Labelled]) -> Narrowing:
+    """A user who chose an encoder wants all of it, and a model to adapt has been narrowed already if it can be."""
+    settings = training.executor.settings.extractor
+    if settings.inner_share:
+        return Narrowing(settings.inner_share, entities, is_required=True)
+    return Narrowing(1 if training.init or settings.encoder != "auto" else _INNER_SHARE, entities)
 
 
 def _add_gate(folder: Path, training: Training, sample: list[Labelled], sources: LabelSources) -> TrainingReport:

@@ -19,8 +19,10 @@ from kpce_ray.nn.encoders import Encoder, encoder_config
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import Location
 from kpce_ray.training.distillation.student import SoftExample, StudentTask
+from kpce_ray.training.narrowing import first_rows
 
-_LAYER_SHARE = _INNER_SHARE = 1 / 3
+_LAYER_SHARE = 1 / 3
+_INNER_UNITS_PER_WIDTH = 4 / 3
 _LEAST_TO_NARROW = 10_000
 _KEPT = COMPOUNDS, CLASS_LIST, CLASS_VECTORS
 
@@ -53,8 +55,10 @@ class Distillation:
 
     def inner_share(self, abstracts: int) -> float:
         """The share of its inner units that a student keeps. It needs much text to make up for losing any."""
-        usual = _INNER_SHARE if self.skims and abstracts >= _LEAST_TO_NARROW else 1
-        return self.settings.distill.inner_share or usual
+        config = encoder_config(Encoder(str(self.teacher.local() / ENCODER)))
+        units = _INNER_UNITS_PER_WIDTH * config.hidden_size
+        usual = min(units / getattr(config, "intermediate_size", units), 1)
+        return self.settings.distill.inner_share or (usual if self.skims and abstracts >= _LEAST_TO_NARROW else 1)
 
     @property
     def gate_recall(self) -> float:
@@ -65,9 +69,10 @@ class Distillation:
     def train(self, abstracts: int, examples: list[SoftExample], fitter: Fitter, folder: Path) -> None:
         """Train together with the other workers. The first of them writes the student to `folder`."""
         teacher, settings = self.teacher.local(), self.settings.distill
+        rows = first_rows(it.row for it in examples)
         fitted = fitter.fit(
             Stage("training-the-student", "Training the student"),
-            StudentTask(teacher, self.card, self.layers, settings, self.inner_share(abstracts)),
+            StudentTask(teacher, self.card, self.layers, settings, self.inner_share(abstracts), rows),
             examples,
             settings,
         )

@@ -1,6 +1,6 @@
 """A student's training task, in which it learns to reproduce its teacher's scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,8 @@ from kpce_ray.extraction.card import Card
 from kpce_ray.extraction.networks import SpanExtractor, read_extractor
 from kpce_ray.extraction.windows import Row
 from kpce_ray.nn.parameters import ParameterGroups, freeze, parameter_groups
-from kpce_ray.training.distillation.narrowing import narrow
 from kpce_ray.training.extractor import drift, row_tensors
+from kpce_ray.training.narrowing import narrow
 
 _SUMMARY_WEIGHT = 4
 _MISS_WEIGHT = 1.5  # A student is less sure than its teacher of unfamiliar text, and would lose edges there.
@@ -43,11 +43,13 @@ class StudentTask:
     layers: int
     settings: DistillSettings
     inner_share: float = 1
+    rows: Sequence[Row] = ()
+    """Some rows like those that the student will read. They show which inner units to keep."""
 
     def network(self) -> SpanExtractor:
         dropout = self.settings.dropout, self.settings.attention_dropout
         network = read_extractor(self.teacher, self.card, *dropout, layers=self.layers)
-        narrow(network.encoder, self.inner_share)
+        narrow(network, self.inner_share, self.rows)
         return freeze(network, embeddings=True)
 
     def parameter_groups(self, network: SpanExtractor) -> ParameterGroups:
