@@ -23,6 +23,7 @@ class Limits:
 
 Count = Annotated[int, Limits(ge=1)]
 Share = Annotated[float, Limits(ge=0, le=1)]
+KeptShare = Annotated[float, Limits(gt=0, le=1)]
 Rate = Annotated[float, Limits(gt=0, lt=1)]
 Dropout = Annotated[float, Limits(ge=0, lt=1)]
 Threshold = Annotated[float, Limits(gt=0, le=2)]
@@ -133,7 +134,7 @@ class ExtractorSettings(Schedule):
     start_weight: Rate = 0.5
     freeze_embeddings: bool = True
     frozen_share: Dropout | None = None
-    inner_share: Share | None = None
+    inner_share: KeptShare | None = None
     training_topics: Literal["held_out", "graph"] = "held_out"
     augment: bool = True
     window_tokens: Count = 128
@@ -226,7 +227,7 @@ class DistillSettings(Schedule):
     learning_rate: Rate = 3e-4
     head_learning_rate: Rate = 1e-3
     max_entities: Count = 30_000
-    inner_share: Share | None = None
+    inner_share: KeptShare | None = None
     gate_recall: Share | None = None
 
 

@@ -39,9 +39,10 @@ def of_model(model: "TrainedModel") -> list[str]:
     folder, card, topics, report = model.folder, model.manifest, model.topics, model.manifest.training
     counts, validation = report["counts"], report["validation"]
     tuned = "set" if report["settings"]["extractor"]["threshold"] else "tuned" if validation["entities"] else "untuned"
+    narrowed = f", with {share:.0%} of its inner units" if (share := validation.get("inner_share")) else ""
     return [
         f"Model      {folder}",
-        f"  Encoder    {card.encoder} ({validation['cpu_precision']} on CPUs)",
+        f"  Encoder    {card.encoder} ({validation['cpu_precision']} on CPUs{narrowed})",
         f"  Entities   {counts['training']:,} trained on, {counts['validation']:,} held out, "
         f"{counts['unlabelled']:,} with no label, {counts['unreadable']:,} in another language, "
         f"of {report['input']['entities']:,} read ({report['input']['rejects']:,} rejects)",

@@ -16,6 +16,7 @@ from kpce_ray.cluster.pool import Pool, PoolWatch, count_feeders
 from kpce_ray.config import Settings
 from kpce_ray.execution.executor import ClusterChanged, Extract, File, ModelWorkers, Outcome, Part
 from kpce_ray.execution.models import in_batches_of, load_for_shards, on_first_use
+from kpce_ray.extraction.feeders import collect_seldom
 from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.records import OnProgress
 
@@ -27,6 +28,7 @@ _PARTS_AHEAD = 32  # For each worker. Ray lets readers use about half of this li
 
 class _Worker:
     def __init__(self, load: Callable[[], Extract], function: Callable[[Any, Extract], Any]) -> None:
+        collect_seldom()
         self._extract, self._function = on_first_use(load), function
 
     def __call__(self, batch: Batch) -> Batch:

@@ -1,17 +1,19 @@
 """Shortlists an entity's classes, and gathers the signs that speak for or against each of them."""
 
 import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kpce_ray.concept_head.classes import ClassIndex
 from kpce_ray.concept_head.files import SHARPNESS
-from kpce_ray.concept_head.words import WordModel, WordVotes
+from kpce_ray.concept_head.words import MAX_TEXTS, WordModel, WordVotes
 from kpce_ray.languages.text import WORD, concept_key
 from kpce_ray.records import Concept, Span
 
@@ -23,7 +25,6 @@ SIGNS = [
 LIKENESS = SIGNS.index("likeness")
 
 _LENGTH = 24
-_AT_ONCE = 64
 _WORD_WEIGHT = 6
 _OPENING_CHARS = 300
 _MAX_NAME_WORDS = 10
@@ -51,7 +52,6 @@ class Shortlist(NamedTuple):
     places: np.ndarray
     signs: np.ndarray
     phrases: dict[int, Span]
-    votes: WordVotes
 
 
 @dataclass(frozen=True)
@@ -72,55 +72,77 @@ class ClassScorer:
         self, entities: Sequence[EntityFeatures], hidden: Sequence[Collection[int]] = ()
     ) -> Iterator[Shortlist]:
         """Each entity's shortlist. Training hides some classes from each, to see how a stranger to the graph looks."""
-        for start in range(0, len(entities), _AT_ONCE):
-            some = entities[start : start + _AT_ONCE]
-            for number, logits in enumerate(self._logits(np.stack([it.summary for it in some])), start):
-                yield self._shortlist(entities[number], logits, hidden[number] if hidden else ())
+        for start in range(0, len(entities), MAX_TEXTS):
+            some, without = entities[start : start + MAX_TEXTS], hidden[start : start + MAX_TEXTS]
+            yield from self.shortlisted(some, self.words.votes([it.ids for it in some]), without)
+
+    def shortlisted(
+        self, entities: Sequence[EntityFeatures], votes: WordVotes, hidden: Sequence[Collection[int]] = ()
+    ) -> list[Shortlist]:
+        """For each of a few entities, the likeliest classes and any that its opening words or its subject name."""
+        logits, hidden = self._logits(np.array([it.summary for it in entities])), hidden or [()] * len(entities)
+        words = np.bincount(votes.cells(logits.shape[1]), votes.weights.ravel(), logits.size).reshape(logits.shape)
+        demerit = words * -float(_WORD_WEIGHT) - logits
+        for row, without in zip(demerit, hidden, strict=True):
+            if without:
+                row[[*without]] = np.inf
+        likeliest = np.argpartition(demerit, min(_LENGTH, logits.shape[1]) - 1)[:, :_LENGTH].tolist()
+        listed, bounds, phrases, naming = list[int](), [0], [], {}
+        for entity, best, without in zip(entities, likeliest, hidden, strict=True):
+            own, in_subject = self._named(entity)
+            places = sorted({*best, *own, *in_subject}.difference(without))
+            for place in {*own, *in_subject}.difference(without):
+                naming[len(listed) + places.index(place)] = _naming_signs(entity, own.get(place), in_subject.get(place))
+            listed += places
+            bounds.append(len(listed))
+            phrases.append(own)
+        chosen, owners = np.array(listed, np.int64), np.arange(len(entities)).repeat(np.diff(bounds))
+        parts, sizes = [*map(slice, bounds, bounds[1:])], self.sizes[chosen]
+        likeness = np.concatenate([self.likeness(it, chosen[part]) for it, part in zip(entities, parts, strict=True)])
+        signs, unseen = np.zeros((len(chosen), len(SIGNS))), sizes == 0
+        scores = logits[owners, chosen], words[owners, chosen], likeness, unseen, np.log1p(sizes)
+        signs.T[:7] = *scores, unseen & self._is_parent[chosen], unseen * likeness
+        signs[[*naming], 8:] = np.reshape([*naming.values()], (-1, 6))
+        signs.T[7:9] = self.trust[chosen] * signs[:, 8], unseen * signs[:, 8]
+        return [Shortlist(chosen[part], signs[part], own) for part, own in zip(parts, phrases, strict=True)]
 
     def _logits(self, summaries: np.ndarray) -> np.ndarray:
         """Each class's logit for each summary. Whole numbers add exactly, so no row depends on the others."""
         (rows, row_scales), (vectors, scales) = _whole_numbers(summaries), self._rounded
         return (rows @ vectors.T) * (SHARPNESS * row_scales[:, None] * scales)
 
-    def _shortlist(self, entity: EntityFeatures, logits: np.ndarray, without: Collection[int]) -> Shortlist:
-        """The likeliest classes, and any that the opening words or the subject name."""
-        votes = self.words.votes(entity.ids)
-        words = np.bincount(votes.classes.ravel(), votes.weights.ravel(), len(logits))
-        merit = logits + _WORD_WEIGHT * words
-        merit[[*without]] = -np.inf
+    def _named(self, entity: EntityFeatures) -> tuple[dict[int, Span], dict[int, Span]]:
+        """The classes that the text names and those that the subject names, each with the name's place."""
         ends = {it.end for it in entity.concepts}  # Of a name's places, keep the first that is a concept, if any is.
         phrases = dict(sorted(self.named_in(entity.text), key=lambda it: (it[1][1] in ends, -it[1][0])))
         namesakes = self.classes.named.get(concept_key(entity.subject), [])[:_MAX_HOMONYMS]
-        in_subject = dict(self.named_in(entity.subject)) | dict.fromkeys(namesakes, (0, len(entity.subject)))
-        best = np.argpartition(-merit, min(_LENGTH, len(merit)) - 1)[:_LENGTH].tolist()
-        places = np.array(sorted({*best, *phrases, *in_subject}.difference(without)), np.int64)
-        signs, sizes, likeness = np.zeros((len(places), len(SIGNS))), self.sizes[places], self.likeness(entity, places)
-        unseen = sizes == 0
-        scores = logits[places], words[places], likeness, unseen, np.log1p(sizes)
-        signs[:, :7] = np.transpose([*scores, unseen & self._is_parent[places], unseen * likeness])
-        for place in {*phrases, *in_subject}.difference(without):
-            phrase, row = phrases.get(place), places.searchsorted(place)
-            signs[row, 7:9] = (self.trust[place], unseen[row]) if phrase else 0
-            signs[row, 9:] = _naming_signs(entity, phrase, in_subject.get(place))
-        return Shortlist(places, signs, phrases, votes)
+        return phrases, dict(self.named_in(entity.subject)) | dict.fromkeys(namesakes, (0, len(entity.subject)))
 
-    def likeness(self, entity: EntityFeatures, places: np.ndarray | list[int]) -> np.ndarray:
+    def likeness(self, entity: EntityFeatures, places: np.ndarray) -> np.ndarray:
         """The cosine between an entity's pooled summary and some classes' centres."""
-        return (self.centres[places] * entity.summary[: self.centres.shape[1]]).sum(1)
+        return np.einsum("cw,w->c", self._centres.take(places, 0), entity.summary[: self.centres.shape[1]])
 
     def named_in(self, text: str) -> Iterator[tuple[int, Span]]:
         """Each class that some of a text's opening words name, unless they are part of a longer name."""
-        found, names, reached = [*WORD.finditer(text[:_OPENING_CHARS])], self._names, 0
-        keys = [concept_key(word[0]) for word in found]
-        for first in [place for place, key in enumerate(keys) if f" {key}" in names]:
-            key, longest, word = "", None, found[first]
-            for last in range(first, min(first + _MAX_NAME_WORDS, len(found))):
-                if (places := names.get(key := f"{key} {keys[last]}")) is None:
+        chunks, names, reached = text[:_OPENING_CHARS].split(" "), self._names, 0
+        found = [*map(_words_of, chunks)]
+        words, owners, starts = [*chain.from_iterable(found)], list[int](), list[int]()
+        for first in [place for place, word in enumerate(words) if word[0] in names]:
+            key, longest = "", None
+            for last in range(first, min(first + _MAX_NAME_WORDS, len(words))):
+                if (places := names.get(key := key + words[last][0])) is None:
                     break
-                longest = (places, found[last].end()) if places else longest
-            if longest and longest[1] > reached:
-                reached = longest[1]
-                yield from ((place, (word.start(), reached)) for place in longest[0][:_MAX_HOMONYMS])
+                longest = (places, last) if places else longest
+            if longest and (last := longest[1]) >= reached:
+                if not reached:
+                    owners, starts = [*accumulate(map(len, found))], [*accumulate(map(len, chunks), initial=0)]
+                opening, closing, reached = bisect_right(owners, first), bisect_right(owners, last), last + 1
+                span = starts[opening] + opening + words[first][1], starts[closing] + closing + words[last][2]
+                yield from ((place, span) for place in longest[0][:_MAX_HOMONYMS])
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        return self.centres.astype(np.float32)  # Half precision is slow to compute with.
 
     @cached_property
     def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
@@ -142,11 +164,20 @@ class ClassScorer:
         return dict(names)
 
 
+@lru_cache(maxsize=2**16)
+def _words_of(chunk: str) -> tuple[tuple[str, int, int], ...]:
+    """The words of a text that has no space. Each is a space and its key, its start and its end."""
+    if chunk.isascii() and chunk.isalnum():
+        return ((f" {concept_key(chunk)}", 0, len(chunk)),)
+    return tuple([(f" {concept_key(it[0])}", it.start(), it.end()) for it in WORD.finditer(chunk)])
+
+
 def _naming_signs(entity: EntityFeatures, phrase: Span | None, in_subject: Span | None) -> list[float]:
-    """The last five signs, from where the text and the subject name a class, if they do."""
+    """Whether the text names a class, and then the last five signs, from where the text and the subject do."""
     ending = [it for it in entity.concepts if phrase and it.end == phrase[1]]
     is_subject = in_subject == (0, len(entity.subject))
     return [
+        bool(phrase),
         math.log1p(len(entity.text[slice(*phrase)].split())) if phrase else 0,
         max((it.score for it in ending), default=0),
         bool(phrase and ending and phrase[0] <= min(it.start for it in ending)),

@@ -11,7 +11,7 @@ from kpce_ray.evaluation.results import Attention, AttentionCase, TopicScores
 from kpce_ray.extraction.card import TOPICS, read_card
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.networks import read_extractor
-from kpce_ray.extraction.reader import AbstractReader, Prompted, likely_topics
+from kpce_ray.extraction.reader import AbstractReader, Prompted
 from kpce_ray.extraction.runtimes import OnnxRuntime, OnnxTopics
 from kpce_ray.extraction.windows import Framer
 from kpce_ray.records import DEFAULT_MAX_CHARS, Entity
@@ -83,7 +83,7 @@ def _attention(model: Path, name: str, text: str, prompted: bool) -> Attention:
         card = replace(card, prompts=[""] * len(card.prompts))
     framer = extractor.reader.framer = Framer(extractor.reader.framer.tokenizer, card)
     passage = framer.passage(text, name)
-    [topic] = likely_topics(runtime.topics([framer.topic_row(passage)])[0], 1)
+    topic = int(runtime.topics([framer.topic_row(passage)])[0].argmax())
     row, network = framer.row(passage, passage.windows[0], topic), read_extractor(model, card)
     network.encoder.set_attn_implementation("eager")
     encoded = network.encode(torch.from_numpy(row.ids[None]), torch.from_numpy(row.roles[None]), output_attentions=True)

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import ThreadpoolController
 
 from kpce_ray.config import Device, Settings
 from kpce_ray.execution.executor import Executor, Extract, File, ModelWorkers, Outcome, Part
@@ -21,7 +23,7 @@ from kpce_ray.storage.results import ResultFolder
 if TYPE_CHECKING:
     from kpce_ray.nn.loop import Fitter
 
-_BATCH_ENTITIES, _BATCHES_PER_THREAD = 16, 4
+_BATCH_ENTITIES, _BATCHES_PER_THREAD = 64, 4
 _MAX_THREADS = 8  # Tokenising and decoding hold the interpreter's lock, so more threads would only wait for it.
 
 
@@ -45,8 +47,14 @@ def extract_in_threads(
 ) -> Generator[Any, None, None]:
     """An `Extract` on several threads. ONNX Runtime releases the interpreter's lock."""
     size = min(_BATCH_ENTITIES, math.ceil(len(entities) / (threads * _BATCHES_PER_THREAD)))
-    with ThreadPoolExecutor(threads) as pool:
+    # NumPy's own threads would spin between its matrix products, on the cores that these need.
+    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
         yield from pool.map(lambda batch: then(batch, extractor.extract_many(batch)), entity_batches(entities, size))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 class LocalExecutor(Executor):

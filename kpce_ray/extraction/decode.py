@@ -41,8 +41,8 @@ def _spans(passage: Passage, scores: Sequence[np.ndarray | None], floor: float, 
     for window, table in zip(passage.windows, scores, strict=True):
         if table is None:
             continue
-        positions, widths = np.nonzero(table >= min(floor, DEFINES))
-        for position, width in zip(positions.tolist(), widths.tolist(), strict=True):
+        for place in (table >= min(floor, DEFINES)).ravel().nonzero()[0].tolist():
+            position, width = divmod(place, table.shape[1])
             last = window.start + position
             if width <= position and window.own_start <= last < window.own_stop:
                 start, end = int(passage.starts[last - width]), int(passage.ends[last])

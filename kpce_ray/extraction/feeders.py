@@ -3,6 +3,7 @@
 Each feeder runs the ordinary `Extractor`, and sends its network calls through a pipe. It exits when the pipe closes.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from kpce_ray.extraction.runtimes import Runtime
 from kpce_ray.records import Entity, Result
 
 _DONE, _FAILED = "done", "failed"
+_OBJECTS_PER_COLLECTION = 50_000
 
 Then: TypeAlias = Callable[[Sequence[Entity], list[Result]], Any]
 """What is made of a batch of entities and their results. It may be pickled."""
@@ -28,6 +30,11 @@ Then: TypeAlias = Callable[[Sequence[Entity], list[Result]], Any]
 
 def results_alone(entities: Sequence[Entity], results: list[Result]) -> list[Result]:
     return results
+
+
+def collect_seldom() -> None:
+    """For a process that only extracts. A batch's many small records hold no cycles, so looking for any is wasted."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 class Feeders:
@@ -128,5 +135,6 @@ def _feed(pipe: Connection) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         _feed(Connection(int(sys.argv[1])))

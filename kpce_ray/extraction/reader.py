@@ -55,12 +55,16 @@ Reading: TypeAlias = Prompted | Result
 """The outcome of the first half of extraction. An entity with no readable text already has its final `Result`."""
 
 
-def likely_topics(logits: np.ndarray, most: int) -> dict[int, float]:
-    """The fewest topics, up to `most`, that hold nearly all of the probability."""
+def likely_topics(logits: np.ndarray, most: int) -> list[tuple[dict[int, float], float]]:
+    """For each row, the fewest topics up to `most` that hold nearly all of the probability, and the first's share."""
     order = np.argsort(-logits, kind="stable")
-    odds = np.exp(logits[order] - logits[order[0]], dtype=np.float64)
-    odds = odds[: min(most, np.searchsorted(odds.cumsum(), _LIKELY_MASS * odds.sum()) + 1)]
-    return dict(zip(order.tolist(), (odds / odds.sum()).tolist(), strict=False))
+    odds = np.exp(np.take_along_axis(logits, order, 1) - logits.max(1, keepdims=True), dtype=np.float64)
+    sums, found = odds.cumsum(1), []
+    counts = np.minimum((sums < _LIKELY_MASS * sums[:, -1:]).sum(1) + 1, most)
+    for count, topics, own, its_sums in zip(*(it.tolist() for it in (counts, order, odds, sums)), strict=True):
+        weights = {topics[place]: own[place] / its_sums[count - 1] for place in range(count)}
+        found.append((weights, 1 / its_sums[-1]))
+    return found
 
 
 class AbstractReader:
@@ -71,24 +75,25 @@ class AbstractReader:
     def read(self, entities: Sequence[Entity]) -> list[Reading]:
         """Return one reading for each entity, in order."""
         readings: list[Reading] = [Result("no_text")] * len(entities)
+        seen = ((index, visible(entity.abstract or "")) for index, entity in enumerate(entities))
+        shown = {index: it for index, it in seen if it.text and not it.text.isspace()}
+        texts, own = [self._readable_part(it.text) for it in shown.values()], [entities[index] for index in shown]
+        names, likely = [it.name and visible(it.name).text for it in own], self.framer.card.likely_languages
+        languages = [language_of(text, likely, it.language) for text, it in zip(texts, own, strict=True)]
+        passages = self.framer.passages(texts, [*map(subject, names, texts)], languages, self._gated)
         prompts: dict[int, Prompted] = {}
-        for index, entity in enumerate(entities):
-            shown, name = visible(entity.abstract or ""), entity.name and visible(entity.name).text
-            if shown.text and not shown.text.isspace():
-                text = self._readable_part(shown.text)
-                language = language_of(text, self.framer.card.likely_languages, entity.language)
-                passage = self.framer.passage(text, subject(name, text), language, self._gated)
-                truncated = text != shown.text
-                read = shown.given(0, len(text))[1] if truncated else len(entity.abstract or "")
-                if self.framer.can_read(passage, language):
-                    markup = (shown, read) if shown.steps else None
-                    prompts[index] = Prompted(name, passage, {}, truncated, 1, markup, language)
-                else:
-                    readings[index] = Result("unreadable_text", language=language)
-        classified = self._topics([self.framer.topic_row(prompt.passage) for prompt in prompts.values()])
-        for (index, prompt), logits in zip(prompts.items(), classified, strict=True):
-            topics, probability = likely_topics(logits, self._max_topics), 1 / np.exp(logits - logits.max()).sum()
-            readings[index] = prompt._replace(topics=topics, topic_probability=float(probability))
+        for (index, whole), name, language, passage in zip(shown.items(), names, languages, passages, strict=True):
+            truncated = passage.text != whole.text
+            read = whole.given(0, len(passage.text))[1] if truncated else len(entities[index].abstract or "")
+            if self.framer.can_read(passage, language):
+                markup = (whole, read) if whole.steps else None
+                prompts[index] = Prompted(name, passage, {}, truncated, 1, markup, language)
+            else:
+                readings[index] = Result("unreadable_text", language=language)
+        logits = self._topics([self.framer.topic_row(prompt.passage) for prompt in prompts.values()])
+        chosen = likely_topics(np.array(logits), self._max_topics) if logits else []
+        for (index, prompt), (topics, probability) in zip(prompts.items(), chosen, strict=True):
+            readings[index] = prompt._replace(topics=topics, topic_probability=probability)
         return readings
 
     def _readable_part(self, abstract: str) -> str:

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -48,8 +47,7 @@ class Scored(NamedTuple):
     summary: np.ndarray | None = None
 
 
-@dataclass(frozen=True)
-class Passage:
+class Passage(NamedTuple):
     """A tokenised abstract. `starts` and `ends` are each token's offsets in `text`.
 
     `opens` and `closes` say whether each token starts and ends a word. `doubted` numbers the windows the gate failed.
@@ -142,29 +140,55 @@ class Framer:
         self._prompts = [tokenizer.ids(prompt)[:MAX_TOPIC_TOKENS] for prompt in card.prompts]
 
     def passage(self, text: str, subject: str, language: str | None = None, gated: bool = False) -> Passage:
-        """Tokenise a text and cut it into windows. Only if it is `gated` can the gate doubt some of those."""
-        language = language if self.card.languages else None  # Earlier models cut every language alike.
-        about = self.tokenizer.ids(subject)[:MAX_SUBJECT_TOKENS]
-        passage = Passage(text, about, *self._tokens.of(text, language), [], language=language)
-        return self.cut(passage, gated)
+        return self.passages([text], [subject], [language], gated)[0]
 
-    def cut(self, passage: Passage, gated: bool) -> Passage:
-        """Give a passage its windows. If the gate fails none of its sentences, it is read as if there were no gate."""
-        gate, size, count, language = self._gate, self.card.window_tokens, len(passage.ids), passage.language
+    def passages(
+        self, texts: Sequence[str], subjects: Sequence[str], languages: Sequence[str | None], gated: bool = False
+    ) -> list[Passage]:
+        """Tokenise texts and cut them into windows. Only if they are `gated` can the gate doubt some of those."""
+        languages = languages if self.card.languages else [None] * len(texts)  # Earlier models cut all languages alike.
+        tokens = self._tokens.of([*texts, *subjects], [*languages, *languages])
+        whole = [
+            Passage(text, about.ids[:MAX_SUBJECT_TOKENS].tolist(), *own, [], language=language)
+            for text, language, own, about in zip(texts, languages, tokens, tokens[len(texts) :], strict=False)
+        ]
+        return self.cut(whole, gated)
+
+    def cut(self, passages: Sequence[Passage], gated: bool) -> list[Passage]:
+        """Give passages their windows. One in which the gate fails no sentence is read as if there were no gate."""
+        gate = self._gate
         if isinstance(gate, Gate):
-            windows, doubted = self.sentence_windows(passage), frozenset[int]()
-            if gated and len(windows) > 1:  # The first is always read.
-                passes = gate.passes(passage.ids, [window.own_start for window in windows])
-                doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
-            return replace(passage, windows=windows, doubted=doubted)
-        is_skimmed = gate and gated and count > gate.opening and language in gate.least
-        if gate and is_skimmed and len(windows := self.sentence_windows(passage, gate.opening)) > 1:
-            reaches = gate.reaches(passage.ids, [window.own_start for window in windows], language or "")
-            windows, doubted = _skimmed(windows, reaches)
+            return [self._by_sentence(passage, gate if gated else None) for passage in passages]
+        skimmed = self._skim(passages, gate) if gate and gated else {}
+        return [skimmed.get(number) or self._packed(passage) for number, passage in enumerate(passages)]
+
+    def _by_sentence(self, passage: Passage, gate: Gate | None) -> Passage:
+        windows, doubted = self.sentence_windows(passage), frozenset[int]()
+        if gate and len(windows) > 1:  # The first is always read.
+            passes = gate.passes(passage.ids, [window.own_start for window in windows])
+            doubted = frozenset(number for number in range(1, len(windows)) if not passes[number])
+        return passage._replace(windows=windows, doubted=doubted)
+
+    def _skim(self, passages: Sequence[Passage], gate: Skimmer) -> dict[int, Passage]:
+        """The passages of which the gate doubts a part, by their numbers."""
+        long = [
+            (number, it, windows)
+            for number, it in enumerate(passages)
+            if len(it.ids) > gate.opening and it.language in gate.least
+            if len(windows := self.sentence_windows(it, gate.opening)) > 1
+        ]
+        reaches = gate.reaches([(it.ids, [each.own_start for each in own], it.language or "") for _, it, own in long])
+        found = {}
+        for (number, passage, whole), own in zip(long, reaches, strict=True):
+            windows, doubted = _skimmed(whole, own)
             if doubted:
-                return replace(passage, windows=windows, doubted=doubted, row_tokens=size)
+                found[number] = passage._replace(windows=windows, doubted=doubted, row_tokens=self.card.window_tokens)
+        return found
+
+    def _packed(self, passage: Passage) -> Passage:
+        size, count = self.card.window_tokens, len(passage.ids)
         breaks = _breaks(passage) if count > size else [count]
-        return replace(passage, windows=split_windows(breaks, size, self.card.max_span_tokens))
+        return passage._replace(windows=split_windows(breaks, size, self.card.max_span_tokens))
 
     def can_read(self, passage: Passage, language: str | None) -> bool:
         return self.card.reads(passage.text, language) and self.tokenizer.can_read(passage.text, passage.ids)

@@ -53,6 +53,7 @@ _SUBJECT_END = regex.compile(r"\s(?:is|was|are|were|refers?|or|also)\s|[,;(（�
 _ACRONYM = regex.compile(r"(?=(?:\P{Lu}*\p{Lu}){2})[\p{Lu}\d.&-]+s?")
 _WORD_GAP = regex.compile(r"[\s_‐-]+")
 _MAX_SUBJECT_CHARS = 200
+_MAX_REMEMBERED_CHARS = 5000
 _EMPTY_HEADS = frozenset(
     "type kind form sort variety class subtype subclass example piece category subcategory set name part member one "
     "number use thing range result home case "
@@ -70,6 +71,10 @@ def sentences(text: str, language: str | None = None) -> list[Span]:
 
     English and Chinese, and text of no given language, go by our own rules, on which stored models' results depend.
     """
+    return [*(_remembered if len(text) <= _MAX_REMEMBERED_CHARS else _sentences)(text, language)]
+
+
+def _sentences(text: str, language: str | None) -> list[Span]:
     if language in _OWN_RULES:
         ends = [match.end() for match in _SENTENCE_END.finditer(text)]
     else:
@@ -78,6 +83,9 @@ def sentences(text: str, language: str | None = None) -> list[Span]:
         ends = [it["start_index"] for it in sentencex.get_sentence_boundaries(language, text) if it["text"].strip()][1:]
         ends = [end for end in ends if not _stops_short(language).match(text, end)]
     return list(pairwise(sorted({0, len(text), *ends})))
+
+
+_remembered = lru_cache(maxsize=2**10)(_sentences)  # Several steps of one batch ask for the same abstract's.
 
 
 @lru_cache(maxsize=2**10)
@@ -117,6 +125,8 @@ def is_empty_head(word: str) -> bool:
 @lru_cache(maxsize=2**16)
 def concept_key(concept: str) -> str:
     """Return a key that is equal for all spellings of one concept: case, hyphens and plurals are folded."""
+    if concept.isascii() and concept.isalnum():
+        return _singular(concept.lower())
     folded = unicodedata.normalize("NFKC", concept).casefold().replace("’", "'").rstrip(". ")
     is_plain = folded.isascii() and folded.isprintable()  # Most are, and splitting those needs no pattern.
     words = folded.replace("_", " ").replace("-", " ").split() if is_plain else filter(None, _WORD_GAP.split(folded))

@@ -12,6 +12,7 @@ from kpce_ray.errors import RETRAIN, damage_in
 
 _MAX_UNKNOWN_SHARE = 0.25
 _MAX_PIECES_PER_LETTER = 0.75
+_NEARLY_ALL = 0.95
 _MIN_LETTERS = 12
 _OPENING_TOKENS = 48
 _SPELT_WORD = regex.compile(r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1)
@@ -47,11 +48,13 @@ class PlainTokenizer:
 
     def can_read(self, text: str, ids: Sequence[int] | np.ndarray) -> bool:
         """Whether the vocabulary knows the text's words, and does not just spell them out."""
-        unknown = (np.asarray(ids)[:, None] == self._unknown).any(axis=1)
-        # A readable opening is enough: an abstract about a script goes on to quote it.
-        if unknown.any() and min(unknown.mean(), unknown[:_OPENING_TOKENS].mean()) > _MAX_UNKNOWN_SHARE:
+        tokens = np.asarray(ids)
+        for part in tokens[:_OPENING_TOKENS], tokens:  # An abstract about a script opens readably, and then quotes it.
+            if sum(np.count_nonzero(part == it) for it in self._unknown) <= _MAX_UNKNOWN_SHARE * len(part):
+                break
+        else:
             return False
-        if text.isascii():
+        if len(text[:500].encode("ascii", "ignore")) >= _NEARLY_ALL * len(text[:500]):
             return True
         found = _SPELT_WORD.findall(text[:500])
         sizes = {word: _count_letters(word) for word in {*found}}

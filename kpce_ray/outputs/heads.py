@@ -120,7 +120,8 @@ def _sentences(
     """
     shown = visible(entity.abstract or "")
     text, reach = shown.text, shown.seen(0, max((it.end for it in found), default=0))[1]
-    cuts = [0, *(end for _, end in sentences(text[: reach + 2 * _CONTEXT_CHARS], result.language))] if reach else [0]
+    part = text if not result.truncated else text[: reach + 2 * _CONTEXT_CHARS]
+    cuts = [0, *(end for _, end in sentences(part, result.language))] if reach else [0]
 
     def sentence_of(given_start: int, given_end: int) -> tuple[str, int]:
         start, end = shown.seen(given_start, given_end)

@@ -84,7 +84,7 @@ def _second_moments(network: SpanExtractor, layers: list[Any], rows: Sequence[Ro
     return sums
 
 
-def _fewer_units(weights: Tensor, moments: Tensor, kept: int) -> tuple[Tensor, Tensor]:
+def _fewer_units(weights: Tensor, moments: Tensor, kept: int) -> tuple[Any, Tensor]:
     """The units to keep, and their new `weights`. The last column of those is the bias, which always stays."""
     weights, moments, units = weights.double(), moments.double(), torch.arange(len(moments))
     inverse = torch.linalg.inv(moments + _DAMPING * moments.diag().mean() * torch.eye(len(moments)))

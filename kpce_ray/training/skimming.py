@@ -68,7 +68,8 @@ def _texts(framer: Framer, entities: Sequence[Labelled]) -> list[_Text]:
         if len(passage.ids) and framer.can_read(passage, entity.language):
             starts = [window.own_start for window in framer.sentence_windows(passage, _OPENING)]
             heads = np.isin(passage.ends, [end for _, end in entity.likely])
-            texts.append(_Text(head_features(passage.ids, starts).T.astype(np.int32), heads, starts, entity.language))
+            features = np.array([*head_features(passage.ids, starts)], np.int32).T
+            texts.append(_Text(features, heads, starts, entity.language))
     return texts
 
 

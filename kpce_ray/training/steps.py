@@ -12,7 +12,7 @@ from kpce_ray.extraction.gate import Gate
 from kpce_ray.labelling.labelled import Labelled
 from kpce_ray.labelling.seed_corpus import seed_rows
 from kpce_ray.labelling.sources import LabelSources
-from kpce_ray.nn import group
+from kpce_ray.nn import encoders, group
 from kpce_ray.nn.loop import Fitter
 from kpce_ray.storage.files import list_files
 from kpce_ray.storage.locks import Confirm
@@ -67,19 +67,20 @@ def train_model(training: Training, survey: Survey, target: ModelFolder, confirm
         validation = [it for it in checked if is_validation(it, settings)]
         validation += seed_rows(sources.seed, held_out=True) if sources.is_seeded else []
         report |= {} if isinstance(planned, TypePlan) else {"types": {"reason": planned}}
-        narrowing = _narrowing(training, [it for it in sample if not is_validation(it, settings)])
+        narrowing = _narrowing(training, plan, [it for it in sample if not is_validation(it, settings)])
         finish_model(folder, validation, settings.extractor.threshold, report, narrowing=narrowing)
         held_out = [it for it in sample if is_validation(it, settings) and (not types or types.holds_out(it))]
         with finishing_types(folder, types, sample, settings.types.precision, on_progress) if types else nullcontext():
             tune_topics(folder, plan.topics, held_out)
 
 
-def _narrowing(training: Training, entities: list[Labelled]) -> Narrowing:
-    """A user who chose an encoder wants all of it, and a model to adapt has been narrowed already if it can be."""
+def _narrowing(training: Training, plan: TrainingPlan, entities: list[Labelled]) -> Narrowing | None:
+    """By default, only the English encoder that we chose is narrowed. The multilingual one has no units to spare."""
     settings = training.executor.settings.extractor
-    if settings.inner_share:
-        return Narrowing(settings.inner_share, entities, is_required=True)
-    return Narrowing(1 if training.init or settings.encoder != "auto" else _INNER_SHARE, entities)
+    if share := settings.inner_share:
+        return Narrowing(share, entities, is_required=True) if share < 1 else None
+    is_ours = not training.init and settings.encoder == "auto" and plan.card.encoder == encoders.ENGLISH.name
+    return Narrowing(_INNER_SHARE, entities) if is_ours else None
 
 
 def _add_gate(folder: Path, training: Training, sample: list[Labelled], sources: LabelSources) -> TrainingReport:

@@ -57,6 +57,9 @@ def finish_model(
     card = read_card(folder)
     validation = [*map(checked_part, validation[:: len(validation) // (MAX_ENTITIES + 1) + 1])]
     export_graphs(folder, card)
+    kept = Validation()
+    if narrowing and narrowing.is_required and _narrow(folder, narrowing):
+        kept = Validation(inner_share=narrowing.share)
     chosen, exact = _tune(folder, validation, threshold)
     scores = exact | Validation(cpu_precision="fp32")
 
@@ -70,15 +73,14 @@ def finish_model(
             shutil.copytree(copy, folder, dirs_exist_ok=True)
         return is_taken
 
-    if narrowing and narrowing.share < 1:
+    if narrowing and not narrowing.is_required:
         with _copied(folder) as copy:
-            most_loss = 1 if narrowing.is_required else _MAX_NARROWING_LOSS
-            if _narrow(copy, narrowing) and take_in_int8(copy, most_loss):
-                scores |= Validation(inner_share=narrowing.share)
+            if _narrow(copy, narrowing) and take_in_int8(copy, _MAX_NARROWING_LOSS):
+                kept = Validation(inner_share=narrowing.share)
     if int8 and scores["cpu_precision"] == "fp32":
         with _copied(folder) as copy:
             take_in_int8(copy, _MAX_INT8_LOSS)
-    scores |= Validation(fp32_f1=exact["f1"])
+    scores |= kept | Validation(fp32_f1=exact["f1"])
     replace(card, threshold=chosen, training=card.training | report | {"validation": scores}).save(folder)
 
 

@@ -77,9 +77,10 @@ def test_the_paper_ablation_is_part_of_the_papers_config():
 
 
 def test_only_an_unsure_classifier_gives_several_topics():
-    assert likely_topics(np.log([0.02, 0.95, 0.03]), 3) == {1: 1}
-    assert likely_topics(np.log([0.31, 0.07, 0.62]), 3) == pytest.approx({2: 2 / 3, 0: 1 / 3})
-    assert likely_topics(np.log([0.31, 0.07, 0.62]), 1) == {2: 1}
+    logits = np.log([[0.02, 0.95, 0.03], [0.31, 0.07, 0.62]])
+    topics, probabilities = zip(*likely_topics(logits, 3), strict=True)
+    assert (topics, probabilities) == (({1: 1}, pytest.approx({2: 2 / 3, 0: 1 / 3})), pytest.approx((0.95, 0.62)))
+    assert [topics for topics, _ in likely_topics(logits, 1)] == [{1: 1}, {2: 1}]
 
 
 def test_several_topics_sum_their_scores_by_probability(model):

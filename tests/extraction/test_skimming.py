@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from helpers import items, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +23,6 @@ from kpce_ray.labelling.seed_corpus import parse_row
 from kpce_ray.nn import encoders
 from kpce_ray.nn.tokenizer import PlainTokenizer
 from kpce_ray.records import Entity
-from kpce_ray.training.distillation.narrowing import narrow
 from kpce_ray.training.distillation.plan import Distillation
 from kpce_ray.training.distillation.teacher import score_part
 from kpce_ray.training.skimming import fit_skimmer
@@ -96,6 +94,17 @@ def test_any_gate_leaves_each_token_to_one_window_and_no_row_too_long(tokenizer,
         assert all(sum(it.size for it in pack) <= 48 for pack in passage.packs(numbers))
 
 
+@given(st.lists(st.lists(st.integers(0, 30), max_size=5), min_size=1, max_size=6), st.integers(0, 50))
+def test_a_text_is_tokenised_and_skimmed_alike_in_any_batch(tokenizer, shapes, seed):
+    generator, words = np.random.default_rng(seed), [*FILLER.split()[:-1], "", "Öl,", "港", "\n", "x-ray"]
+    framer = Framer(tokenizer, CARD, replace(CLOSED, weights=generator.standard_normal(FEATURES, np.float32)))
+    texts = [" ".join(" ".join(["It", *generator.choice(words, n), "ends."]) for n in shape) for shape in shapes]
+    names, languages = (generator.choice(it, len(texts)).tolist() for it in (words, ["en", "en", "de"]))
+    together = framer.passages(texts, names, languages, gated=True)
+    for passage, *given_alone in zip(together, texts, names, languages, strict=True):
+        np.testing.assert_equal(tuple(passage), tuple(framer.passage(*given_alone, gated=True)))
+
+
 def test_a_cut_gate_is_reported(tmp_path):
     CLOSED.save(tmp_path)
     (tmp_path / GATE).write_bytes((tmp_path / GATE).read_bytes()[:-9])
@@ -155,14 +164,3 @@ def test_a_student_learns_from_the_rows_that_it_will_skim_and_is_narrower(model,
         assert encoders.encoder_config(encoders.Encoder(str(student.folder / "encoder"))).intermediate_size == inner
         assert isinstance(Gate.read(student.folder), Skimmer if name == "skims" else Gate)
         assert "2 of its teacher's 6 layers" in of_student(student)[1]
-
-
-def test_narrowing_drops_the_units_that_do_least(tiny_bert):
-    encoder, ids = encoders.load_encoder(encoders.Encoder(str(tiny_bert))).eval(), torch.arange(5, 12)[None]
-    whole = encoder.config.intermediate_size
-    for layer in encoder.encoder.layer:
-        layer.output.dense.weight.data[:, ::2] = 0
-    before = encoder(ids).last_hidden_state
-    narrow(encoder, 0.5)
-    assert encoder.config.intermediate_size == encoder.encoder.layer[0].output.dense.in_features == whole // 2
-    torch.testing.assert_close(encoder(ids).last_hidden_state, before)

@@ -76,7 +76,7 @@ def test_remembered_words_give_the_tokens_of_the_whole_text(finder, words, langu
 
 def test_remembered_words_are_bounded(finder, monkeypatch):
     monkeypatch.setattr(tokens, "_MAX_KEPT_CHARS", 100)
-    found = [finder.of(f"a town {number}", "en").ends[-1] for number in range(100, 400)]
+    found = [finder.of([f"a town {number}"], ["en"])[0].ends[-1] for number in range(100, 400)]
     assert (found, len(finder._known[word_pattern("en")]) < 40) == ([10] * 300, True)
 
 

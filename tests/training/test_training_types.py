@@ -92,10 +92,10 @@ def test_the_word_model_is_ridge_regression():
     model, vectors = fit_words(tokens, own), []
     for ids in tokens:  # A model whose every key votes 1 for itself gives back the TF-IDF vector.
         keys = np.arange(len(model.keys))[:, None]
-        votes = type(model)(model.keys, model.rarity, keys, np.ones(keys.shape)).votes(ids)
+        votes = type(model)(model.keys, model.rarity, keys, np.ones(keys.shape)).votes([ids])
         vectors.append(np.bincount(votes.classes.ravel(), votes.weights.ravel(), len(keys)))
     members = [np.isin(np.arange(8), it) for it in own]
-    scores = [np.bincount(it.classes.ravel(), it.weights.ravel(), 8) for it in map(model.votes, tokens)]
+    scores = [np.bincount(it.classes.ravel(), it.weights.ravel(), 8) for it in (model.votes([ids]) for ids in tokens)]
     assert np.array(scores) == pytest.approx(
         Ridge(0.5, fit_intercept=False).fit(vectors, members).predict(vectors), abs=0.01
     )
@@ -119,7 +119,7 @@ def test_no_accepted_type_is_above_another_or_given_twice_in_any_hierarchy(paren
     index = ClassIndex(ModelClass(str(n), str(n), (), [*own], 1) for n, own in enumerate(parents))
     generator = np.random.default_rng(seed)
     weights = Weights(np.ones(len(SIGNS)), generator.normal(size=9), generator.normal(size=6), np.zeros(1))
-    candidates, broader = weights.rate(Shortlist(np.arange(12), generator.random((12, len(SIGNS))), {}, None), index)
+    [(candidates, broader)] = weights.rate([Shortlist(np.arange(12), generator.random((12, len(SIGNS))), {})], index)
     accepted = [it.place for it in candidates + broader if it.narrower_score < threshold <= it.score]
     above = [(a, b) for a in accepted for b in accepted if a in index.lineage(b) and b not in index.lineage(a)]
     assert (len(set(accepted)), above) == (len(accepted), [])

@@ -84,7 +84,7 @@ def _packs(framer: Framer, passage: Passage, skims: bool) -> list[list[Window]]:
     """The windows of each row that the student may be given. Those that a gate fails come last."""
     if not skims:
         return [[window] for window in framer.sentence_windows(passage)]
-    gated = framer.cut(passage, gated=True)
+    [gated] = framer.cut([passage], gated=True)
     return gated.packs(gated.trusted) + gated.packs(sorted(gated.doubted))
 
 

@@ -66,8 +66,8 @@ def promise(folder: Path, blind: ClassScorer, held_out: list[Member], precision:
     marks, best_right = [], 0
     for fold in range(_FOLDS):  # No entity is scored by weights that it helped to fit.
         weights = fit_weights([it for number, it in enumerate(entities) if number % _FOLDS != fold], classes)
-        for entity in entities[fold::_FOLDS]:
-            candidates, broader = weights.rate(entity.real.found, classes)
+        rated = weights.rate([it.real.found for it in entities[fold::_FOLDS]], classes)
+        for entity, (candidates, broader) in zip(entities[fold::_FOLDS], rated, strict=True):
             right = classes.with_ancestors(entity.real.classes)
             marks.append([(it.score, it.narrower_score, it.place in right) for it in candidates + broader])
             best_right += candidates[0].place in entity.real.classes
@@ -110,7 +110,7 @@ def read_members(
             return None
         if not is_held_out:  # A centre needs only the summary, which comes from the first row.
             first = passage.packs(passage.trusted)[0]
-            reading = reading._replace(passage=replace(passage, windows=first, doubted=frozenset()))
+            reading = reading._replace(passage=passage._replace(windows=first, doubted=frozenset()))
         described = extractor.describe([reading])[0] if is_needed else None
         return Member(classes, passage.text, passage.with_subject(), described)
 

@@ -75,7 +75,7 @@ def fit_weights(entities: Sequence[HeldOut], classes: ClassIndex) -> Weights:
     )
     least = np.quantile(likeness, [_STRANGER_SHARE], method="lower")
     weights = replace(_USUAL, ranking=_fit_ranking(cases), least_likeness=least)
-    direct, counts = [weights.direct_inputs(it.found) for it in cases], [it.weight for it in cases]
+    direct, counts = weights.direct_inputs([it.found for it in cases]), [it.weight for it in cases]
     weights = replace(weights, direct=_fit_logistic(direct, [it.classes for it in cases], counts, _USUAL.direct))
     broader = [weights.broader_inputs(inputs, classes) for inputs in direct]
     right = [classes.with_ancestors(it.classes) for it in cases]

@@ -16,10 +16,10 @@ _AT_ONCE = 128
 
 def fit_words(tokens: Sequence[np.ndarray], classes: Sequence[Sequence[int]]) -> WordModel:
     """Fit a model to some entities' tokens and classes. It takes 4 bytes for each pair of entities."""
-    found = [word_features(ids) for ids in tokens]
-    keys, columns, texts = np.unique(np.concatenate([it[0] for it in found]), False, True, True)
-    bounds, rarity = np.cumsum([0, *(len(it[0]) for it in found)]), np.log(len(found) / texts) + 1
-    values = np.concatenate([it[2] for it in found]) * rarity[columns]
+    found = [word_features([ids]) for ids in tokens]
+    keys, columns, texts = np.unique(np.concatenate([it.keys for it in found]), False, True, True)
+    bounds, rarity = np.cumsum([0, *(len(it.keys) for it in found)]), np.log(len(found) / texts) + 1
+    values = np.concatenate([it.values for it in found]) * rarity[columns]
     kept = texts >= min(texts.max(), 2)
     vectors = normalize(csr_array((values.astype(np.float32), columns, bounds))[:, kept])
 
