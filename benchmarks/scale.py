@@ -44,6 +44,7 @@ def train_tiny(scratch: Path, model: str) -> None:
     sample = write_rows(scratch / "sample.jsonl", [row(number * 2999) for number in range(2000)])
     settings = [f"extractor.encoder={scratch / 'encoder'}", "extractor.freeze_embeddings=false", "classifier.epochs=1"]
     settings += ["extractor.learning_rate=3e-3", "classifier.width=16", "classifier.min_steps=0", "labels.seed=false"]
+    settings += ["teacher.enabled=false"]
     subprocess.run([*KPCE, "train", sample, "--out", model, *(f"--set={each}" for each in settings)], check=True)
 
 

@@ -16,6 +16,7 @@ from kpce_ray.records import Bytes, Reject
 from kpce_ray.storage.files import Location, in_parallel, list_files, read_json, write_bytes, write_json
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.results import ResultFolder
+from kpce_ray.tables.dumps.bookmarks import Bookmarks
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
 from kpce_ray.tables.dumps.parts import Part, is_joined_gzip, parts_of
 from kpce_ray.tables.dumps.sieve import TripleFilter
@@ -107,9 +108,12 @@ class Scan:
         stored = (_Receipt.of(name) for name in list_files(folder) if not name.startswith("."))
         receipts = {receipt.name: receipt for receipt in stored}
         finished, done = frozenset(receipts), sum(receipt.size for receipt in receipts.values())
+        seconds = executor.settings.recovery.save_seconds / 2
 
         def pending(file: InputFile) -> Iterable[Part]:
-            parts = takewhile(lambda part: self.wanted(part.chunk), parts_of(file))
+            target.check_visible()
+            bookmarks = Bookmarks(target.work / f"bookmarks-{own}", file, finished, seconds)
+            parts = takewhile(lambda part: self.wanted(part.chunk), parts_of(file, bookmarks))
             return (part for part in parts if part.chunk.name not in finished)
 
         def work(part: Part) -> _Receipt:

@@ -21,16 +21,17 @@ class Line(NamedTuple):
         return len(self.text) > MAX_RECORD_CHARS
 
 
-def read_lines(stream: IO[bytes], encoding: str) -> Iterator[Line]:
+def read_lines(stream: IO[bytes], encoding: str, passed: int = 0) -> Iterator[Line]:
     """Yield lines with their endings. Bytes that do not decode become surrogates, which spoil only their record.
 
-    A byte order mark overrides `encoding`. A first line that opens JSON may be as long as a whole document.
+    A byte order mark overrides `encoding`. A first line that opens JSON may be as long as a whole document. `passed`
+    is the number of lines before the stream's first.
     """
     buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
     start = buffered.peek(4)
     encoding = next((name for name, marks in _MARKS.items() if start.startswith(marks)), encoding)
     text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape", newline="")
-    number = 0
+    number = passed
     while line := text.readline(MAX_RECORD_CHARS + 1):
         number += 1
         if number == 1 and line.startswith(("[", "{")) and len(line) > MAX_RECORD_CHARS and line[-1] not in "\r\n":

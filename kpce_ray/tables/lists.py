@@ -90,6 +90,10 @@ class SeparatorCheck:
         self._filled, self._marks = 0, Counter[str]()
         self._plain, self._marked = set[str](), dict[str, tuple[str, int]]()
 
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._marked) and not self._is_settled
+
     def see(self, value: object, line: int) -> None:
         if self._is_settled or not value:
             return

@@ -65,20 +65,28 @@ def read_table(
     """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
     if form in BINARY_FORMATS:
         return _checked(source, layout, partial(_read_parquet if form == "parquet" else read_workbook, source, stream))
-    return read_text_table(source, form, read_lines(stream, encoding), layout, encoding)
+    return _checked(source, layout, partial(_read_text, source, form, read_lines(stream, encoding), encoding))
 
 
-def read_text_table(
+def read_numbered_table(
     source: str, form: str, lines: Iterator[Line], layout: Layout[Record], encoding: str
-) -> Iterator[Record | Reject]:
-    return _checked(source, layout, partial(_read_text, source, form, lines, encoding))
+) -> Iterator[tuple[int, Record | Reject]]:
+    """Yield each row with its first line, or with 0 if the check of separators still needs the rows before it."""
+    checks = {field: SeparatorCheck(field) for field in layout.separated}
+    numbered: Layout[Any] = replace(layout, convert=lambda row, name, line: (line, layout.convert(row, name, line)))
+    for row in _checked(source, numbered, partial(_read_text, source, form, lines, encoding), checks):
+        line, record = (row.line, row) if isinstance(row, Reject) else row
+        yield 0 if any(check.has_doubts for check in checks.values()) else line, record
 
 
 def _checked(
-    source: str, layout: Layout[Record], read: Callable[[Layout[Record]], Iterator[Record | Reject]]
+    source: str,
+    layout: Layout[Record],
+    read: Callable[[Layout[Record]], Iterator[Record | Reject]],
+    own: dict[str, SeparatorCheck] | None = None,
 ) -> Iterator[Record | Reject]:
     """Read a table, and then check that its columns of several values use the separator that we split at."""
-    checks = {field: SeparatorCheck(field) for field in layout.separated}
+    checks = own or {field: SeparatorCheck(field) for field in layout.separated}
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Record:
         record = layout.convert(values, name, line)

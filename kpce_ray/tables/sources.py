@@ -78,7 +78,30 @@ def open_members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def members_of(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    return ((member, _decompressed(member, stream)) for member, stream in _members(name, file))
+    return ((member, stream) for _, member, stream in members_from(name, decompressed(_suffixes(name)[1], file), 0))
+
+
+def members_from(name: str, content: IO[bytes], first: int) -> Iterator[tuple[int, str, IO[bytes]]]:
+    """Yield each member of a file's decompressed `content` with its place, beginning at the place `first`."""
+
+    def own(place: int, member: str, stream: IO[bytes]) -> tuple[int, str, IO[bytes]]:
+        return place, f"{name}/{member}", decompressed(_suffixes(member)[1], stream)
+
+    suffix = _suffixes(name)[0]
+    if suffix == ".zip":
+        with zipfile.ZipFile(content) as archive:
+            for number, entry in enumerate(archive.infolist()[first:], first):
+                if not entry.is_dir() and _is_data(entry.filename):
+                    yield own(number, entry.filename, archive.open(entry))
+    elif suffix in _ARCHIVES:
+        if first:
+            content.seek(first)
+        with tarfile.open(fileobj=content) as tar:
+            for member in tar:
+                if member.isfile() and _is_data(member.name) and (stream := tar.extractfile(member)):
+                    yield own(member.offset, member.name, stream)
+    else:
+        yield 0, name, content
 
 
 def packing_of(name: str) -> str | None:
@@ -87,24 +110,16 @@ def packing_of(name: str) -> str | None:
     return None if suffix in _ARCHIVES else codec
 
 
-def _members(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    suffix = _suffixes(name)[0]
-    if suffix == ".zip":
-        with zipfile.ZipFile(file) as archive:
-            for entry in archive.infolist():
-                if not entry.is_dir() and _is_data(entry.filename):
-                    yield f"{name}/{entry.filename}", archive.open(entry)
-    elif suffix in _ARCHIVES:
-        with tarfile.open(fileobj=_decompressed(name, file)) as tar:
-            for member in tar:
-                if member.isfile() and _is_data(member.name) and (stream := tar.extractfile(member)):
-                    yield f"{name}/{member.name}", stream
-    else:
-        yield name, file
+def codec_of(name: str, file: IO[bytes]) -> str:
+    """The extension of the compression around a whole file, which may be an archive. Browsers unpack some `.tgz`."""
+    suffix, codec = _suffixes(name)
+    if suffix == ".tgz" and not codec:
+        codec = ".gz" * (file.read(2) == b"\x1f\x8b")
+        file.seek(0)
+    return codec
 
 
-def _decompressed(name: str, stream: IO[bytes]) -> IO[bytes]:
-    codec = _suffixes(name)[1]
+def decompressed(codec: str, stream: IO[bytes]) -> IO[bytes]:
     return _CODECS[codec](stream) if codec else stream
 
 

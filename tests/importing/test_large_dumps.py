@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import random
+import tarfile
 import zipfile
 
 import pytest
@@ -14,7 +15,7 @@ from kpce_ray.cli.progress import show_progress
 from kpce_ray.importing import job
 from kpce_ray.records import Bytes
 from kpce_ray.storage.files import list_files, write_bytes
-from kpce_ray.tables.dumps import chunks, parts
+from kpce_ray.tables.dumps import chunks, unpacking
 
 READING = "Reading records"
 ITEM, LUME = "<http://www.wikidata.org/entity/Q4>", "<http://dbpedia.org/resource/Lume>"
@@ -38,7 +39,7 @@ def assert_whole(out, lines):
 
 @pytest.mark.parametrize(("name", "pack"), [("a.xml", bytes), ("a.xml.gz", gzip.compress)])
 def test_an_interrupted_import_parses_no_page_twice(tmp_path, monkeypatch, name, pack):
-    monkeypatch.setattr(parts, "UNIT_BYTES", 300)
+    monkeypatch.setattr(unpacking, "UNIT_BYTES", 300)
     monkeypatch.setattr(chunks, "CHUNK_CHARS", 1000)
     parsed, scan, (content, lines) = [], job.scan, many_pages(tmp_path)
 
@@ -57,6 +58,33 @@ def test_an_interrupted_import_parses_no_page_twice(tmp_path, monkeypatch, name,
     assert (len(parsed), manifest.records, watch.seen[0][1] > 0) == (60, 60, True)
     assert (READING, size, size) in watch.seen
     assert_whole(out, lines)
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_an_interrupted_import_goes_on_in_the_middle_of_an_archive(tmp_path, monkeypatch, request, on_s3):
+    monkeypatch.setattr(unpacking, "UNIT_BYTES", 300)
+    monkeypatch.setattr(chunks, "CHUNK_CHARS", 500)
+    folder, (_, lines) = request.getfixturevalue("bucket") if on_s3 else tmp_path, many_pages(tmp_path)
+    with tarfile.open(tmp_path / "made", "w:gz") as archive:
+        archive.add(tmp_path / "written.xml", "a.xml")
+    write_bytes(folder / "a.tar.gz", (tmp_path / "made").read_bytes())
+    cut, chunks_of, stops_at = [], chunks.InputFile.chunks_of, [12]
+
+    def counted(self, name, form, records, number, *limit):
+        for chunk in chunks_of(self, name, form, records, number, *limit):
+            if not limit and [len(cut)] == stops_at:
+                crash()
+            cut.extend([] if limit else [chunk.name])
+            yield chunk
+
+    monkeypatch.setattr(chunks.InputFile, "chunks_of", counted)
+    settings = [IN_PROCESS, "recovery.save_seconds=0"]
+    with pytest.raises(Crash):
+        import_dumps(folder / "a.tar.gz", folder / "out", settings=settings)
+    stops_at.clear()
+    import_dumps(folder / "a.tar.gz", folder / "out", settings=settings)
+    assert (cut[12], len(cut) > 14) == (cut[10], True)
+    assert_whole(folder / "out", lines)
 
 
 def test_workers_share_one_file_on_s3(shared_ray, tmp_path, bucket):

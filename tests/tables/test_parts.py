@@ -15,13 +15,13 @@ from kpce_ray import KpceError
 from kpce_ray.config import InputSettings
 from kpce_ray.importing.graphs import sieve_for
 from kpce_ray.importing.scanning import find_dumps, scan
-from kpce_ray.tables.dumps import bzip2, chunks, gzips, parts
+from kpce_ray.tables.dumps import bzip2, chunks, gzips, parts, unpacking
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(parts, "UNIT_BYTES", 997)
-    monkeypatch.setattr(parts, "PARALLEL_GZIP_BYTES", 0)
+    monkeypatch.setattr(unpacking, "UNIT_BYTES", 997)
+    monkeypatch.setattr(unpacking, "LARGE_BYTES", 0)
     monkeypatch.setattr(chunks, "CHUNK_CHARS", 1500)
 
 

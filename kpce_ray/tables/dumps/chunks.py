@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeAlias, TypeVar
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
@@ -14,10 +14,11 @@ from kpce_ray.tables.dumps.rdfxml import xml_triples
 from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
-from kpce_ray.tables.readers import read_table, read_text_table, reading
+from kpce_ray.tables.readers import read_numbered_table, read_table, reading
 from kpce_ray.tables.sources import BINARY_FORMATS, Readable, Source, list_sources, named_format, open_members
 
 Parsed = TypeVar("Parsed")
+Records: TypeAlias = Iterator[tuple[str, int, Any]]  # Each record follows its head and its first line.
 
 CHUNK_CHARS = 4 * 2**20
 _CHUNK_RECORDS = 50_000
@@ -30,6 +31,7 @@ class Chunk:
     """Consecutive records of one file. A dump's records are lines of text, and a table's are already converted.
 
     `head` is the part of the file's header that they need, such as a wiki's name. One input always gives one chunking.
+    `line` is where the first record begins, or 0 if reading cannot begin there.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Chunk:
     records: list[Any] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     count: int = 0
+    line: int = 0
 
     @property
     def file(self) -> str:
@@ -87,24 +90,29 @@ class InputFile:
 
     def chunks(self, records: int = _CHUNK_RECORDS) -> Iterator[Chunk]:
         """Read the file from its start, in chunks of at most this many records."""
-        with reading(self.source):
-            yield from self.chunks_in(open_members(self.source), records)
-
-    def chunks_in(self, members: Iterable[tuple[str, IO[bytes]]], limit: int = _CHUNK_RECORDS) -> Iterator[Chunk]:
         number = 0
-        for name, stream in members:
-            form, records = self._records(name, stream)
-            chunk, chars = None, 0
-            for head, record in records:
-                if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == limit:
-                    if chunk:
-                        yield chunk
-                    chunk, chars, number = Chunk(self.chunk_name(number), self.role, name, form, head), 0, number + 1
-                (chunk.rejects if isinstance(record, Reject) else chunk.records).append(record)
-                chunk.count += 1
-                chars += len(getattr(record, "text", ""))
-            if chunk:
-                yield chunk
+        with reading(self.source):
+            for name, stream in open_members(self.source):
+                for chunk in self.chunks_of(name, *self.records_in(name, stream), number, records):
+                    yield chunk
+                    number += 1
+
+    def chunks_of(
+        self, name: str, form: DumpFormat, records: Records, number: int, limit: int = _CHUNK_RECORDS
+    ) -> Iterator[Chunk]:
+        """Group one member's records into chunks, of which the first has this number."""
+        chunk, chars = None, 0
+        for head, line, record in records:
+            if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == limit:
+                if chunk:
+                    yield chunk
+                chunk = Chunk(self.chunk_name(number), self.role, name, form, head, line=line)
+                chars, number = 0, number + 1
+            (chunk.rejects if isinstance(record, Reject) else chunk.records).append(record)
+            chunk.count += 1
+            chars += len(getattr(record, "text", ""))
+        if chunk:
+            yield chunk
 
     def size(self) -> int:
         path = self.source.path
@@ -125,20 +133,23 @@ class InputFile:
             return [self.role, self.source.name, status.st_size, status.st_mtime_ns]
         return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
-    def _records(self, name: str, stream: IO[bytes]) -> tuple[DumpFormat, Iterator[tuple[str, Any]]]:
+    def records_in(self, name: str, stream: IO[bytes]) -> tuple[DumpFormat, Records]:
         if (named := named_format(name) or "") in BINARY_FORMATS:
-            return DumpFormat.TABLE, (("", row) for row in read_table(name, named, stream, self.layout, self.encoding))
-        rest = read_lines(stream, self.encoding)
+            return DumpFormat.TABLE, (("", 0, it) for it in read_table(name, named, stream, self.layout, self.encoding))
+        return self.records_on(name, read_lines(stream, self.encoding))
+
+    def records_on(self, name: str, rest: Iterator[Line]) -> tuple[DumpFormat, Records]:
         opening = _opening(rest)
         form, lines = recognise(name, opening, self.forms), chain(opening, rest)
         if form == DumpFormat.TABLE:
             is_json = any(line.text.lstrip().startswith("{") for line in opening)
             table = named_format(name) or ("jsonl" if is_json else "tsv")
-            return form, (("", row) for row in read_text_table(name, table, lines, self.layout, self.encoding))
+            return form, (("", *row) for row in read_numbered_table(name, table, lines, self.layout, self.encoding))
         if form not in self.forms:
             wanted = " or ".join([*self.forms, DumpFormat.TABLE])
             raise KpceError(f"{name} is {form}. For the {self.role}, give {wanted}.")
-        return form, raw_records(form, xml_triples(name, lines, self.encoding) if form == DumpFormat.RDF_XML else lines)
+        found = raw_records(form, xml_triples(name, lines, self.encoding) if form == DumpFormat.RDF_XML else lines)
+        return form, ((head, record.number * (form != DumpFormat.RDF_XML), record) for head, record in found)
 
 
 def _opening(lines: Iterator[Line]) -> list[Line]:

@@ -2,17 +2,22 @@
 
 A dump of pages or lines is divided without being parsed. If it is plain, bz2, or gzip with many members, a part is only
 a range of its bytes, and the worker reads that range itself. Any other file is read from its start by one worker, which
-passes the parts on.
+passes the parts on and keeps bookmarks, from which it goes on after a kill.
 """
 
 import codecs
+import hashlib
 import io
+import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import IO
 
-from kpce_ray.tables.dumps import bzip2, chunks, gzips
+from kpce_ray.errors import KpceError
+from kpce_ray.tables.dumps import bzip2, chunks, gzips, streaming, unpacking
+from kpce_ray.tables.dumps.bookmarks import Bookmark, Bookmarks
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile
 from kpce_ray.tables.dumps.forms import DumpFormat, raw_records
 from kpce_ray.tables.dumps.pages import check_one_wiki
@@ -26,9 +31,8 @@ _LINE_FORMS = DumpFormat.WIKIDATA, DumpFormat.TRIPLES, DumpFormat.ENTERPRISE, Du
 _CUTS = dict.fromkeys([*_LINE_FORMS, DumpFormat.CN_DBPEDIA, DumpFormat.KPCE], b"\n")
 _CUTS |= {DumpFormat.MEDIAWIKI: b"<page>", DumpFormat.WIKIEXTRACTOR: b"<doc "}
 
-UNIT_BYTES = 2**20
-PARALLEL_GZIP_BYTES = 8 * 2**20
 _RANGES, _MAX_RANGE_UNITS, _PLAIN_FACTOR = 32, 8, 4
+_PLACES_PER_BOOKMARK = 4
 _MAX_RECORD_BYTES = 4 * (MAX_RECORD_CHARS + 1)
 
 
@@ -43,6 +47,9 @@ class Part:
     def chunks(self, sieve: TripleFilter | None) -> Iterator[tuple[Chunk, int]]:
         """Yield each chunk, with the number of lines by which it moves the line numbers of the file's later parts."""
         yield self.chunk, 0
+
+    def digest(self) -> str:
+        return hashlib.sha256(repr(replace(self, size=0, is_last=False)).encode()).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,34 +99,41 @@ class _Range(_Unparsed):
                 case ".bz2":
                     units = bzip2.blocks(file, self.start)
                 case ".gz":
-                    units = gzips.members(file, self.start, end, UNIT_BYTES)
+                    units = gzips.members(file, self.start, end, unpacking.UNIT_BYTES)
                 case _:
                     units = _units(file, self.start)
             yield from _cut(((unit, place < end) for place, unit in units), _CUTS[self.chunk.form], not self.start)
 
 
-def parts_of(file: InputFile) -> Iterator[Part]:
-    """Yield a file's parts in order. They depend only on the file, and their sizes add up to its size."""
+def parts_of(file: InputFile, bookmarks: Bookmarks | None = None) -> Iterator[Part]:
+    """Yield a file's parts in order, except those before its bookmark. Their sizes add up to the file's size."""
     packing, size, empty = packing_of(file.source.name), file.size(), _empty_chunk(file)
     if empty and (packing in ("", ".bz2") or is_joined_gzip(file)):
         factor = 1 if packing else _PLAIN_FACTOR
-        step = UNIT_BYTES * factor * min(max(size // (_RANGES * factor * UNIT_BYTES), 1), _MAX_RANGE_UNITS)
+        step = (
+            unpacking.UNIT_BYTES
+            * factor
+            * min(max(size // (_RANGES * factor * unpacking.UNIT_BYTES), 1), _MAX_RANGE_UNITS)
+        )
         for number, start in enumerate(range(0, size, step)):
             chunk = replace(empty, name=file.chunk_name(number))
             yield _Range(chunk, min(step, size - start), start + step >= size, file=file, start=start)
         return
-    with reading(file.source), file.source.path.open("rb") as stream:
-        passed = 0
-        # Until here, a part's size is how far the file had been read when the part was whole.
-        for part, following in pairwise(chain(_streamed(file, stream, empty, size), [None])):
-            if part:
-                reached = max(part.size, passed) if following else size
-                yield replace(part, size=reached - passed, is_last=not following)
-                passed = reached
+    passed = 0
+    if bookmarks and (start := bookmarks.latest()):
+        passed = start.part
+        # Whatever goes wrong, the file is read from its start, which tells whether the file itself is at fault.
+        with suppress(KpceError):
+            for part in _streamed(file, empty, start, bookmarks):
+                yield part
+                passed += 1
+                if part.is_last:
+                    return
+    yield from islice(_streamed(file, empty, Bookmark(), bookmarks), passed, None)
 
 
 def is_joined_gzip(file: InputFile) -> bool:
-    if packing_of(file.source.name) != ".gz" or (size := file.size()) < PARALLEL_GZIP_BYTES:
+    if packing_of(file.source.name) != ".gz" or (size := file.size()) < unpacking.LARGE_BYTES:
         return False
     with reading(file.source), file.source.path.open("rb") as stream:
         return gzips.has_many_members(stream, size)
@@ -134,40 +148,53 @@ def _empty_chunk(file: InputFile) -> Chunk | None:
         return None
     with reading(file.source), file.source.path.open("rb") as stream:
         is_utf16 = any(b"\0" in member.read(4) for _, member in members_of(file.source.name, stream))
-    return None if is_utf16 else replace(first, records=[], count=0)
+    return None if is_utf16 else replace(first, records=[], count=0, line=0)
 
 
-def _streamed(file: InputFile, stream: IO[bytes], empty: Chunk | None, size: int) -> Iterator[Part]:
-    name = file.source.name
-    if not empty:
-        for chunk in file.chunks_in(members_of(name, stream)):
-            yield Part(chunk, size if stream.closed else stream.tell())
-        return
-    place = 0
+def _streamed(file: InputFile, empty: Chunk | None, start: Bookmark, bookmarks: Bookmarks | None) -> Iterator[Part]:
+    """Yield the parts from a bookmark on, or none if the first is not the part that was marked."""
+    seconds = bookmarks.seconds / _PLACES_PER_BOOKMARK if bookmarks else math.inf
+    with reading(file.source), streaming.opened(file, start, seconds) as content:
+        if empty:
+            found = _runs(file, content, start, empty)
+        else:
+            found = ((Part(it, content.reached()), own) for it, own in streaming.chunks_from(file, content, start))
+        passed, digest = start.passed, start.digest
+        # Until here, a part's size is how far the file had been read when the part was whole.
+        for marked, following in pairwise(chain(found, [None])):
+            if not marked or (digest and digest != marked[0].digest()):
+                return
+            (part, own), digest = marked, ""
+            if own and own.part and bookmarks and bookmarks.is_due():
+                bookmarks.save(own.model_copy(update={"digest": part.digest(), "passed": passed}))
+            reached = max(part.size, passed) if following else file.size()
+            yield replace(part, size=reached - passed, is_last=not following)
+            passed = reached
+
+
+def _runs(
+    file: InputFile, content: streaming.Content, start: Bookmark, empty: Chunk
+) -> Iterator[tuple[Part, Bookmark | None]]:
+    """Each run's bookmark is the unit in which the run begins."""
+    content.stream.seek(start.offset)
+    latest = start.offset
 
     def units() -> Iterator[tuple[bytes, bool]]:
-        nonlocal place
-        is_parallel = packing_of(name) == ".gz" and size >= PARALLEL_GZIP_BYTES
-        found = gzips.units(stream, size, UNIT_BYTES) if is_parallel else _decompressed_units(name, stream)
-        for reached, unit in found:
-            place = reached
+        nonlocal latest
+        while unit := content.stream.read(unpacking.UNIT_BYTES):
+            latest = content.stream.tell() - len(unit)
             yield unit, True
 
-    for number, (content, lines) in enumerate(_cut(units(), _CUTS[empty.form], True)):
-        yield _Run(replace(empty, name=file.chunk_name(number)), place, content=content, lines=lines)
+    for number, (run, lines) in enumerate(_cut(units(), _CUTS[empty.form], not start.part), start.part):
+        yield _Run(replace(empty, name=file.chunk_name(number)), content.reached(), content=run, lines=lines), start
+        start = Bookmark(part=number + 1, offset=latest, places=(content.place_before(latest),))
 
 
 def _units(file: IO[bytes], start: int) -> Iterator[tuple[int, bytes]]:
     file.seek(start)
-    while unit := file.read(UNIT_BYTES):
+    while unit := file.read(unpacking.UNIT_BYTES):
         yield start, unit
         start += len(unit)
-
-
-def _decompressed_units(name: str, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    for _, stream in members_of(name, file):
-        while unit := stream.read(UNIT_BYTES):
-            yield file.tell(), unit
 
 
 def _cut(units: Iterable[tuple[bytes, bool]], cut: bytes, has_begun: bool) -> Iterator[tuple[bytes, int]]:
