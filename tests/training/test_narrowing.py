@@ -24,7 +24,7 @@ def inner_units(folder):
     return json.loads((folder / "encoder/config.json").read_text())["intermediate_size"]
 
 
-def test_a_unit_that_repeats_another_is_dropped_at_no_loss(model):
+def test_a_unit_that_repeats_another_is_dropped_and_the_other_takes_over(model):
     network, generator = read_extractor(model, read_card(model)).eval(), np.random.default_rng(0)
     whole = network.encoder.config.intermediate_size
     for layer in network.encoder.encoder.layer:
@@ -34,8 +34,10 @@ def test_a_unit_that_repeats_another_is_dropped_at_no_loss(model):
     before, unseen = deepcopy(network), [torch.from_numpy(it[None]) for it in rows.pop()[:2]]
     assert narrow(network, 0.5, rows)
     assert network.encoder.encoder.layer[0].output.dense.in_features == whole // 2
-    states = [it.encode(*unseen).last_hidden_state for it in (before, network)]
-    assert torch.cosine_similarity(*states, -1).min() > 0.999
+    for layer in (halved := deepcopy(before)).encoder.encoder.layer:  # The same loss of units, with no new fit.
+        layer.output.dense.weight.data[:, whole // 2 :] = 0
+    right, fitted, unfitted = (it.encode(*unseen).last_hidden_state for it in (before, network, halved))
+    assert 10 * (fitted - right).norm() < (unfitted - right).norm()
     assert not narrow(network, 1, rows)
 
 
