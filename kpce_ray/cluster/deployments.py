@@ -14,6 +14,7 @@ from kpce_ray.cluster.nodes import COMPLETION_NODES
 from kpce_ray.cluster.patches import listen_on_the_nodes_address
 from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import DeploymentSettings
+from kpce_ray.extraction.feeders import collect_seldom
 from kpce_ray.extraction.loading import PinnedModel
 
 # With the claims of a job's senders and readers, these CPU claims leave room for one extractor on each core.
@@ -30,6 +31,7 @@ class BatchingReplica:
     def __init__(self, load: Callable[[], Callable[[Sequence[Any]], list[Any]]], entities: int, wait: float) -> None:
         listen_on_the_nodes_address()
         self._run = load()
+        collect_seldom()
         self._busy_since: float | None = None
 
         @serve.batch(
@@ -82,8 +84,13 @@ def _most_replicas(own: DeploymentSettings, fitting: float) -> int:
     return own.max_replicas or max(math.ceil(fitting), own.min_replicas or 1)
 
 
-def bind_stages(model: PinnedModel, pool: Pool, first: int, *, for_job: bool) -> tuple[Application, Application]:
-    """The classifier's and the extractor's deployments, which start with `first` extractors."""
+def bind_stages(
+    model: PinnedModel, pool: Pool, first: int, *, for_job: bool, is_joined: bool = False
+) -> list[Application]:
+    """The classifier's and the extractor's deployments, which start with `first` extractors.
+
+    If they are joined, there is only the extractor's, whose replicas classify too.
+    """
     settings = pool.settings.serve
 
     def bind(name: str, load: Any, own: DeploymentSettings, share: float, resources: dict[str, float]) -> Application:
@@ -111,7 +118,9 @@ def bind_stages(model: PinnedModel, pool: Pool, first: int, *, for_job: bool) ->
 
     share = 1 if model.on_gpu else 1 / _CPU_EXTRACTORS_PER_CLASSIFIER
     extractor = pool.claim if pool.on_gpu else {"num_cpus": _EXTRACTOR_CPUS}
-    return (
+    if is_joined:
+        return [bind("extractor", lambda: model.extractor().extract_many, settings.extractor, 1, extractor)]
+    return [
         bind("classifier", lambda: model.reader().read, settings.classifier, share, {"num_cpus": _CLASSIFIER_CPUS}),
         bind("extractor", lambda: model.extractor().finish, settings.extractor, 1, extractor),
-    )
+    ]

@@ -1,4 +1,4 @@
-"""Calls the two deployments in turn, for the endpoint and for the completion job alike."""
+"""Calls the deployments in turn, for the endpoint and for the completion job alike."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,12 +18,16 @@ _BATCHES_IN_FLIGHT = 3
 
 @dataclass(frozen=True)
 class Handles:
-    classifier: DeploymentHandle
-    extractor: DeploymentHandle
+    """The classifier's handle and then the extractor's, or only that of extractors which classify too."""
+
+    stages: Sequence[DeploymentHandle]
     retries: int
 
     async def extract(self, entities: Sequence[Entity]) -> list[Result]:
-        return await self._call(self.extractor, await self._call(self.classifier, entities))
+        items: Any = entities
+        for stage in self.stages:
+            items = await self._call(stage, items)
+        return items
 
     def extract_batches(self, batches: Iterable[Sequence[Entity]]) -> Iterator[list[Result]]:
         """Yield each batch's results. A few batches run at once, which keeps replicas busy and limits the queue."""

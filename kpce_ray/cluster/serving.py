@@ -40,7 +40,7 @@ class _Ingress:
         self, classifier: DeploymentHandle, extractor: DeploymentHandle, create: Callable[[Extract], FastAPI]
     ) -> None:
         listen_on_the_nodes_address()
-        self._app = create(Handles(classifier, extractor, _RETRIES).extract)
+        self._app = create(Handles([classifier, extractor], _RETRIES).extract)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._app
@@ -112,12 +112,15 @@ def _on_a_cluster(
 def _on_one_machine(
     model: PinnedModel, on_gpu: bool, settings: Settings, host: str, port: int, digest: str | None
 ) -> Iterator[None]:
-    """This process is the ingress. Serve's proxy and a replica of the ingress would cost more than the models do."""
+    """This process is the ingress. Serve's proxy and a replica of the ingress would cost more than the models do.
+
+    So would a call to a classifier of its own, unless that keeps a GPU's replica free of the work on text.
+    """
     pool = Pool.plan(settings, on_gpu)
     first = 1 if on_gpu else min(pool.first, _FIRST_ON_ONE_MACHINE)
-    stages = bind_stages(model.placed(on_gpu, settings.gpu), pool, first, for_job=False)
-    with _running(stages, _ON_ONE_MACHINE, _RETRIES) as handles:
-        _wait_for_replicas(_ON_ONE_MACHINE)
+    stages = bind_stages(model.placed(on_gpu, settings.gpu), pool, first, for_job=False, is_joined=not on_gpu)
+    with _running(stages, names := _ON_ONE_MACHINE[-len(stages) :], _RETRIES) as handles:
+        _wait_for_replicas(names)
         with listening(_app_of(model, pool, digest)(handles.extract), host, port):
             yield
 
@@ -142,12 +145,11 @@ def serving_a_job(model: PinnedModel, pool: Pool, out: str) -> Iterator[tuple[Ha
 
 
 @contextmanager
-def _running(stages: tuple[Application, Application], names: list[str], retries: int) -> Iterator[Handles]:
+def _running(stages: list[Application], names: list[str], retries: int) -> Iterator[Handles]:
     """Run the classifier and the extractor as an application each, which only their handles can reach."""
     with _serve(names, "Disabled", None):
         targets = [RunTarget(stage, name, route_prefix=None) for stage, name in zip(stages, names, strict=True)]
-        classifier, extractor = serve.run_many(targets, wait_for_applications_running=False)
-        yield Handles(classifier, extractor, retries)
+        yield Handles(serve.run_many(targets, wait_for_applications_running=False), retries)
 
 
 def remove_leftovers(out: str) -> None:

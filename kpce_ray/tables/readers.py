@@ -73,7 +73,11 @@ def read_numbered_table(
 ) -> Iterator[tuple[int, Record | Reject]]:
     """Yield each row with its first line, or with 0 if the check of separators still needs the rows before it."""
     checks = {field: SeparatorCheck(field) for field in layout.separated}
-    numbered: Layout[Any] = replace(layout, convert=lambda row, name, line: (line, layout.convert(row, name, line)))
+
+    def convert(values: Mapping[str, Any], name: str, line: int) -> Any:
+        return line, layout.convert(values, name, line)
+
+    numbered: Layout[Any] = replace(layout, convert=convert)
     for row in _checked(source, numbered, partial(_read_text, source, form, lines, encoding), checks):
         line, record = (row.line, row) if isinstance(row, Reject) else row
         yield 0 if any(check.has_doubts for check in checks.values()) else line, record

@@ -118,18 +118,8 @@ def parts_of(file: InputFile, bookmarks: Bookmarks | None = None) -> Iterator[Pa
         for number, start in enumerate(range(0, size, step)):
             chunk = replace(empty, name=file.chunk_name(number))
             yield _Range(chunk, min(step, size - start), start + step >= size, file=file, start=start)
-        return
-    passed = 0
-    if bookmarks and (start := bookmarks.latest()):
-        passed = start.part
-        # Whatever goes wrong, the file is read from its start, which tells whether the file itself is at fault.
-        with suppress(KpceError):
-            for part in _streamed(file, empty, start, bookmarks):
-                yield part
-                passed += 1
-                if part.is_last:
-                    return
-    yield from islice(_streamed(file, empty, Bookmark(), bookmarks), passed, None)
+    else:
+        yield from _resumed(file, empty, bookmarks)
 
 
 def is_joined_gzip(file: InputFile) -> bool:
@@ -149,6 +139,20 @@ def _empty_chunk(file: InputFile) -> Chunk | None:
     with reading(file.source), file.source.path.open("rb") as stream:
         is_utf16 = any(b"\0" in member.read(4) for _, member in members_of(file.source.name, stream))
     return None if is_utf16 else replace(first, records=[], count=0, line=0)
+
+
+def _resumed(file: InputFile, empty: Chunk | None, bookmarks: Bookmarks | None) -> Iterator[Part]:
+    passed = 0
+    if bookmarks and (start := bookmarks.latest()):
+        passed = start.part
+        # Whatever goes wrong, the file is read from its start, which tells whether the file itself is at fault.
+        with suppress(KpceError):
+            for part in _streamed(file, empty, start, bookmarks):
+                yield part
+                passed += 1
+                if part.is_last:
+                    return
+    yield from islice(_streamed(file, empty, Bookmark(), bookmarks), passed, None)
 
 
 def _streamed(file: InputFile, empty: Chunk | None, start: Bookmark, bookmarks: Bookmarks | None) -> Iterator[Part]:
