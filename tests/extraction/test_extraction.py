@@ -101,8 +101,8 @@ def test_blank_text_leaves_its_neighbours_alone(extractor, blank):
 
 
 def test_text_past_the_limit_is_flagged(model):
-    result = Extractor(model, max_chars=500).extract("Orsa was a painter. " + FILLER * 20 + "She was a poet.", "Orsa")
-    assert (result.status, result.truncated, result.chars_read) == ("truncated", True, 20 + 9 * len(FILLER))
+    result = Extractor(model, max_chars=100).extract("Orsa was a painter. " + FILLER * 20 + "She was a poet.", "Orsa")
+    assert (result.status, result.truncated, result.chars_read) == ("truncated", True, 20 + len(FILLER))
     assert [found.concept for found in result.concepts] == ["painter"]
 
 

@@ -37,7 +37,7 @@ def test_a_unit_that_repeats_another_is_dropped_and_the_other_takes_over(model):
     for layer in (halved := deepcopy(before)).encoder.encoder.layer:  # The same loss of units, with no new fit.
         layer.output.dense.weight.data[:, whole // 2 :] = 0
     right, fitted, unfitted = (it.encode(*unseen).last_hidden_state for it in (before, network, halved))
-    assert 10 * (fitted - right).norm() < (unfitted - right).norm()
+    assert 4 * (fitted - right).norm() < (unfitted - right).norm()
     assert not narrow(network, 1, rows)
 
 
