@@ -146,6 +146,15 @@ def test_a_resumed_gzip_file_is_still_checked_against_its_checksum(tmp_path):
             read(file, len(whole) - 8)
 
 
+@pytest.mark.parametrize("padding", [bytes(1), bytes(3), bytes(4), bytes(10240), b"\r\n"], ids=len)
+@pytest.mark.parametrize(("name", "text"), [("a.json.gz", items), ("a.ttl.gz", turtle)])
+def test_padding_after_a_gzip_file_changes_nothing(tmp_path, name, text, padding):
+    (file := tmp_path / name).write_bytes(packed := one_member(text().encode()))
+    whole, _ = read(file)
+    file.write_bytes(packed + padding)
+    assert (read(file)[0], read(file, 20)[0]) == (whole, whole[20:])
+
+
 def test_a_bookmark_that_fails_costs_no_part_and_repeats_none(tmp_path):
     content = items().encode()  # The checksum of a second member cannot be made to fit.
     (file := tmp_path / "a.json.gz").write_bytes(one_member(content[:9]) + one_member(content[9:]))

@@ -115,6 +115,12 @@ def has_many_members(file: IO[bytes], size: int) -> bool:
     return all(_first_member(file, it, it + min(step, _MAX_MEMBER_BYTES)) is not None for it in places)
 
 
+def may_be_padded(file: IO[bytes], size: int) -> bool:
+    """Whether padding may follow the last member, as some tar programs write it. `units` takes that for damage."""
+    file.seek(max(size - 4, 0))
+    return not file.read(4).strip(_PADDING)
+
+
 def members(file: IO[bytes], start: int, end: int, unit_bytes: int) -> Iterator[tuple[int, bytes]]:
     """Yield the decompressed bytes from the first member in a range to the file's end, each with its member's place."""
     if (place := _first_member(file, start, end) if start else 0) is None:

@@ -109,12 +109,8 @@ def parts_of(file: InputFile, bookmarks: Bookmarks | None = None) -> Iterator[Pa
     """Yield a file's parts in order, except those before its bookmark. Their sizes add up to the file's size."""
     packing, size, empty = packing_of(file.source.name), file.size(), _empty_chunk(file)
     if empty and (packing in ("", ".bz2") or is_joined_gzip(file)):
-        factor = 1 if packing else _PLAIN_FACTOR
-        step = (
-            unpacking.UNIT_BYTES
-            * factor
-            * min(max(size // (_RANGES * factor * unpacking.UNIT_BYTES), 1), _MAX_RANGE_UNITS)
-        )
+        unit = unpacking.UNIT_BYTES * (1 if packing else _PLAIN_FACTOR)
+        step = unit * min(max(size // (_RANGES * unit), 1), _MAX_RANGE_UNITS)
         for number, start in enumerate(range(0, size, step)):
             chunk = replace(empty, name=file.chunk_name(number))
             yield _Range(chunk, min(step, size - start), start + step >= size, file=file, start=start)

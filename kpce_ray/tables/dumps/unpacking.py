@@ -78,7 +78,7 @@ class Unpacked(io.RawIOBase):
                 found = self._from_start(file)
             elif self._codec == ".bz2":
                 found = self._noting(bzip2.blocks(file, start.packed), start)
-            elif gzips.has_many_members(file, size):
+            elif gzips.may_be_padded(file, size) or gzips.has_many_members(file, size):
                 found = self._noting(gzips.members(file, start.packed, size, UNIT_BYTES), start)
             else:
                 found = gzips.units(file, size, UNIT_BYTES, start, self._seconds)
