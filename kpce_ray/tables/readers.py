@@ -64,15 +64,17 @@ def read_table(
 ) -> Iterator[Record | Reject]:
     """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
     if form in BINARY_FORMATS:
-        return _checked(source, layout, partial(_read_parquet if form == "parquet" else read_workbook, source, stream))
-    return _checked(source, layout, partial(_read_text, source, form, read_lines(stream, encoding), encoding))
+        read = partial(_read_parquet if form == "parquet" else read_workbook, source, stream)
+    else:
+        read = partial(_read_text, source, form, read_lines(stream, encoding), encoding)
+    return _checked(source, layout, read, _separator_checks(layout))
 
 
 def read_numbered_table(
     source: str, form: str, lines: Iterator[Line], layout: Layout[Record], encoding: str
 ) -> Iterator[tuple[int, Record | Reject]]:
     """Yield each row with its first line, or with 0 if the check of separators still needs the rows before it."""
-    checks = {field: SeparatorCheck(field) for field in layout.separated}
+    checks = _separator_checks(layout)
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Any:
         return line, layout.convert(values, name, line)
@@ -83,14 +85,17 @@ def read_numbered_table(
         yield 0 if any(check.has_doubts for check in checks.values()) else line, record
 
 
+def _separator_checks(layout: Layout[Any]) -> dict[str, SeparatorCheck]:
+    return {field: SeparatorCheck(field) for field in layout.separated}
+
+
 def _checked(
     source: str,
     layout: Layout[Record],
     read: Callable[[Layout[Record]], Iterator[Record | Reject]],
-    own: dict[str, SeparatorCheck] | None = None,
+    checks: dict[str, SeparatorCheck],
 ) -> Iterator[Record | Reject]:
     """Read a table, and then check that its columns of several values use the separator that we split at."""
-    checks = own or {field: SeparatorCheck(field) for field in layout.separated}
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Record:
         record = layout.convert(values, name, line)

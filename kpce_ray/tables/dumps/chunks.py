@@ -93,7 +93,8 @@ class InputFile:
         number = 0
         with reading(self.source):
             for name, stream in open_members(self.source):
-                for chunk in self.chunks_of(name, *self.records_in(name, stream), number, records):
+                form, found = self.records_in(name, stream, read_lines(stream, self.encoding))
+                for chunk in self.chunks_of(name, form, found, number, records):
                     yield chunk
                     number += 1
 
@@ -133,12 +134,10 @@ class InputFile:
             return [self.role, self.source.name, status.st_size, status.st_mtime_ns]
         return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
-    def records_in(self, name: str, stream: IO[bytes]) -> tuple[DumpFormat, Records]:
+    def records_in(self, name: str, stream: IO[bytes], rest: Iterator[Line]) -> tuple[DumpFormat, Records]:
+        """A member's format and records. A binary table is read from `stream`, and any text from the lines `rest`."""
         if (named := named_format(name) or "") in BINARY_FORMATS:
             return DumpFormat.TABLE, (("", 0, it) for it in read_table(name, named, stream, self.layout, self.encoding))
-        return self.records_on(name, read_lines(stream, self.encoding))
-
-    def records_on(self, name: str, rest: Iterator[Line]) -> tuple[DumpFormat, Records]:
         opening = _opening(rest)
         form, lines = recognise(name, opening, self.forms), chain(opening, rest)
         if form == DumpFormat.TABLE:

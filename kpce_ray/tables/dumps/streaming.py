@@ -13,7 +13,7 @@ from kpce_ray.tables.dumps.chunks import Chunk, InputFile
 from kpce_ray.tables.dumps.forms import DumpFormat
 from kpce_ray.tables.dumps.gzips import Place
 from kpce_ray.tables.lines import Line, read_lines
-from kpce_ray.tables.sources import BINARY_FORMATS, codec_of, members_from, named_format
+from kpce_ray.tables.sources import codec_of, members_from
 
 _STEPS = 256
 _DECLARING = DumpFormat.TURTLE, DumpFormat.SQL  # A chunk's head is then lines that may stand anywhere before it.
@@ -49,10 +49,7 @@ def chunks_from(file: InputFile, content: Content, start: Bookmark) -> Iterator[
         if member != start.member or not start.places:
             start = Bookmark(part=number, member=member, places=(content.place_before(member),))
         trail = _Trail(stream, content.place)
-        if named_format(name) in BINARY_FORMATS:
-            form, records = file.records_in(name, stream)
-        else:
-            form, records = file.records_on(name, trail.lines(start, file.encoding))
+        form, records = file.records_in(name, stream, trail.lines(start, file.encoding))
         records = islice(records, start.opening_records, None)
         opening = start
         for chunk in file.chunks_of(name, form, records, number):
