@@ -18,7 +18,7 @@ from kpce_ray.storage.locks import Confirm
 from kpce_ray.storage.results import ResultFolder
 from kpce_ray.tables.dumps.bookmarks import Bookmarks
 from kpce_ray.tables.dumps.chunks import CHUNK_CHARS, Chunk, InputFile
-from kpce_ray.tables.dumps.parts import Part, is_joined_gzip, parts_of
+from kpce_ray.tables.dumps.parts import Part, parts_of
 from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
@@ -26,6 +26,7 @@ from kpce_ray.tables.scratch import in_batches
 
 _AT_ONCE, BATCH_PARTS = 8, 32
 _LONG_BYTES = 2**28
+_CUTTING = 2  # Raise it whenever a file's parts change, so that a resumed job does not mix old parts with new.
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
@@ -102,8 +103,7 @@ class Scan:
 
     def run(self, target: ResultFolder[Any], notes: Location, executor: Executor, confirm: Confirm) -> Scanned:
         """Read the parts that `target` does not have yet. Write what is rejected or set aside to `notes`."""
-        # Release 0.8.0 divided joined gzip files in another way, so its parts of them must not be mixed with these.
-        own = self.name + "-members" * any(in_parallel(is_joined_gzip, self.files))
+        own = f"{self.name}-{_CUTTING}"
         folder, total = target.work / f"parts-{own}", Bytes(sum(in_parallel(InputFile.size, self.files)))
         stored = (_Receipt.of(name) for name in list_files(folder) if not name.startswith("."))
         receipts = {receipt.name: receipt for receipt in stored}

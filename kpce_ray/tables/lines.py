@@ -1,6 +1,5 @@
 """Numbered lines of text, in bounded memory."""
 
-import codecs
 import io
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -9,7 +8,7 @@ MAX_RECORD_CHARS = 16 * 2**20
 MAX_DOCUMENT_CHARS = 256 * 2**20
 TOO_LONG = f"the record is longer than {MAX_RECORD_CHARS:,} characters"
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
+_ORDERED = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"
 
 
 class Line(NamedTuple):
@@ -28,8 +27,8 @@ def read_lines(stream: IO[bytes], encoding: str, passed: int = 0) -> Iterator[Li
     is the number of lines before the stream's first.
     """
     buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    start = buffered.peek(4)
-    encoding = next((name for name, marks in _MARKS.items() if start.startswith(marks)), encoding)
+    if marked := ordered_encoding(buffered.peek(4), ""):
+        encoding = marked[:-3]  # Without its order, a codec drops the mark.
     text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape", newline="")
     number = passed
     while line := text.readline(MAX_RECORD_CHARS + 1):
@@ -39,3 +38,8 @@ def read_lines(stream: IO[bytes], encoding: str, passed: int = 0) -> Iterator[Li
         yield Line(number, line)
         while len(line) > MAX_RECORD_CHARS and not line.endswith(("\n", "\r")):
             line = text.readline(MAX_RECORD_CHARS + 1)
+
+
+def ordered_encoding(start: bytes, encoding: str) -> str:
+    """The encoding that a byte order mark at a file's `start` gives, with its order, or else `encoding`."""
+    return next((name for name in _ORDERED if start.startswith("\ufeff".encode(name))), encoding)

@@ -3,6 +3,8 @@
 import codecs
 import re
 from collections import Counter
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 from kpce_ray.errors import KpceError
 
@@ -79,47 +81,52 @@ def _unescaped(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")  # Joins JSON's surrogate pairs.
 
 
+@dataclass
 class SeparatorCheck:
     """Watches one column of a file for signs that its values are separated by something other than `|`.
 
     No single cell can show that, since "Supply, distribution and related managers" is one concept.
     """
 
-    def __init__(self, field: str) -> None:
-        self._field, self._is_settled = field, False
-        self._filled, self._marks = 0, Counter[str]()
-        self._plain, self._marked = set[str](), dict[str, tuple[str, int]]()
+    column: str
+    is_settled: bool = False
+    filled: int = 0
+    marks: Counter[str] = field(default_factory=Counter)
+    plain: set[str] = field(default_factory=set)
+    marked: dict[str, tuple[str, int]] = field(default_factory=dict)
+    last_line: int = 0
+    known_lines: int = 0
 
-    @property
-    def has_doubts(self) -> bool:
-        return bool(self._marked) and not self._is_settled
+    def resumed(self) -> "SeparatorCheck":
+        """A copy for a reader that may repeat some of the lines that this check has seen."""
+        return replace(deepcopy(self), known_lines=self.last_line)
 
     def see(self, value: object, line: int) -> None:
-        if self._is_settled or not value:
+        if self.is_settled or not value or 0 < line <= self.known_lines:
             return
-        cell = value.decode(errors="replace") if isinstance(value, bytes) else value
+        cell, self.last_line = value.decode(errors="replace") if isinstance(value, bytes) else value, line
         if not isinstance(cell, str) or "|" in cell:
-            self._is_settled = isinstance(cell, str)
-        elif (cell := cell.strip()) and _listed(self._field, cell) is None:
-            self._filled += 1
-            bare = _NO_SEPARATORS.sub("", cell)
+            self.is_settled = isinstance(cell, str)
+        elif (cell := cell.strip()) and _listed(self.column, cell) is None:
+            self.filled += 1
+            bare, noted = _NO_SEPARATORS.sub("", cell), cell[:200].encode(errors="replace").decode()
             mark = next((mark for mark in _MARKS if mark in bare), None)
             if mark is None:
-                self._plain.update([cell[:200]] * (len(self._plain) < _MAX_NOTED))
+                self.plain.update([noted] * (len(self.plain) < _MAX_NOTED))
                 return
             is_phrase = mark in ",，、" and _CONJUNCTION.search(bare)
-            self._marks[mark] += not is_phrase
-            if len(self._marked) < _MAX_NOTED and not is_phrase:
-                self._marked.setdefault(cell[:200], (mark, line))
+            self.marks[mark] += not is_phrase
+            if len(self.marked) < _MAX_NOTED and not is_phrase:
+                self.marked.setdefault(noted, (mark, line))
 
     def finish(self, source: str) -> None:
         """Raise an error if a mark is common, or if it joins values that other rows hold alone."""
-        for cell, (mark, line) in () if self._is_settled else self._marked.items():
-            is_common = self._marks[mark] > _MARKS[mark] * self._filled
-            if is_common or self._plain.issuperset(part.strip() for part in cell.split(mark)):
+        for cell, (mark, line) in () if self.is_settled else self.marked.items():
+            is_common = self.marks[mark] > _MARKS[mark] * self.filled
+            if is_common or self.plain.issuperset(part.strip() for part in cell.split(mark)):
                 setting = "$" * (mark == "\n") + repr(f"input.concept_separator={mark}")
                 raise KpceError(
-                    f"In {source} line {line}, {self._field} is {cell[:80]!r}, and no row has | between its values. "
+                    f"In {source} line {line}, {self.column} is {cell[:80]!r}, and no row has | between its values. "
                     f"If {mark!r} separates them, use --set {setting}. "
                     "If that is one value, use --set input.check_separator=false."
                 )

@@ -6,12 +6,13 @@ import reprlib
 import tarfile
 import zipfile
 import zlib
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, islice
-from typing import IO, Any
+from itertools import accumulate, chain, islice
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,7 +27,7 @@ from kpce_ray.tables.formats import check_content
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
 from kpce_ray.tables.lists import SeparatorCheck
-from kpce_ray.tables.sources import BINARY_FORMATS, Source, check_name, open_members, table_format
+from kpce_ray.tables.sources import Source, check_name, open_members, table_format
 from kpce_ray.tables.workbooks import read_workbook
 
 _DAMAGED = (
@@ -40,6 +41,13 @@ _DAMAGED = (
     pa.ArrowException,
 )
 _MAX_KEYS_NOTED = 1000
+
+
+class Cursor(NamedTuple):
+    """Where a Parquet file is read from, and the checks of separators, which a table's reader keeps up to date."""
+
+    row: int
+    checks: dict[str, SeparatorCheck]
 
 
 def read_records(source: Source, settings: InputSettings) -> Iterator[Entity | Reject]:
@@ -63,30 +71,32 @@ def read_table(
     source: str, form: str, stream: IO[bytes], layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
     """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
-    if form in BINARY_FORMATS:
-        read = partial(_read_parquet if form == "parquet" else read_workbook, source, stream)
-    else:
-        read = partial(_read_text, source, form, read_lines(stream, encoding), encoding)
-    return _checked(source, layout, read, _separator_checks(layout))
+    return _checked(source, layout, _reader(source, form, stream, read_lines(stream, encoding), encoding), {})
 
 
 def read_numbered_table(
-    source: str, form: str, lines: Iterator[Line], layout: Layout[Record], encoding: str
+    source: str, form: str, stream: IO[bytes], lines: Iterator[Line], layout: Layout[Record], encoding: str, at: Cursor
 ) -> Iterator[tuple[int, Record | Reject]]:
-    """Yield each row with its first line, or with 0 if the check of separators still needs the rows before it."""
-    checks = _separator_checks(layout)
+    """Yield each row with its first line or, in Parquet, its number. A workbook's rows get 0."""
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Any:
         return line, layout.convert(values, name, line)
 
     numbered: Layout[Any] = replace(layout, convert=convert)
-    for row in _checked(source, numbered, partial(_read_text, source, form, lines, encoding), checks):
+    for row in _checked(source, numbered, _reader(source, form, stream, lines, encoding, at.row), at.checks):
         line, record = (row.line, row) if isinstance(row, Reject) else row
-        yield 0 if any(check.has_doubts for check in checks.values()) else line, record
+        yield line * (form != "xlsx"), record
 
 
-def _separator_checks(layout: Layout[Any]) -> dict[str, SeparatorCheck]:
-    return {field: SeparatorCheck(field) for field in layout.separated}
+def _reader(
+    source: str, form: str, stream: IO[bytes], lines: Iterator[Line], encoding: str, row: int = 1
+) -> Callable[[Layout[Record]], Iterator[Record | Reject]]:
+    """A binary table is read from `stream`, and any other from `lines`."""
+    if form == "parquet":
+        return partial(_read_parquet, source, stream, row)
+    if form == "xlsx":
+        return partial(read_workbook, source, stream)
+    return partial(_read_text, source, form, lines, encoding)
 
 
 def _checked(
@@ -96,6 +106,7 @@ def _checked(
     checks: dict[str, SeparatorCheck],
 ) -> Iterator[Record | Reject]:
     """Read a table, and then check that its columns of several values use the separator that we split at."""
+    checks |= {it: SeparatorCheck(it) for it in layout.separated if it not in checks}
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Record:
         record = layout.convert(values, name, line)
@@ -161,11 +172,15 @@ def _json_object(line: Line) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
-def _read_parquet(source: str, stream: IO[bytes], layout: Layout[Record]) -> Iterator[Record | Reject]:
+def _read_parquet(source: str, stream: IO[bytes], first: int, layout: Layout[Record]) -> Iterator[Record | Reject]:
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     matched = layout.require(source, file.schema_arrow.names)
-    row = 0
-    for batch in file.iter_batches(256, columns=list(set(matched.values())), use_threads=False):
+    starts = [0, *accumulate(file.metadata.row_group(it).num_rows for it in range(file.num_row_groups))]
+    groups = range(bisect_right(starts, first - 1) - 1, file.num_row_groups)
+    row = starts[groups.start]
+    for batch in file.iter_batches(256, [*groups], list(set(matched.values())), use_threads=False):
+        if (passed := min(first - 1 - row, len(batch))) > 0:
+            batch, row = batch[passed:], row + passed
         columns = [_values(batch[column], field) for field, column in matched.items()]
         for cells in zip(*columns, strict=True):
             row += 1

@@ -11,6 +11,8 @@ import zipfile
 import zlib
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from kpce_ray import KpceError
@@ -18,8 +20,10 @@ from kpce_ray.config import InputSettings
 from kpce_ray.importing.scanning import find_dumps
 from kpce_ray.tables.dumps import chunks, gzips, parts, unpacking
 from kpce_ray.tables.dumps.bookmarks import Bookmarks
+from kpce_ray.tables.dumps.rdf import RDF, RDFS
 
 ROWS = range(2400)
+NAMES = f'xmlns:rdf="{RDF}" xmlns:rdfs="{RDFS}" xmlns:owl="http://www.w3.org/2002/07/owl#"'
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +66,30 @@ def sql():
 def table(concepts=lambda _: "town|port"):
     rows = (f'{n},"{words(n)}\nIt is.",{concepts(n)}\r\n' if n % 90 else "too short\n" for n in ROWS)
     return "\ufeffMy towns\nid,abstract,concepts\n" + "".join(rows)
+
+
+def owl():
+    def term(n):
+        genus = f'<owl:Class rdf:about="&x;{n // 2}"/><owl:Restriction/>'
+        return (
+            f'<!--\n<owl:Class rdf:about="&x;old{n}"/>\n-->\n<owl:Class\n  rdf:about="&x;{n}">\n'
+            f'<rdfs:label>{words(n)}</rdfs:label><rdfs:subClassOf rdf:nodeID="a{n}"/><owl:equivalentClass><owl:Class>\n'
+            f'<owl:intersectionOf rdf:parseType="Collection">{genus}</owl:intersectionOf>\n'
+            "</owl:Class></owl:equivalentClass></owl:Class>" + "\r\n" * (n % 7 > 0)
+        )
+
+    opening = f'<?xml version="1.0"?>\n<!DOCTYPE rdf:RDF [\n<!ENTITY x "http://example.org/">\n]>\n<rdf:RDF {NAMES}>\n'
+    return opening + "".join(map(term, ROWS[:900])) + "</rdf:RDF>\n"
+
+
+def as_parquet(content):
+    rows = [{"id": n, "abstract": text if n % 90 else None} for n, text in enumerate(content.decode().splitlines())]
+    pq.write_table(pa.Table.from_pylist(rows), written := io.BytesIO(), row_group_size=230, data_page_size=500)
+    return written.getvalue()
+
+
+def encoded(encoding):
+    return lambda content: ("\ufeff" + content.decode("utf-8-sig").replace("é", "\u0a0d\U0001d11e")).encode(encoding)
 
 
 def one_member(content):
@@ -112,7 +140,13 @@ def spoil(file, start, size=2000):
         ("a.ttl.bz2", turtle, lambda it: bz2.compress(it, 1)),
         ("a.obo", obo, bytes),
         ("a.sql.gz", sql, one_member),
+        ("a.json.xz", items, in_pieces(lzma.compress, 50_000)),
+        ("a.owl", owl, bytes),
         ("a.csv", table, bytes),
+        ("a.csv", lambda: table(lambda n: "cook, retired" if n == 7 else "cook"), bytes),
+        ("a.csv", table, encoded("utf-16-be")),
+        ("a.ttl", turtle, encoded("utf-32-le")),
+        ("a.parquet", items, as_parquet),
         ("a.tar", items, lambda it: in_tar("a.ndjson", it)),
         ("a.tgz", items, lambda it: one_member(in_tar("a.ndjson", it))),
         ("a.zip", items, lambda it: in_zip("a.ndjson", it)),
@@ -130,9 +164,11 @@ def test_a_file_goes_on_without_the_bytes_that_were_finished(tmp_path, name, tex
         assert (found, size < file.stat().st_size / 3) == (whole[finished:], True)
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.json.xz", items), ("a.ttl.xz", turtle)])
-def test_xz_goes_on_without_cutting_the_finished_records_again(tmp_path, name, text):
-    (file := tmp_path / name).write_bytes(lzma.compress(text().encode(), preset=0))
+@pytest.mark.parametrize("codec", ["xz", "zst"])
+@pytest.mark.parametrize(("name", "text"), [("a.json", items), ("a.ttl", turtle)])
+def test_one_long_stream_goes_on_without_cutting_the_finished_records_again(tmp_path, name, text, codec):
+    pack = {"xz": lzma.compress, "zst": pa.Codec("zstd").compress}[codec]
+    (file := tmp_path / f"{name}.{codec}").write_bytes(pack(text().encode()))
     whole, _ = read(file)
     assert read(file, 20)[0] == whole[20:] != []
 
@@ -167,8 +203,21 @@ def test_a_bookmark_that_fails_costs_no_part_and_repeats_none(tmp_path):
     assert read(file, 20)[0] == whole[19:]
 
 
-def test_going_on_does_not_hide_a_wrong_separator(tmp_path):
-    (file := tmp_path / "a.csv").write_text(table(lambda n: "town;port" if n == 700 else ("town", "port")[n % 2]))
-    for finished in (0, 35):
+@pytest.mark.parametrize("row", [700, 2300])
+def test_going_on_does_not_hide_a_wrong_separator(tmp_path, row):
+    """One mark is too rare to count, so only rows from the middle show that it joins two concepts."""
+    concepts = {row: "town;port", 800: "town", 801: "port"}
+    (file := tmp_path / "a.csv").write_text(table(lambda n: concepts.get(n, "place")))
+    for finished in (0, 15):
         with pytest.raises(KpceError, match="concept_separator=;"):
             read(file, finished)
+
+
+def test_blank_nodes_of_xml_stay_apart_and_triples_have_their_elements_lines(tmp_path):
+    comment = "<!--\n" + "A line of a long comment.\n" * 100_000 + "-->\n"
+    parents = '<rdfs:subClassOf><owl:Class/></rdfs:subClassOf><rdfs:subClassOf rdf:nodeID="a3x0"/>'
+    terms = [f'<rdf:Description rdf:about="x:{n}">\n{parents}</rdf:Description>\n' for n in range(3)]
+    (file := tmp_path / "a.owl").write_text(f"\n<rdf:RDF {NAMES}>\n{''.join(terms)}{comment}{terms[0]}</rdf:RDF>")
+    records = [it for part in read(file)[0] for it in part.chunk.records if "subClassOf" in it.text]
+    assert [it.number for it in records[:6]] == [3, 3, 5, 5, 7, 7]
+    assert (len(records), len({it.text.split()[2] for it in records})) == (8, 5)

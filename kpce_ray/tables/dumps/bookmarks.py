@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from kpce_ray.storage.files import Location, list_files, write_bytes
 from kpce_ray.tables.dumps.chunks import InputFile
 from kpce_ray.tables.dumps.gzips import Place
+from kpce_ray.tables.lists import SeparatorCheck
 
 
 class Bookmark(BaseModel):
@@ -27,6 +28,8 @@ class Bookmark(BaseModel):
     head: str = ""  # Declarations that are in force there.
     opening_lines: int = 0  # The member's first part, which is read again for the sake of its header.
     opening_records: int = 0
+    row: int = 1  # The part's first row, in Parquet.
+    checks: dict[str, SeparatorCheck] = {}  # They may have seen rows beyond the part's start.
 
 
 class Bookmarks:

@@ -14,7 +14,7 @@ from kpce_ray.tables.dumps.rdfxml import xml_triples
 from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
-from kpce_ray.tables.readers import read_numbered_table, read_table, reading
+from kpce_ray.tables.readers import Cursor, read_numbered_table, reading
 from kpce_ray.tables.sources import BINARY_FORMATS, Readable, Source, list_sources, named_format, open_members
 
 Parsed = TypeVar("Parsed")
@@ -93,7 +93,7 @@ class InputFile:
         number = 0
         with reading(self.source):
             for name, stream in open_members(self.source):
-                form, found = self.records_in(name, stream, read_lines(stream, self.encoding))
+                form, found = self.records_in(name, stream, read_lines(stream, self.encoding), Cursor(1, {}))
                 for chunk in self.chunks_of(name, form, found, number, records):
                     yield chunk
                     number += 1
@@ -104,7 +104,8 @@ class InputFile:
         """Group one member's records into chunks, of which the first has this number."""
         chunk, chars = None, 0
         for head, line, record in records:
-            if chunk is None or chunk.head != head or chars >= CHUNK_CHARS or chunk.count == limit:
+            room = 2 if form == DumpFormat.RDF_XML and not line else 1  # An element's triples stay together.
+            if chunk is None or chunk.head != head or chars >= room * CHUNK_CHARS or chunk.count >= room * limit:
                 if chunk:
                     yield chunk
                 chunk = Chunk(self.chunk_name(number), self.role, name, form, head, line=line)
@@ -134,21 +135,22 @@ class InputFile:
             return [self.role, self.source.name, status.st_size, status.st_mtime_ns]
         return [self.role, self.source.name, hashlib.sha256(path.read_bytes()).hexdigest()]
 
-    def records_in(self, name: str, stream: IO[bytes], rest: Iterator[Line]) -> tuple[DumpFormat, Records]:
-        """A member's format and records. A binary table is read from `stream`, and any text from the lines `rest`."""
-        if (named := named_format(name) or "") in BINARY_FORMATS:
-            return DumpFormat.TABLE, (("", 0, it) for it in read_table(name, named, stream, self.layout, self.encoding))
-        opening = _opening(rest)
-        form, lines = recognise(name, opening, self.forms), chain(opening, rest)
+    def records_in(self, name: str, stream: IO[bytes], lines: Iterator[Line], at: Cursor) -> tuple[DumpFormat, Records]:
+        """A member's format and records. A binary table is read from `stream`, and any text from `lines`."""
+        form, table = DumpFormat.TABLE, named_format(name)
+        if table not in BINARY_FORMATS:
+            opening = _opening(lines)
+            form, lines = recognise(name, opening, self.forms), chain(opening, lines)
+            table = table or ("jsonl" if any(line.text.lstrip().startswith("{") for line in opening) else "tsv")
         if form == DumpFormat.TABLE:
-            is_json = any(line.text.lstrip().startswith("{") for line in opening)
-            table = named_format(name) or ("jsonl" if is_json else "tsv")
-            return form, (("", *row) for row in read_numbered_table(name, table, lines, self.layout, self.encoding))
+            rows = read_numbered_table(name, str(table), stream, lines, self.layout, self.encoding, at)
+            return form, (("", *row) for row in rows)
         if form not in self.forms:
             wanted = " or ".join([*self.forms, DumpFormat.TABLE])
             raise KpceError(f"{name} is {form}. For the {self.role}, give {wanted}.")
-        found = raw_records(form, xml_triples(name, lines, self.encoding) if form == DumpFormat.RDF_XML else lines)
-        return form, ((head, record.number * (form != DumpFormat.RDF_XML), record) for head, record in found)
+        if form == DumpFormat.RDF_XML:
+            return form, (("", *triple) for triple in xml_triples(name, lines, self.encoding))
+        return form, ((head, record.number, record) for head, record in raw_records(form, lines))
 
 
 def _opening(lines: Iterator[Line]) -> list[Line]:

@@ -19,7 +19,7 @@ class Unpacked(io.RawIOBase):
     """The content of a file that is compressed with `codec`.
 
     Seeking jumps to the nearest of the `known` places, and decompresses the rest of the way. An ordinary gzip file gets
-    a new place at most once in `seconds`. Files of xz or zstd have no place but their start.
+    a new place at most once in `seconds`. A zstd file has no place but its start.
     """
 
     def __init__(self, file: InputFile, codec: str, known: Sequence[Place], seconds: float) -> None:
@@ -74,8 +74,10 @@ class Unpacked(io.RawIOBase):
     def _units_from(self, start: Place) -> Generator[bytes, None, None]:
         size = self._file.size()
         with self._file.source.path.open("rb") as file:
-            if self._codec not in (".gz", ".bz2") or size < LARGE_BYTES:
+            if self._codec == ".zst" or size < LARGE_BYTES:
                 found = self._from_start(file)
+            elif self._codec == ".xz":
+                found = self._xz(file, start.unpacked)
             elif self._codec == ".bz2":
                 found = self._noting(bzip2.blocks(file, start.packed), start)
             elif gzips.may_be_padded(file, size) or gzips.has_many_members(file, size):
@@ -94,6 +96,19 @@ class Unpacked(io.RawIOBase):
         stream = decompressed(self._codec, file)
         while unit := stream.read(UNIT_BYTES):
             yield file.tell(), unit, None
+
+    def _xz(self, file: IO[bytes], offset: int) -> gzips.Units:
+        """Any byte is a place. To reach it, the block that holds it is looked up in the file's index."""
+        import xz
+
+        try:
+            with xz.open(file) if offset else decompressed(self._codec, file) as stream:
+                stream.seek(offset)
+                while unit := stream.read(UNIT_BYTES):
+                    yield file.tell(), unit, Place(0, offset)
+                    offset += len(unit)
+        except xz.XZError as error:
+            raise OSError(f"its xz data is damaged: {error}") from None
 
     def _noting(self, units: Iterable[tuple[int, bytes]], start: Place) -> gzips.Units:
         """Make a place of each block or member."""
