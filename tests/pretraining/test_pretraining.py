@@ -27,13 +27,14 @@ from transformers import AutoModel, AutoTokenizer
 from kpce_ray import KpceError, load_concepts
 from kpce_ray.cli.concept_summary import of_corpus, of_encoder, of_taxonomy
 from kpce_ray.config import load_settings
+from kpce_ray.execution import scan
 from kpce_ray.extraction.card import read_card
 from kpce_ray.finetuning.runs import Benchmark
 from kpce_ray.nn import group
 from kpce_ray.nn.checkpoints import Checkpoints
 from kpce_ray.nn.encoder_names import pretraining_fingerprint
 from kpce_ray.nn.loop import Fitter
-from kpce_ray.pretraining.corpus.folder import Corpus
+from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.folder import EncoderFolder
 from kpce_ray.pretraining.held_out import choose
 from kpce_ray.pretraining.taxonomy import isa
@@ -119,14 +120,27 @@ def test_an_interrupted_taxonomy_resumes(world, tmp_path):
     assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
 
-def test_a_taxonomy_keeps_its_edges_when_it_is_interrupted_at_the_labels(world, tmp_path, monkeypatch):
-    inputs = [world / "isa.csv"], world / "corpus"
-    with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(isa, "describe", lambda *_: crash())
-        concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
-    monkeypatch.setattr(isa, "distinct_edges", lambda *_: crash())
-    concept_job(tmp_path, IN_PROCESS).taxonomy(*inputs)
-    assert Taxonomy.open(tmp_path).fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
+@pytest.mark.parametrize("step", ["count_mentions", "is_note"])
+def test_a_taxonomy_goes_on_in_the_middle_of_its_sums(world, tmp_path, monkeypatch, step):
+    owner, calls, crashes = CorpusFile if step == "count_mentions" else isa, [], []
+    original, inputs = getattr(owner, step), ([world / "isa.csv"], world / "corpus")
+
+    def counted(*arguments):
+        calls.append(step)
+        return crash() if len(calls) in crashes else original(*arguments)
+
+    def build(name):
+        concept_job(tmp_path / name, IN_PROCESS, "recovery.save_seconds=0").taxonomy(*inputs)
+
+    monkeypatch.setattr(owner, step, counted)
+    monkeypatch.setattr(scan, "BATCH_PARTS", 1)
+    build("whole")
+    crashes += [2 * (whole := len(calls))]  # At the next run's last call.
+    with pytest.raises(Crash):
+        build("resumed")
+    build("resumed")
+    assert (whole > 1, len(calls)) == (True, 2 * whole + 1)
+    assert Taxonomy.open(tmp_path / "resumed").fingerprint == Taxonomy.open(world / "taxonomy").fingerprint
 
 
 def test_decisions_survive_a_rebuild_and_need_no_second_scan(world, store, tmp_path_factory):

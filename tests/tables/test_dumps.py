@@ -16,9 +16,11 @@ from kpce_ray.pretraining.corpus.mentions import repeats
 from kpce_ray.pretraining.corpus.packing import LinkedMention
 from kpce_ray.pretraining.taxonomy import isa
 from kpce_ray.tables.dumps import chunks, titles
+from kpce_ray.tables.dumps.forms import DumpFormat, raw_records, recognise
 from kpce_ray.tables.dumps.markup import Namespaces, from_html, from_wikitext
 from kpce_ray.tables.dumps.sql import SqlTable
 from kpce_ray.tables.dumps.wikidata import facts
+from kpce_ray.tables.lines import Line
 from kpce_ray.tables.lookup import Lookup
 
 RELATIONS = ["P31", "P279", "P106", "P7937", "P136"]
@@ -188,7 +190,7 @@ def test_every_form_gives_the_papers_edges(lines, chars, tmp_path, monkeypatch):
     found = [" ".join(row.values()) for row in isa.distinct_edges(pa.concat_tables(edges)).to_pylist()]
     assert found == ["Q1 Q10", "Q1 Q5", "Q2 Q11", "Q2 Q13", "Q2 Q14"]
     assert [reject.line for chunk in read for reject in chunk.rejects] == [2]
-    labels = isa.describe(["Q5", "poet"], pa.concat_tables(notes).to_batches(), "en")["label"].to_pylist()
+    labels = isa.describe(["Q5", "poet"], pa.concat_tables(notes), "en")["label"].to_pylist()
     assert labels == ["" if ";" in lines[0] else "café", "poet"]
 
 
@@ -227,3 +229,14 @@ def test_both_forms_of_real_wikiextractor_output_agree():
     plain, as_json = (link(shared(f"data/raw/wikiextractor/wiki_00{end}"), link_repeats=False) for end in ("", ".json"))
     assert [(it.text, it.mentions) for it in plain[0]] == [(it.text, it.mentions) for it in as_json[0]]
     assert (named(plain[0][0])[1], plain[1]) == (("self-governed", "Self-governance"), [])
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "form"),
+    [("[", '{"id": "a", "concepts": "b"}, ', "a table"), ("", " ", "a table"), ("@prefix a: <b>", " ", "Turtle")],
+)
+def test_a_very_long_line_does_not_stall_the_reader(start, unit, form):
+    """At quadratic cost, this would take hours."""
+    lines = [Line(1, start + unit * 10**6 + "x")]
+    assert (found := recognise("a", lines, [*DumpFormat])) == form
+    assert len([*raw_records(found, iter(lines))]) == 1

@@ -1,6 +1,6 @@
 """What a taxonomy is made from: isA edges, concepts' labels and QRank, out of dumps or tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -87,14 +87,10 @@ def distinct_edges(edges: pa.Table) -> pa.Table:
     return pairs.sort_by([("entity", "ascending"), ("concept", "ascending")])
 
 
-def describe(concepts: list[str], notes: Iterable[pa.RecordBatch], language: str) -> pa.Table:
+def describe(concepts: list[str], notes: pa.Table, language: str) -> pa.Table:
     """Each concept's `label` and `qrank`. A name that is not a Wikidata id is its own label, unless it is given one."""
-    wanted, known = set(concepts), dict[tuple[str, str], str]()
-    for batch in notes:
-        rows = [row for row, entity in enumerate(batch["entity"].to_pylist()) if entity in wanted]
-        for note in batch.take(pa.array(rows, pa.int64())).to_pylist():  # Their order varies, so keep the greatest.
-            key = note["entity"], note["key"]
-            known[key] = max(known.get(key, ""), note["value"])
+    greatest = notes.group_by(["entity", "key"]).aggregate([("value", "max")])  # Their order varies.
+    known = {(it["entity"], it["key"]): it["value_max"] for it in greatest.to_pylist()}
     keys = _GIVEN_LABEL, label_key(language), label_key(ANY_LANGUAGE)
 
     def label(concept: str) -> str:

@@ -1,13 +1,14 @@
 """`kpce taxonomy`: scan a corpus and the dumps for the edges of the entities that the corpus mentions."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
+from kpce_ray.execution.folding import Folds
 from kpce_ray.execution.scan import ChunkRows, Scan
 from kpce_ray.pretraining.corpus.folder import Corpus, CorpusFile
 from kpce_ray.pretraining.taxonomy import decisions, isa
@@ -28,11 +29,10 @@ from kpce_ray.tables.dumps.chunks import Chunk
 from kpce_ray.tables.dumps.tally import Tally, TallyManifest
 from kpce_ray.tables.dumps.wikidata import sieve_for
 from kpce_ray.tables.lookup import Lookup
-from kpce_ray.tables.parquet import parquet_bytes, read_parquet
+from kpce_ray.tables.parquet import parquet_bytes
 from kpce_ray.tables.shards import CHANGED
 
-_LEAST_MERGED_ROWS = 2**20
-_SCANNING = "Scanning for edges"
+_COUNTING, _SCANNING = "Counting mentions", "Scanning for edges"
 
 
 def make_taxonomy(
@@ -68,15 +68,8 @@ def _read_decisions(out: Location, given: Location | None, encoding: str) -> lis
 
 
 def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: Confirm) -> TallyManifest:
-    def kept(name: str, make: Callable[[], pa.Table]) -> pa.Table:
-        """Make a table and store it, unless an interrupted run has done that."""
-        if not (file := target.work / f"{name}.parquet").is_file():
-            content = parquet_bytes(make())
-            confirm()
-            write_bytes(file, content)
-        return read_parquet(file)
-
-    mentions = kept("mentions", lambda: _count_mentions(plan.corpus, executor))
+    folds = Folds(target.work, plan.settings.recovery.save_seconds / 2, confirm)
+    mentions = _count_mentions(plan.corpus, executor, folds)
     relations, language = plan.relations, plan.language
     example, advice = mentions["entity"][0].as_py(), "For Wikidata's ids, give `kpce corpus` its --titles."
     if not pc.any(pc.match_substring_regex(mentions["entity"], r"^[QPL]\d+$")).as_py() and plan.is_all_wikidata():
@@ -94,8 +87,14 @@ def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: C
     if plan.fingerprints() != target.fingerprints:
         raise KpceError(CHANGED)
     tally.check(plan.settings.input.max_reject_rate, target.staged)
-    found = (table.filter(pc.invert(isa.is_note(table))) for table in scanned.tables())
-    edges = kept("edges", lambda: isa.distinct_edges(pa.concat_tables([isa.FACTS.empty_table(), *found])))
+
+    def gathered(name: str, choose: Callable[[pa.Table], pa.Table]) -> pa.Table:
+        def work(batches: dict[int, Iterator[pa.Table]]) -> Iterator[tuple[int, pa.Table]]:
+            return ((it, choose(pa.concat_tables([isa.FACTS.empty_table(), *own]))) for it, own in batches.items())
+
+        return folds.fold(name, scanned.batches() or [iter([])], work)
+
+    edges = isa.distinct_edges(gathered("edges", lambda facts: facts.filter(pc.invert(isa.is_note(facts)))))
     if not len(edges):
         raise KpceError(
             f"None of {tally.counts['edges']:,} isA edges is from one of the corpus's {len(mentions):,} entities, "
@@ -103,8 +102,11 @@ def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: C
             f"relation that taxonomy.relations lacks. {advice}"
         )
     # Which labels matter is known only now, and Wikidata's do not fit in memory. So the parts are read once more.
-    notes = (batch for table in scanned.tables() for batch in table.filter(isa.is_note(table)).to_batches())
-    concepts = isa.describe(sorted(edges["concept"].unique().to_pylist()), notes, language)
+    wanted = edges["concept"].unique()
+    notes = gathered(
+        "notes", lambda facts: facts.filter(pc.and_(isa.is_note(facts), pc.is_in(facts["entity"], wanted)))
+    )
+    concepts = isa.describe(sorted(wanted.to_pylist()), notes, language)
     counts = mentions["mentions"].take(pc.index_in(edges["entity"], mentions["entity"]))
     for name, table in {SCANNED_EDGES: edges.append_column("mentions", counts), SCANNED_CONCEPTS: concepts}.items():
         write_bytes(target.staged / name, parquet_bytes(table))
@@ -113,15 +115,18 @@ def _scan(plan: TaxonomyPlan, target: ScanFolder, executor: Executor, confirm: C
     return TallyManifest(**tally.report())
 
 
-def _count_mentions(corpus: Corpus, executor: Executor) -> pa.Table:
-    """Each `entity` and its `mentions`. Counts are merged whenever they have doubled, which keeps the work linear."""
-    parts, tables, rows, merged = corpus.parts, [], 0, _LEAST_MERGED_ROWS
-    executor.on_progress("Counting mentions", 0, len(parts))
-    for done, table in enumerate(executor.map(parts, CorpusFile.count_mentions), 1):
-        tables.append(table)
-        if (rows := rows + len(table)) > 2 * merged or done == len(parts):
-            summed = pa.concat_tables(tables).group_by("entity").aggregate([("mentions", "sum")])
-            tables = [summed.rename_columns(["entity", "mentions"])]
-            rows = merged = len(summed)
-        executor.on_progress("Counting mentions", done, len(parts))
-    return tables[0]
+def _count_mentions(corpus: Corpus, executor: Executor, folds: Folds) -> pa.Table:
+    """Each `entity` and its `mentions`."""
+    total = len(corpus.parts)
+
+    def work(parts: dict[int, CorpusFile]) -> Iterator[tuple[int, pa.Table]]:
+        executor.on_progress(_COUNTING, total - len(parts), total)
+        counted = executor.map(parts.items(), lambda it: (it[0], it[1].count_mentions()))
+        for done, found in enumerate(counted, total - len(parts) + 1):
+            yield found
+            executor.on_progress(_COUNTING, done, total)
+
+    def summed(counts: pa.Table) -> pa.Table:
+        return counts.group_by("entity").aggregate([("mentions", "sum")]).rename_columns(["entity", "mentions"])
+
+    return folds.fold("mentions", corpus.parts, work, summed)

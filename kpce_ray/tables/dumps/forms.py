@@ -35,8 +35,8 @@ _SIGNS = {
     DumpFormat.TURTLE: rf"{_DIRECTIVE}|<[^>\s]+>\s+(a\s|<[^>\s]+>\s.*[;,]\s*$)",
     DumpFormat.ENTERPRISE: r'\[?\{.*"in_language"\s*:',
     DumpFormat.ENTERPRISE_INDENTED: r'"(identifier|in_language|date_modified)"\s*:',
-    DumpFormat.CN_DBPEDIA: r"[^\t]+\t(?i:BaiduCARD|BaiduTAG|CATEGORY_ZH|中文名)\t[^\t]*\s*$",
-    DumpFormat.KPCE: r'[^\t]+\t(("?\d+"?\t){2}[^\t]+\t[^\t]*\s*$|("?\[?[01](,\s?[01])++\]?"?\t){2})',
+    DumpFormat.CN_DBPEDIA: r"[^\t]+\t(?i:BaiduCARD|BaiduTAG|CATEGORY_ZH|中文名)\t[^\t]*+\s*+$",
+    DumpFormat.KPCE: r'[^\t]+\t(("?\d+"?\t){2}[^\t]+\t[^\t]*+\s*+$|("?\[?[01](,\s?[01])++\]?"?\t){2})',
     DumpFormat.MEDIAWIKI: r"(<\?xml[^>]*>\s*)?<mediawiki\b",
     DumpFormat.WIKIEXTRACTOR: r"<doc id=",
     DumpFormat.WIKIEXTRACTOR_JSON: r'\{(?=.*"url":)(?=.*"title":)(?=.*"text":)(?!.*"mentions":)',
@@ -95,7 +95,8 @@ def _by_line(opening: Sequence[Line], wanted: Collection[DumpFormat]) -> DumpFor
     signs = {
         form: sign for form, sign in _SIGNS.items() if form not in _HEADERLESS or (form in wanted and not has_header)
     }
-    found = (form for line in opening for form, sign in signs.items() if regex.match(rf"\s*(?:{sign})", line.text))
+    # On a long line, `regex` takes quadratic time for some of these, and `re` does not.
+    found = (form for line in opening for form, sign in signs.items() if re.match(rf"\s*+(?:{sign})", line.text))
     return next(found, DumpFormat.TABLE)
 
 
@@ -167,7 +168,7 @@ def _statements(lines: Iterator[Line]) -> Iterator[tuple[str, Line]]:
         return not quote and bool(_STATEMENT_END.search(text) or regex.match(rf"\s*{_DIRECTIVE}", text))
 
     for block in _joined((line for line in lines if quote or not line.text.lstrip().startswith("#")), is_last):
-        if declared := regex.fullmatch(rf"(\s*(?={_DIRECTIVE})[^<]*)<[^>\s]*>\s*\.?\s*(#.*)?\s*", block.text):
+        if declared := re.fullmatch(rf"(\s*+(?={_DIRECTIVE})[^<]*+)<[^>\s]*+>\s*+\.?\s*+(#.*+)?\s*+", block.text):
             prefixes["".join(declared[1].split())] = block.text.rstrip() + "\n"
             head = "".join(prefixes.values())
         else:
