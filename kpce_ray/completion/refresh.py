@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kpce_ray.completion.routing import routed
 from kpce_ray.decisions.discovery import GraphDecisions
 from kpce_ray.errors import KpceError
 from kpce_ray.extraction.loading import PinnedModel
@@ -17,7 +18,7 @@ from kpce_ray.outputs.all_edges import as_edges
 from kpce_ray.outputs.changes import Changes
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.heads import TYPE_COLUMNS
-from kpce_ray.outputs.tables import HEAD_INPUTS, KEPT, OF_TYPES, RESULT_COLUMNS, accepted_types, select
+from kpce_ray.outputs.tables import HEAD_INPUTS, KEPT, OF_TYPES, RESULT_COLUMNS, accepted_types
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, in_parallel
 from kpce_ray.tables.scratch import scratch
@@ -83,22 +84,9 @@ class Refresh:
 
     def carry(self, shards: Iterable[str], output: OutputWriter) -> None:
         """Store with each shard the previous results of its unchanged entities, even if they have moved shard."""
-        names, schema = sorted(shards), select("entities", RESULT_COLUMNS + HEAD_INPUTS)
-        asked = pa.schema({"shard": pa.int64(), "digest": pa.int64()})
-        with scratch() as db:
-            db.load("old", schema, self.previous.table("entities", schema.names))
-            parts = [pa.table([np.full(len(self.texts[it]), n), self.texts[it]], asked) for n, it in enumerate(names)]
-            db.load("asked", asked, [pa.concat_tables(parts)])
-            query = """
-                SELECT shard, old.* FROM (SELECT DISTINCT * FROM asked)
-                JOIN (SELECT digest, min(rowid) AS place FROM old GROUP BY digest) USING (digest)
-                JOIN old ON old.rowid = place ORDER BY shard
-            """
-            runs = (run for table in db.tables(query) for run in _runs(table))
-            found = ((n, pa.concat_tables(part for _, part in group)) for n, group in groupby(runs, lambda it: it[0]))
-            in_parallel(
-                lambda it: output.save_carried(names[it[0]], it[1].drop_columns("shard").cast(schema)), found, 64
-            )
+        names, stored = sorted(shards), self.previous.table("entities", RESULT_COLUMNS + HEAD_INPUTS)
+        found = routed(stored, [self.texts[it] for it in names])
+        in_parallel(lambda it: output.save_carried(names[it[0]], it[1]), found, 64)
 
     def changes(self, output: OutputWriter, receipts: Iterable[Receipt]) -> Receipt:
         """Write the edges and types that are added, removed and kept. Too many removals of either are an error."""
@@ -129,8 +117,3 @@ def text_digests(with_markup: bool, shard: Shard) -> dict[str, np.ndarray]:
     """The digests of a shard's reusable texts, under the shard's name. The survey adds them to `Refresh.texts`."""
     reusable = (entity for entity in shard.entities if with_markup or not has_markup(entity))
     return {shard.name: np.array([*map(text_digest, reusable)], np.int64)}
-
-
-def _runs(table: pa.Table) -> Iterable[tuple[int, pa.Table]]:
-    shards, starts, counts = np.unique(table["shard"].to_numpy(), return_index=True, return_counts=True)
-    return zip(shards.tolist(), map(table.slice, starts, counts), strict=True)

@@ -23,11 +23,11 @@ from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
 from kpce_ray.tables.scratch import in_batches
+from kpce_ray.tables.streams import stream_bytes
 
 _AT_ONCE, BATCH_PARTS = 8, 32
 _LONG_BYTES = 2**28
 _CUTTING = 2  # Raise it whenever a file's parts change, so that a resumed job does not mix old parts with new.
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 @dataclass
@@ -148,11 +148,8 @@ class Scan:
         kinds = {kind: len(records) for kind, records in left_out.items()}
         card = json.dumps({"lines": lines, "tally": vars(tally), "kinds": kinds})
         notes = rejects_table([it for records in left_out.values() for it in records])
-        content = pa.BufferOutputStream()
-        for table in notes.replace_schema_metadata({"card": card}), pa.concat_tables(tables or [pa.table({})]):
-            with pa.ipc.new_stream(content, table.schema, options=_COMPRESSED) as writer:
-                writer.write(table)
-        return content.getvalue().to_pybytes()
+        notes = notes.replace_schema_metadata({"card": card})
+        return stream_bytes(notes) + stream_bytes(pa.concat_tables(tables or [pa.table({})]))
 
 
 def _unfinished(files: Sequence[InputFile], receipts: Iterable[_Receipt]) -> list[InputFile]:

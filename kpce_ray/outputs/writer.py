@@ -21,6 +21,7 @@ from kpce_ray.storage.files import Location, in_parallel, list_files, read_json,
 from kpce_ray.tables.parquet import conformed, count_rows, parquet_bytes, read_parquet
 from kpce_ray.tables.scratch import at_least_one
 from kpce_ray.tables.shards import Shard, text_digest
+from kpce_ray.tables.streams import stream_bytes
 
 _LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fromkeys(["types", *TYPE_COLUMNS], Type)
 
@@ -63,8 +64,8 @@ class OutputWriter:
 
     def earlier_rows(self, shard: Shard) -> pa.Table | None:
         """Stored rows that a shard can reuse, with digests: a previous output's, or its own in an older format."""
-        if (carried := self._note("carried", shard.name, "parquet")).is_file():
-            return read_parquet(carried)
+        if (carried := self._note("carried", shard.name, "arrow")).is_file():
+            return pa.ipc.open_stream(carried.read_bytes()).read_all()
         file = self.target.staged / self._name("entities", shard.name)
         if not (self._note("done", shard.name).is_file() and file.is_file()):
             return None
@@ -72,7 +73,7 @@ class OutputWriter:
         return rows if "digest" in rows.column_names else rows.append_column("digest", digests)
 
     def save_carried(self, shard: str, rows: pa.Table) -> None:
-        write_bytes(self._note("carried", shard, "parquet"), parquet_bytes(rows))
+        write_bytes(self._note("carried", shard, "arrow"), stream_bytes(rows))
 
     def save(self, shard: str, tables: Tables, **more: int) -> Receipt:
         """Write a shard's tables and its receipt. `more` are extra counts for the manifest, left out if 0."""
