@@ -6,19 +6,21 @@ limit, take a file that is cut short for a whole one, and read only UTF-8.
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import IO, Any, NoReturn, cast
 from xml.parsers import expat
-from xml.sax.saxutils import XMLGenerator
+from xml.sax.saxutils import escape, quoteattr
 
 from kpce_ray.errors import KpceError
-from kpce_ray.tables.lines import TOO_LONG, Line
+from kpce_ray.tables.lines import MAX_RECORD_CHARS, TOO_LONG, Line
 
 MAX_DEPTH = MAX_ENTITIES = 1000
 CONVERT = "Save it as OBO, RDF/XML or Turtle, with Protégé or with `robot convert --input FILE --output FILE.ttl`."
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _FED_BYTES, _SHORT_BYTES = 2**20, 2**12
-_NAMED = "n"  # Goes before a blank node's own name. pyoxigraph's names are hexadecimal.
+_NAMED = "n"  # Goes before a blank node's own name, which tells it from pyoxigraph's hexadecimal ones.
+_ANONYMOUS = re.compile(r"_:(?:(?<=^_:)[0-9a-f]+|[0-9a-f]+(?= \.$))")  # As a triple's subject, or as its object.
 
 
 def xml_triples(name: str, lines: Iterator[Line], encoding: str) -> Iterator[tuple[int, Line]]:
@@ -26,9 +28,13 @@ def xml_triples(name: str, lines: Iterator[Line], encoding: str) -> Iterator[tup
 
     An element's first triple follows that line, at which reading could begin, and its other triples follow 0.
     """
-    from pyoxigraph import BlankNode, RdfFormat, parse  # A bare GPU machine imports this module, and need not have it.
+    from pyoxigraph import RdfFormat, parse  # A bare GPU machine imports this module, and need not have it.
 
     xml, line, blanks = _PlainXml(name, lines, encoding), 0, dict[str, int]()
+
+    def renamed(found: re.Match[str]) -> str:
+        """pyoxigraph names an anonymous node at random, but a resumed job must give it the same name again."""
+        return f"_:a{line}x{blanks.setdefault(found[0], len(blanks))}"
 
     try:
         triples: Any = parse(cast(IO[bytes], xml), RdfFormat.RDF_XML, lenient=True)
@@ -36,10 +42,8 @@ def xml_triples(name: str, lines: Iterator[Line], encoding: str) -> Iterator[tup
             if opens := xml.line != line:
                 line, blanks = xml.line, {}
             text = f"{triple} .\n"
-            # pyoxigraph names an anonymous node at random, but a resumed job must give it the same name again.
-            for term in (triple.subject, triple.object) if "_:" in text else ():
-                if isinstance(term, BlankNode) and not term.value.startswith(_NAMED):
-                    text = text.replace(str(term), f"_:a{line}x{blanks.setdefault(term.value, len(blanks))}")
+            if "_:" in text:
+                text = _ANONYMOUS.sub(renamed, text)
             yield line * opens, Line(line, text)
     except (SyntaxError, expat.ExpatError, ValueError, LookupError) as error:
         cause = "its XML entities expand to over 100 times its size" if "amplification" in str(error) else error
@@ -57,15 +61,15 @@ class _PlainXml(io.RawIOBase):
     def __init__(self, name: str, lines: Iterator[Line], encoding: str) -> None:
         self._name, self._lines, self._text, self._ready = name, lines, io.StringIO(), io.BytesIO()
         self._depth = self._entities = self._fed = self._unfinished = 0
-        self._has_ended, self._is_between, self.line = False, False, 1
-        self._writer = XMLGenerator(self._text, "utf-8")
+        self._has_ended = self._has_elements = self._is_between = False
+        self._closing, self.line = "", 1
         # Lines that were read as UTF-8 give their own bytes back, so the XML's declaration can name the encoding.
         self._parser = parser = expat.ParserCreate(None if "utf-8" in codecs.lookup(encoding).name else "utf-8")
         if hasattr(parser, "SetReparseDeferralEnabled"):  # Newer expats defer at moments that vary from run to run.
             parser.SetReparseDeferralEnabled(False)
         parser.buffer_text = parser.specified_attributes = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler, parser.EntityDeclHandler = self._writer.characters, self._declare
+        parser.CharacterDataHandler, parser.EntityDeclHandler = self._characters, self._declare
         parser.ExternalEntityRefHandler = parser.NotStandaloneHandler = self._refuse_outside
 
     def readable(self) -> bool:
@@ -80,20 +84,23 @@ class _PlainXml(io.RawIOBase):
         return size
 
     def _feed(self) -> None:
-        most, held = self._fed + _FED_BYTES, bytearray()
-        for line in self._lines:
-            if line.too_long:
-                raise ValueError(f"at line {line.number}, {TOO_LONG}")
-            self.line, self._is_between = line.number if self._is_between else self.line, False
-            content = line.text.encode(errors="surrogateescape")
+        held, self._has_elements = bytearray(), False
+        for number, text in self._lines:
+            if len(text) > MAX_RECORD_CHARS:
+                raise ValueError(f"at line {number}, {TOO_LONG}")
+            if self._is_between:
+                self.line, self._is_between = number, text.isspace() and len(held) < _FED_BYTES
+            content = text.encode(errors="surrogateescape")
             held += content if self._fed or held else content.lstrip()  # Nothing may precede a declaration.
+            if self._is_between or (self._depth > 1 and self._closing not in text and len(held) < _FED_BYTES):
+                continue
             # Expat scans an unfinished tag or comment again at each call, so a long one must double between calls.
             if len(held) + _SHORT_BYTES >= self._unfinished:
                 self._parser.Parse(held, False)
                 self._fed, held = self._fed + len(held), bytearray()
                 self._unfinished = self._fed - max(self._parser.CurrentByteIndex, 0)
                 self._is_between = self._depth == 1 and self._unfinished <= 1  # It holds back a carriage return too.
-                if self._is_between or self._fed >= most:
+                if (self._is_between and self._has_elements) or self._text.tell() >= _FED_BYTES:
                     return
         self._has_ended = True
         self._parser.Parse(held, True)
@@ -107,12 +114,19 @@ class _PlainXml(io.RawIOBase):
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise ValueError(f"its elements are nested more than {MAX_DEPTH:,} deep")
-        attributes |= {key: _NAMED + value for key, value in attributes.items() if key.endswith(":nodeID")}
-        self._writer.startElement(tag, attributes)
+        if self._depth == 2:
+            self._closing, self._has_elements = f"</{tag}", True
+        self._text.write(f"<{tag}")
+        for key, value in attributes.items():
+            self._text.write(f" {key}={quoteattr(_NAMED * key.endswith(':nodeID') + value)}")
+        self._text.write(">")
+
+    def _characters(self, text: str) -> None:
+        self._text.write(text if text.isspace() else escape(text))
 
     def _end(self, tag: str) -> None:
         self._depth -= 1
-        self._writer.endElement(tag)
+        self._text.write(f"</{tag}>")
 
     def _declare(self, *_: object) -> None:
         self._entities += 1
