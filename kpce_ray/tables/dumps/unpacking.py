@@ -3,7 +3,7 @@
 import io
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, cast
 
 from kpce_ray.tables.dumps import bzip2, gzips
 from kpce_ray.tables.dumps.chunks import InputFile
@@ -102,7 +102,7 @@ class Unpacked(io.RawIOBase):
         import xz
 
         try:
-            with xz.open(file) if offset else decompressed(self._codec, file) as stream:
+            with xz.open(cast(BinaryIO, file)) if offset else decompressed(self._codec, file) as stream:
                 stream.seek(offset)
                 while unit := stream.read(UNIT_BYTES):
                     yield file.tell(), unit, Place(0, offset)
