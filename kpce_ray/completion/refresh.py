@@ -86,7 +86,8 @@ class Refresh:
         """Store with each shard the previous results of its unchanged entities, even if they have moved shard."""
         names, stored = sorted(shards), self.previous.table("entities", RESULT_COLUMNS + HEAD_INPUTS)
         found = routed(stored, [self.texts[it] for it in names])
-        in_parallel(lambda it: output.save_carried(names[it[0]], it[1]), found, 64)
+        in_parallel(lambda it: output.save_carried(names[it[0]], it[1]), found, 32)
+        pa.default_memory_pool().release_unused()  # The workers need it next.
 
     def changes(self, output: OutputWriter, receipts: Iterable[Receipt]) -> Receipt:
         """Write the edges and types that are added, removed and kept. Too many removals of either are an error."""
