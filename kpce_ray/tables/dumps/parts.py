@@ -108,7 +108,7 @@ class _Range(_Unparsed):
 def parts_of(file: InputFile, bookmarks: Bookmarks | None = None) -> Iterator[Part]:
     """Yield a file's parts in order, except those before its bookmark. Their sizes add up to the file's size."""
     packing, size, empty = packing_of(file.source.name), file.size(), _empty_chunk(file)
-    if empty and (packing in ("", ".bz2") or _is_joined_gzip(file)):
+    if empty and (packing in ("", ".bz2") or is_joined_gzip(file)):
         unit = unpacking.UNIT_BYTES * (1 if packing else _PLAIN_FACTOR)
         step = unit * min(max(size // (_RANGES * unit), 1), _MAX_RANGE_UNITS)
         for number, start in enumerate(range(0, size, step)):
@@ -118,7 +118,7 @@ def parts_of(file: InputFile, bookmarks: Bookmarks | None = None) -> Iterator[Pa
         yield from _resumed(file, empty, bookmarks)
 
 
-def _is_joined_gzip(file: InputFile) -> bool:
+def is_joined_gzip(file: InputFile) -> bool:
     if packing_of(file.source.name) != ".gz" or (size := file.size()) < unpacking.LARGE_BYTES:
         return False
     with reading(file.source), file.source.path.open("rb") as stream:

@@ -89,10 +89,11 @@ class _PlainXml(io.RawIOBase):
             if len(text) > MAX_RECORD_CHARS:
                 raise ValueError(f"at line {number}, {TOO_LONG}")
             if self._is_between:
-                self.line, self._is_between = number, text.isspace() and len(held) < _FED_BYTES
-            content = text.encode(errors="surrogateescape")
-            held += content if self._fed or held else content.lstrip()  # Nothing may precede a declaration.
-            if self._is_between or (self._depth > 1 and self._closing not in text and len(held) < _FED_BYTES):
+                self.line, self._is_between = number, text.isspace()
+            held += text.encode(errors="surrogateescape")
+            if not self._fed and text.lstrip().startswith("<?xml"):  # Nothing may precede a declaration.
+                held = held.lstrip()
+            if len(held) < _FED_BYTES and (text.isspace() or (self._depth > 1 and self._closing not in text)):
                 continue
             # Expat scans an unfinished tag or comment again at each call, so a long one must double between calls.
             if len(held) + _SHORT_BYTES >= self._unfinished:
