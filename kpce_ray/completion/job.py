@@ -18,13 +18,13 @@ from kpce_ray.extraction.loading import PinnedModel
 from kpce_ray.outputs.finished import FinishedOutput
 from kpce_ray.outputs.folder import MANIFEST, OutputFolder, finish_publishing
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
-from kpce_ray.outputs.names import NameStore
 from kpce_ray.outputs.report.findings import Provenance
 from kpce_ray.outputs.writer import OutputWriter, Receipt
 from kpce_ray.storage.files import Location, fingerprint
 from kpce_ray.storage.locks import Confirm
 from kpce_ray.tables.shards import Shard, Survey
 from kpce_ray.tables.sources import Source
+from kpce_ray.tables.streams import StreamStore
 
 _RUNTIMES = "cpu", "gpu-fp16", "gpu-bf16", "gpu-fp32"
 _EXTRACTING = "Extracting"
@@ -51,13 +51,13 @@ class Completion:
             self._secure_decisions()
         target = self._target(runtime)
         with TemporaryFile() as scratch:
-            build = partial(self._build, OutputWriter(target), NameStore(scratch), runtime, workers)
+            build = partial(self._build, OutputWriter(target), StreamStore(scratch), runtime, workers)
             manifest = target.ensure(build, overwrite, lock)
         self.executor.on_progress("Publishing", 1, 1)
         return FinishedOutput(self.out, manifest)
 
     def _build(
-        self, output: OutputWriter, names: NameStore, runtime: str, workers: ModelWorkers | None, confirm: Confirm
+        self, output: OutputWriter, names: StreamStore, runtime: str, workers: ModelWorkers | None, confirm: Confirm
     ) -> OutputManifest:
         survey, refresh, on_progress = self.survey, self.refresh, self.executor.on_progress
         settings, receipts = self._decisive(runtime), output.receipts(survey.digests)
@@ -85,7 +85,7 @@ class Completion:
         workers: ModelWorkers,
         output: OutputWriter,
         receipts: dict[str, Receipt],
-        names: NameStore,
+        names: StreamStore,
         confirm: Confirm,
     ) -> None:
         """Run the shards that have no receipt, and add each one's receipt to `receipts` as it finishes."""

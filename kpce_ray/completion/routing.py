@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 import numpy as np
 import pyarrow as pa
 
-from kpce_ray.tables.streams import stream_bytes
+from kpce_ray.tables.streams import StreamStore, stream_bytes
 
 _HELD_BYTES, _GROUP_ROWS = 2**25, 20_000
 
@@ -17,17 +17,15 @@ def routed(tables: Iterable[pa.Table], wanted: Sequence[np.ndarray]) -> Iterator
 
     The rows wait in a scratch file, sorted into groups of neighbouring shards, each of which fits in memory.
     """
-    groups, places = np.cumsum([*map(len, wanted)]) // _GROUP_ROWS, defaultdict[int, list[tuple[int, int]]](list)
+    groups, names = np.cumsum([*map(len, wanted)]) // _GROUP_ROWS, defaultdict[int, list[str]](list)
     with TemporaryFile() as scratch:
-        for held in _gathered(_addressed(tables, wanted)):
+        store = StreamStore(scratch)
+        for turn, held in enumerate(_gathered(_addressed(tables, wanted))):
             for group, rows in _divided(held, groups[held["shard"].to_numpy()]):
-                places[group].append((scratch.tell(), scratch.write(stream_bytes(rows))))
-        for own in places.values():
-            parts = []
-            for start, size in own:
-                scratch.seek(start)
-                parts.append(pa.ipc.open_stream(scratch.read(size)).read_all())
-            rows = pa.concat_tables(parts)
+                names[group].append(name := f"{turn}-{group}")
+                store.add({name: stream_bytes(rows)})
+        for own in names.values():
+            rows = pa.concat_tables(map(store.read, own))
             yield from _divided(rows.drop_columns("shard"), rows["shard"].to_numpy())
 
 

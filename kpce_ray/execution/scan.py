@@ -23,7 +23,7 @@ from kpce_ray.tables.dumps.sieve import TripleFilter
 from kpce_ray.tables.dumps.tally import Tally
 from kpce_ray.tables.parquet import rejects_table
 from kpce_ray.tables.scratch import in_batches
-from kpce_ray.tables.streams import stream_bytes
+from kpce_ray.tables.streams import stream_bytes, stream_table
 
 _AT_ONCE, BATCH_PARTS = 8, 32
 _LONG_BYTES = 2**28
@@ -76,8 +76,8 @@ class Scanned:
         def read(stored: tuple[Location, int]) -> pa.Table:
             with damage_in(stored[0], _REMEDY):
                 content = pa.BufferReader(stored[0].read_bytes())
-                pa.ipc.open_stream(content).read_all()
-                return _moved(pa.ipc.open_stream(content).read_all(), stored[1])
+                stream_table(content)
+                return _moved(stream_table(content), stored[1])
 
         for some in in_batches(self._files, _AT_ONCE):
             yield from filter(len, in_parallel(read, some))
@@ -165,7 +165,7 @@ def _gathered(receipts: list[_Receipt], folder: Location, notes: Location) -> di
 
     def read(receipt: _Receipt) -> tuple[pa.Table, dict[str, Any]]:
         with damage_in(file := folder / str(receipt), _REMEDY), file.open("rb") as stream:
-            table = pa.ipc.open_stream(stream).read_all()
+            table = stream_table(stream)
             return table.replace_schema_metadata(), json.loads(table.schema.metadata[b"card"])
 
     def write(note: tuple[str, str, pa.Table]) -> Tally:

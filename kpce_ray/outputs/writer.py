@@ -12,7 +12,7 @@ from kpce_ray.errors import KpceError
 from kpce_ray.outputs.folder import OutputFolder
 from kpce_ray.outputs.heads import TYPE_COLUMNS
 from kpce_ray.outputs.manifest import OutputManifest, RunSettings
-from kpce_ray.outputs.names import NAME_COLUMNS, NameGatherer, NameStore, copy_names
+from kpce_ray.outputs.names import NAME_COLUMNS, NameGatherer, copy_names
 from kpce_ray.outputs.report.findings import Gatherer
 from kpce_ray.outputs.report.tally import ShardTally
 from kpce_ray.outputs.tables import CHANGES, SCHEMAS, Tables, read_tables
@@ -21,7 +21,7 @@ from kpce_ray.storage.files import Location, in_parallel, list_files, read_json,
 from kpce_ray.tables.parquet import conformed, count_rows, parquet_bytes, read_parquet
 from kpce_ray.tables.scratch import at_least_one
 from kpce_ray.tables.shards import Shard, text_digest
-from kpce_ray.tables.streams import stream_bytes
+from kpce_ray.tables.streams import StreamStore, stream_bytes, stream_table
 
 _LISTS: dict[str, Any] = {"concepts": Concept, "candidates": Concept} | dict.fromkeys(["types", *TYPE_COLUMNS], Type)
 
@@ -31,7 +31,7 @@ class Receipt:
     """What was written for a shard: the rows in each file, counts for the manifest, and a tally for the report.
 
     A receipt that an earlier release wrote has no tally. `versions` has the ETags of files on S3. `names` has the
-    copies for a `NameStore`, which only travel with a new receipt and are not stored.
+    copies for a `StreamStore`, which only travel with a new receipt and are not stored.
     """
 
     files: dict[str, int]
@@ -65,7 +65,7 @@ class OutputWriter:
     def earlier_rows(self, shard: Shard) -> pa.Table | None:
         """Stored rows that a shard can reuse, with digests: a previous output's, or its own in an older format."""
         if (carried := self._note("carried", shard.name, "arrow")).is_file():
-            return pa.ipc.open_stream(carried.read_bytes()).read_all()
+            return stream_table(carried.read_bytes())
         file = self.target.staged / self._name("entities", shard.name)
         if not (self._note("done", shard.name).is_file() and file.is_file()):
             return None
@@ -132,7 +132,7 @@ class OutputWriter:
         settings: RunSettings,
         origin: dict[str, list[str]],
         types: Expectation | None = None,
-        names: NameStore | None = None,
+        names: StreamStore | None = None,
     ) -> OutputManifest:
         """Check against the files themselves that every record is there, describe the output, and stage its report."""
         files, versions, tallies = dict[str, int](), dict[str, str](), []
