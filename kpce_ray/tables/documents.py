@@ -7,6 +7,7 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from kpce_ray.errors import KpceError
+from kpce_ray.tables.cursors import Cursor
 from kpce_ray.tables.fields import Layout, Number, column_key
 from kpce_ray.tables.lines import MAX_DOCUMENT_CHARS, Line
 
@@ -15,12 +16,13 @@ _AS_LINES = "Save it as JSON Lines, as `to_json(orient='records', lines=True)` i
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def json_rows(source: str, lines: Iterator[Line], layout: Layout[Any]) -> Iterator[tuple[int, Any]]:
+def json_rows(source: str, lines: Iterator[Line], layout: Layout[Any], at: Cursor) -> Iterator[tuple[int, Any]]:
     """Yield a JSON file's rows with their numbers. Those of JSON Lines are `Line`s, which are not yet parsed."""
     filled = (line for line in lines if line.text.lstrip("\ufeff").strip())
     opening = [*islice(filled, 2)]
     if opening and _is_document(opening, layout):
-        return enumerate(_document_rows(source, chain(opening, filled), layout), 1)
+        at.counts_rows = True
+        return islice(enumerate(_document_rows(source, chain(opening, filled), layout), 1), at.row - 1, None)
     return ((line.number, line) for line in chain(opening, filled))
 
 

@@ -101,10 +101,11 @@ class SeparatorCheck:
         """A copy for a reader that may repeat some of the lines that this check has seen."""
         return replace(deepcopy(self), known_lines=self.last_line)
 
-    def see(self, value: object, line: int) -> None:
-        if self.is_settled or not value or 0 < line <= self.known_lines:
+    def see(self, value: object, line: int, place: int) -> None:
+        """Note a cell. Its `line` is for messages, and its `place` grows all through the file."""
+        if self.is_settled or not value or 0 < place <= self.known_lines:
             return
-        cell, self.last_line = value.decode(errors="replace") if isinstance(value, bytes) else value, line
+        cell, self.last_line = value.decode(errors="replace") if isinstance(value, bytes) else value, place
         if not isinstance(cell, str) or "|" in cell:
             self.is_settled = isinstance(cell, str)
         elif (cell := cell.strip()) and _listed(self.column, cell) is None:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import accumulate, chain, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from kpce_ray.config import InputSettings
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Entity, Reject
+from kpce_ray.tables.cursors import Cursor
 from kpce_ray.tables.delimited import not_text, read_delimited
 from kpce_ray.tables.documents import DECODER, json_rows
 from kpce_ray.tables.fields import Layout, Record, column_key, entity_layout, reject
@@ -43,13 +44,6 @@ _DAMAGED = (
 _MAX_KEYS_NOTED = 1000
 
 
-class Cursor(NamedTuple):
-    """Where a Parquet file is read from, and the checks of separators, which a table's reader keeps up to date."""
-
-    row: int
-    checks: dict[str, SeparatorCheck]
-
-
 def read_records(source: Source, settings: InputSettings) -> Iterator[Entity | Reject]:
     layout = entity_layout(settings)
     with reading(source):
@@ -71,47 +65,48 @@ def read_table(
     source: str, form: str, stream: IO[bytes], layout: Layout[Record], encoding: str
 ) -> Iterator[Record | Reject]:
     """Yield each row of a table as a record or a reject. Blank lines, a title and a header are skipped."""
-    return _checked(source, layout, _reader(source, form, stream, read_lines(stream, encoding), encoding), {})
+    at = Cursor()
+    return _checked(source, layout, _reader(source, form, stream, read_lines(stream, encoding), encoding, at), at)
 
 
 def read_numbered_table(
     source: str, form: str, stream: IO[bytes], lines: Iterator[Line], layout: Layout[Record], encoding: str, at: Cursor
 ) -> Iterator[tuple[int, Record | Reject]]:
-    """Yield each row with its first line or, in Parquet, its number. A workbook's rows get 0."""
+    """Yield each row with its first line or, if the reader counts rows, its place among them."""
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Any:
-        return line, layout.convert(values, name, line)
+        return at.place(name, line), layout.convert(values, name, line)
 
     numbered: Layout[Any] = replace(layout, convert=convert)
-    for row in _checked(source, numbered, _reader(source, form, stream, lines, encoding, at.row), at.checks):
-        line, record = (row.line, row) if isinstance(row, Reject) else row
-        yield line * (form != "xlsx"), record
+    for row in _checked(source, numbered, _reader(source, form, stream, lines, encoding, at), at):
+        yield (at.place(row.source, row.line), row) if isinstance(row, Reject) else row
 
 
 def _reader(
-    source: str, form: str, stream: IO[bytes], lines: Iterator[Line], encoding: str, row: int = 1
+    source: str, form: str, stream: IO[bytes], lines: Iterator[Line], encoding: str, at: Cursor
 ) -> Callable[[Layout[Record]], Iterator[Record | Reject]]:
     """A binary table is read from `stream`, and any other from `lines`."""
     if form == "parquet":
-        return partial(_read_parquet, source, stream, row)
+        return partial(_read_parquet, source, stream, at)
     if form == "xlsx":
-        return partial(read_workbook, source, stream)
-    return partial(_read_text, source, form, lines, encoding)
+        return partial(read_workbook, source, stream, at)
+    return partial(_read_text, source, form, lines, encoding, at)
 
 
 def _checked(
     source: str,
     layout: Layout[Record],
     read: Callable[[Layout[Record]], Iterator[Record | Reject]],
-    checks: dict[str, SeparatorCheck],
+    at: Cursor,
 ) -> Iterator[Record | Reject]:
     """Read a table, and then check that its columns of several values use the separator that we split at."""
+    checks = at.checks
     checks |= {it: SeparatorCheck(it) for it in layout.separated if it not in checks}
 
     def convert(values: Mapping[str, Any], name: str, line: int) -> Record:
         record = layout.convert(values, name, line)
         for field in checks.keys() & values.keys():
-            checks[field].see(values[field], line)
+            checks[field].see(values[field], line, at.place(name, line))
         return record
 
     yield from read(replace(layout, convert=convert) if checks else layout)
@@ -120,7 +115,7 @@ def _checked(
 
 
 def _read_text(
-    source: str, form: str, lines: Iterator[Line], encoding: str, layout: Layout[Record]
+    source: str, form: str, lines: Iterator[Line], encoding: str, at: Cursor, layout: Layout[Record]
 ) -> Iterator[Record | Reject]:
     opening = [*islice((line for line in lines if not line.text.isspace()), 1)]
     if not opening:
@@ -131,7 +126,7 @@ def _read_text(
     if form == "jsonl" or (form == "text" and start.lstrip().startswith(("{", "[{", "[\n", "[\r"))):
         if start.count("\0") > len(start) / 4:
             raise not_text(source, encoding)
-        yield from _read_json(source, lines, layout)
+        yield from _read_json(source, lines, at, layout)
         return
     try:
         yield from read_delimited(source, lines, "," if form == "csv" else "\t", layout, encoding)
@@ -140,7 +135,7 @@ def _read_text(
         raise
 
 
-def _read_json(source: str, lines: Iterator[Line], layout: Layout[Record]) -> Iterator[Record | Reject]:
+def _read_json(source: str, lines: Iterator[Line], at: Cursor, layout: Layout[Record]) -> Iterator[Record | Reject]:
     keys: dict[str, None] = {}
 
     @lru_cache(maxsize=64)
@@ -149,7 +144,7 @@ def _read_json(source: str, lines: Iterator[Line], layout: Layout[Record]) -> It
         keys.update(dict.fromkeys(present if len(keys) < _MAX_KEYS_NOTED else matched.values()))
         return matched
 
-    for number, row in json_rows(source, lines, layout):
+    for number, row in json_rows(source, lines, layout, at):
         try:
             record = _json_object(row) if isinstance(row, Line) else row
             if not isinstance(record, dict):
@@ -172,7 +167,8 @@ def _json_object(line: Line) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
-def _read_parquet(source: str, stream: IO[bytes], first: int, layout: Layout[Record]) -> Iterator[Record | Reject]:
+def _read_parquet(source: str, stream: IO[bytes], at: Cursor, layout: Layout[Record]) -> Iterator[Record | Reject]:
+    at.counts_rows, first = True, at.row
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     matched = layout.require(source, file.schema_arrow.names)
     starts = [0, *accumulate(file.metadata.row_group(it).num_rows for it in range(file.num_row_groups))]

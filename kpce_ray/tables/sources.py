@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -45,6 +45,15 @@ class Source:
     name: str
 
 
+class Member(NamedTuple):
+    """What a file holds. In an archive it has an `entry`, and can be found again by its `place`."""
+
+    place: int
+    name: str
+    stream: IO[bytes]
+    entry: zipfile.ZipInfo | tarfile.TarInfo | None = None
+
+
 def list_sources(path: Readable) -> list[Source]:
     """The file itself, or a folder's files in a fixed order."""
     if isinstance(path, MemoryFile) or path.is_file():
@@ -78,30 +87,30 @@ def open_members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def members_of(name: str, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
-    return ((member, stream) for _, member, stream in members_from(name, decompressed(_suffixes(name)[1], file), 0))
+    return ((it.name, it.stream) for it in members_from(name, decompressed(_suffixes(name)[1], file), 0))
 
 
-def members_from(name: str, content: IO[bytes], first: int) -> Iterator[tuple[int, str, IO[bytes]]]:
-    """Yield each member of a file's decompressed `content` with its place, beginning at the place `first`."""
+def members_from(name: str, content: IO[bytes], first: int) -> Iterator[Member]:
+    """Yield each member of a file's decompressed `content`, beginning at the place `first`."""
 
-    def own(place: int, member: str, stream: IO[bytes]) -> tuple[int, str, IO[bytes]]:
-        return place, f"{name}/{member}", decompressed(_suffixes(member)[1], stream)
+    def own(place: int, member: str, stream: IO[bytes], entry: zipfile.ZipInfo | tarfile.TarInfo) -> Member:
+        return Member(place, f"{name}/{member}", decompressed(_suffixes(member)[1], stream), entry)
 
     suffix = _suffixes(name)[0]
     if suffix == ".zip":
         with zipfile.ZipFile(content) as archive:
             for number, entry in enumerate(archive.infolist()[first:], first):
                 if not entry.is_dir() and _is_data(entry.filename):
-                    yield own(number, entry.filename, archive.open(entry))
+                    yield own(number, entry.filename, archive.open(entry), entry)
     elif suffix in _ARCHIVES:
         if first:
             content.seek(first)
         with tarfile.open(fileobj=content) as tar:
             for member in tar:
                 if member.isfile() and _is_data(member.name) and (stream := tar.extractfile(member)):
-                    yield own(member.offset, member.name, stream)
+                    yield own(member.offset, member.name, stream, member)
     else:
-        yield 0, name, content
+        yield Member(0, name, content)
 
 
 def packing_of(name: str) -> str | None:

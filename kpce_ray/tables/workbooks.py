@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -14,10 +14,12 @@ from typing import IO, Any
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
+from kpce_ray.tables.cursors import Cursor
 from kpce_ray.tables.delimited import MAX_LINES_TO_HEADER
 from kpce_ray.tables.fields import Layout, Record, column_key, reject
 from kpce_ray.tables.lines import MAX_RECORD_CHARS
 from kpce_ray.tables.sources import named_format
+from kpce_ray.tables.splices import Spliced
 from kpce_ray.tables.spreadsheets import from_cell
 
 MAX_WORKBOOK_BYTES = 2**30
@@ -25,15 +27,20 @@ _MAX_ROWS = 2**20
 _AS_CSV = "Open it in a spreadsheet, and save it as CSV UTF-8."
 # A workbook is XML, which cannot hold most control characters. Excel writes them as in `_x000D_`.
 _CONTROL, _ESCAPED = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]"), re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
+_ROW = re.compile(rb"""(?P<tag><(?:\w+:)?row)(?=[\s/>])(?:[^<>]*?\sr=["'](?P<number>\d+))?""")
+# The end of a formula that no value follows. Only then must a sheet be read twice, for its values and its formulas.
+_UNSAVED = re.compile(rb"<(?:/(?:\w+:)?f|(?:\w+:)?f\b[^<>]*/)>(?!\s*<(?:\w+:)?v>[^<])")
 
 
-def read_workbook(source: str, stream: IO[bytes], layout: Layout[Record]) -> Iterator[Record | Reject]:
+def read_workbook(source: str, stream: IO[bytes], at: Cursor, layout: Layout[Record]) -> Iterator[Record | Reject]:
     """Yield the rows of every visible sheet that has the table's header. Other sheets, such as notes, are skipped."""
     (sheets, hidden), seen, has_table = _sheets(source, stream), list[str](), False
     wanted = {*map(column_key, layout.columns[layout.required[0]])}
     known = {column_key(column) for names in layout.columns.values() for column in names}
-    for sheet, formulas in sheets:
+    at.counts_rows = True
+    for index, (sheet, formulas) in enumerate(sheets):
         name, rows = source if len(sheets) == 1 else f"{source}/{sheet.title}", _rows(source, sheet, formulas)
+        at.sheets[name] = index * _MAX_ROWS
         opening = [*islice(rows, MAX_LINES_TO_HEADER)]
         headers = [row for row in opening if wanted.intersection(map(column_key, row[1]))]
         if not headers or (len(sheets) > 1 and _explains_columns([cells for _, cells in opening], known)):
@@ -42,7 +49,10 @@ def read_workbook(source: str, stream: IO[bytes], layout: Layout[Record]) -> Ite
         first, header = max(headers, key=lambda row: len(known.intersection(map(column_key, row[1]))))
         positions = {field: header.index(column) for field, column in layout.require(name, header).items()}
         seen, has_table = seen + header, True
-        for number, cells in chain(opening[first:], rows):
+        if (start := at.row - at.sheets[name]) > _MAX_ROWS:
+            continue
+        rows = _rows(source, sheet, formulas, start) if start > first else chain(opening[first:], rows)
+        for number, cells in rows:
             values = {field: cells[place] if place < len(cells) else "" for field, place in positions.items()}
             is_filled = any(values.values()) or any(it and not isinstance(it, _NoValue) for it in cells)
             if is_filled and "".join(cells).strip() and cells != header:
@@ -74,7 +84,7 @@ def _checked(values: dict[str, str]) -> dict[str, str]:
 
 
 def _sheets(source: str, stream: IO[bytes]) -> tuple[list[tuple[Any, Any]], list[str]]:
-    """Each visible sheet with its formulas, if the workbook has any, and the titles of the hidden sheets."""
+    """Each visible sheet with its formulas, if any lacks its value, and the titles of the hidden sheets."""
     from openpyxl import load_workbook
 
     content = io.BytesIO(stream.read(MAX_WORKBOOK_BYTES + 1))
@@ -90,7 +100,7 @@ def _sheets(source: str, stream: IO[bytes]) -> tuple[list[tuple[Any, Any]], list
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise KpceError(f"{source} is a workbook that unpacks to more than 1 GiB. {_AS_CSV}")
         load = partial(load_workbook, content, read_only=True, keep_links=False)
-        has_formulas = any(b"</f>" in archive.read(it) for it in archive.namelist() if "worksheets/" in it)
+        has_formulas = any(_UNSAVED.search(archive.read(it)) for it in archive.namelist() if "worksheets/" in it)
         book, formulas = load(data_only=True), load() if has_formulas else None
     shown = [(it, formulas and formulas[it.title]) for it in book.worksheets if it.sheet_state == "visible"]
     return shown, [it.title for it in book.worksheets if it.sheet_state != "visible"]
@@ -107,11 +117,13 @@ def _reading(source: str) -> Iterator[None]:
         raise KpceError(f"Cannot read the workbook {source}: {error}. {_AS_CSV}") from None
 
 
-def _rows(source: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
-    for it in (sheet, formulas or sheet):
+def _rows(source: str, sheet: Any, formulas: Any, start: int = 1) -> Iterator[tuple[int, list[str]]]:
+    for it in filter(None, (sheet, formulas)):
         it.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-    written = formulas.iter_rows() if formulas else repeat(repeat(None))
-    rows = enumerate(zip(sheet.iter_rows(), written, strict=False), 1)
+        if start > 1:  # openpyxl would parse all the earlier rows, only to drop them.
+            it._get_source = partial(_without_earlier_rows, it._get_source, start)
+    written = formulas.iter_rows(min_row=start) if formulas else repeat(repeat(None))
+    rows = enumerate(zip(sheet.iter_rows(min_row=start), written, strict=False), start)
     while True:
         with _reading(source):
             if not (batch := [(number, [*map(_cell, *pair)]) for number, pair in islice(rows, 256)]):
@@ -119,6 +131,17 @@ def _rows(source: str, sheet: Any, formulas: Any) -> Iterator[tuple[int, list[st
             if batch[-1][0] > _MAX_ROWS:
                 raise ValueError(f"a sheet has more than {_MAX_ROWS:,} rows")
         yield from batch
+
+
+def _without_earlier_rows(opening: Callable[[], IO[bytes]], start: int) -> IO[bytes]:
+    """A sheet's XML from a row on. One empty row is put before it, for the sake of rows that state no number."""
+    content, number, first = opening().read(), 0, None
+    for row in _ROW.finditer(content):
+        first = first or row
+        if (number := int(row["number"] or number + 1)) >= start:
+            before = b'%s%s r="%d"/>' % (content[: first.start()], row["tag"], start - 1)
+            return io.BufferedReader(Spliced(io.BytesIO(content), row.start(), len(content), before))
+    return io.BytesIO(content)
 
 
 def _cell(cell: Any, written: Any) -> str:

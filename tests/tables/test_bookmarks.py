@@ -6,11 +6,15 @@ import io
 import json
 import lzma
 import random
+import re
 import tarfile
 import zipfile
 import zlib
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -18,7 +22,7 @@ import pytest
 from kpce_ray import KpceError
 from kpce_ray.config import InputSettings
 from kpce_ray.importing.scanning import find_dumps
-from kpce_ray.tables.dumps import chunks, gzips, parts, unpacking
+from kpce_ray.tables.dumps import chunks, deflate, gzips, parts, unpacking
 from kpce_ray.tables.dumps.bookmarks import Bookmarks
 from kpce_ray.tables.dumps.rdf import RDF, RDFS
 
@@ -30,7 +34,10 @@ NAMES = f'xmlns:rdf="{RDF}" xmlns:rdfs="{RDFS}" xmlns:owl="http://www.w3.org/200
 def small_parts(monkeypatch):
     monkeypatch.setattr(unpacking, "UNIT_BYTES", 2999)
     monkeypatch.setattr(unpacking, "LARGE_BYTES", 0)
-    monkeypatch.setattr(gzips, "_CHUNK_BYTES", 2**13)
+    monkeypatch.setattr(deflate, "_CHUNK_BYTES", 2**13)
+    monkeypatch.setattr(deflate, "_RUN_BYTES", 300_000)
+    monkeypatch.setattr(deflate, "READ_BYTES", 2**12)
+    monkeypatch.setattr(gzips, "_SMALL_MEMBER_BYTES", 2**14)
     monkeypatch.setattr(chunks, "CHUNK_CHARS", 20_000)
     monkeypatch.setattr(chunks.InputFile.chunks_of, "__defaults__", (60,))
 
@@ -109,11 +116,26 @@ def in_tar(name, content):
     return packed.getvalue()
 
 
-def in_zip(name, content):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for folder in "abcd":
-            archive.writestr(f"{folder}/{name}", content[: content.index(b"\n", 200_000) + 1])
+def in_zip(name, content, folders="abcd", size=200_000, method=zipfile.ZIP_STORED):
+    small_blocks = patch("zlib.compressobj", partial(zlib.compressobj, memLevel=1))
+    with small_blocks, zipfile.ZipFile(packed := io.BytesIO(), "w", method, compresslevel=1) as archive:
+        for folder in folders:
+            archive.writestr(f"{folder}/{name}", content[: content.index(b"\n", size) + 1] if size else content)
     return packed.getvalue()
+
+
+def alone_in_tar(name, content):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        (member := tarfile.TarInfo(name)).size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def few_members(content):
+    named = gzip.GzipFile("a name", "wb", fileobj=(first := io.BytesIO()))
+    named.write(content[:9])
+    named.close()
+    return first.getvalue() + one_member(content[9:99_999]) + bytes(20) + one_member(content[99_999:])
 
 
 def read(file, finished=0):
@@ -150,6 +172,14 @@ def spoil(file, start, size=2000):
         ("a.tar", items, lambda it: in_tar("a.ndjson", it)),
         ("a.tgz", items, lambda it: one_member(in_tar("a.ndjson", it))),
         ("a.zip", items, lambda it: in_zip("a.ndjson", it)),
+        ("a.zip", turtle, lambda it: in_zip("a.ttl", it, "a", 0, zipfile.ZIP_DEFLATED)),
+        ("a.zip", items, lambda it: in_zip("a.ndjson", it, "ab", 0, zipfile.ZIP_DEFLATED)),
+        ("a.zip", turtle, lambda it: in_zip("a.ttl", it, "a", 0, zipfile.ZIP_BZIP2)),
+        ("a.zip", turtle, lambda it: in_zip("a.ttl.gz", one_member(it), "a", 0)),
+        ("a.tar", table, lambda it: alone_in_tar("a.csv.gz", one_member(it))),
+        ("a.tar", obo, lambda it: alone_in_tar("a.obo.bz2", bz2.compress(it, 1))),
+        ("a.tgz", items, lambda it: one_member(in_tar("a.ndjson", it)) + bytes(5000)),
+        ("a.json.gz", items, few_members),
     ],
 )
 def test_a_file_goes_on_without_the_bytes_that_were_finished(tmp_path, name, text, pack):
@@ -173,6 +203,90 @@ def test_one_long_stream_goes_on_without_cutting_the_finished_records_again(tmp_
     assert read(file, 20)[0] == whole[20:] != []
 
 
+def as_workbook(sheets, change=bytes):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        for row in [["My towns"], ["id", "abstract", "concepts"], *rows]:
+            (book[title] if title in book else book.create_sheet(title)).append(row)
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as given, zipfile.ZipFile(changed := io.BytesIO(), "w") as made:
+        for name in given.namelist():
+            made.writestr(name, change(given.read(name)) if "worksheets/" in name else given.read(name))
+    return changed.getvalue()
+
+
+def towns(numbers):
+    return [[n, words(n) if n % 90 else "=A1", "town|port"] if n % 70 else [] for n in numbers]
+
+
+def prefixed(sheet):
+    return re.sub(rb"<(/?)(?=\w)", rb"<\1x:", sheet).replace(b"xmlns=", b"xmlns:x=")
+
+
+def unnumbered(sheet):
+    return re.sub(rb' r="\w+"', b"", sheet)
+
+
+@pytest.mark.parametrize("change", [bytes, prefixed, unnumbered])
+def test_a_workbook_goes_on_without_parsing_its_finished_rows(tmp_path, change):
+    sheets, file = {"A": towns(range(700)), "B": towns(range(700, 1400))}, tmp_path / "a.xlsx"
+    file.write_bytes(as_workbook(sheets, change))
+    whole, _ = read(file)
+    assert sum(len(it.chunk.records) for it in whole) == sum(bool(n % 70 and n % 90) for n in range(1400))
+    for finished in (1, 11, 12, 13):
+        assert read(file, finished)[0] == whole[finished:]
+    # No library could read this number. It stands in a finished row of each sheet.
+    file.write_bytes(as_workbook(sheets, lambda it: change(re.sub(rb"<v>(500|1200)<", b"<v>x<", it))))
+    assert read(file, 21)[0] == whole[21:] != []
+    with pytest.raises(KpceError, match="Cannot read the workbook"):
+        read(file)
+
+
+def test_going_on_in_a_workbook_checks_the_separator_in_its_later_sheets(tmp_path):
+    first = [[n, words(n), "town" if n % 2 else "port"] for n in range(600)]
+    (file := tmp_path / "a.xlsx").write_bytes(as_workbook({"A": first, "B": [[600, "It is.", "town;port"]]}))
+    for finished in (0, 5):
+        with pytest.raises(KpceError, match="line 3, concepts is 'town;port'"):
+            read(file, finished)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_goes_on_without_converting_its_finished_rows(tmp_path, indent):
+    rows = [{"id": n, "abstract": words(n)} if n % 90 else n for n in range(1, 900)]
+    (file := tmp_path / "a.json").write_text(json.dumps(rows, indent=indent))
+    whole, _ = read(file)
+    rows[100]["concepts"] = "town;port"  # This would end a read of all rows.
+    file.write_text(json.dumps(rows, indent=indent))
+    assert read(file, 9)[0] == whole[9:] != []
+    with pytest.raises(KpceError, match="concept_separator"):
+        read(file)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_gzip_file_is_read_as_the_standard_library_reads_it(seed):
+    draw, content = random.Random(seed), items().encode()
+    pieces = [(content + draw.randbytes(99_999))[-draw.choice([1, 9000, 70_000, 600_000]) :] for _ in range(3)]
+    pack = [one_member, gzip.compress, lambda it: gzip.compress(it, 0)]  # The last shows a member within a member.
+    pieces[1] += gzip.compress(content[:99_999])
+    packed = b"".join(draw.choice(pack)(it) + bytes(draw.choice([0, 0, 1, 600])) for it in pieces)
+    units = [*gzips.units(io.BytesIO(packed), len(packed), 5000, deflate.Place(), 0)]
+    assert b"".join(unit for _, unit, _ in units) == (whole := gzip.decompress(packed))
+    for place in draw.choices([place for *_, place in units if place], k=4):
+        rest = gzips.units(io.BytesIO(packed), len(packed), 5000, place, 0)
+        assert b"".join(unit for _, unit, _ in rest) == whole[place.unpacked :]
+    for damaged in (packed.rstrip(b"\0")[: -draw.randrange(1, 30)], packed + b"junk"):
+        with pytest.raises(OSError, match="its gzip data"):
+            [*gzips.units(io.BytesIO(damaged), len(damaged), 5000, deflate.Place(), 0)]
+
+
+def test_a_resumed_zip_member_is_still_checked_against_its_checksum(tmp_path):
+    (file := tmp_path / "a.zip").write_bytes(packed := in_zip("a.json", items().encode(), "a", 0, zipfile.ZIP_DEFLATED))
+    whole, _ = read(file)
+    file.write_bytes(packed.replace(zlib.crc32(items().encode()).to_bytes(4, "little"), b"four"))
+    with pytest.raises(KpceError, match="Cannot read"):
+        read(file, len(whole) - 8)
+
+
 def test_a_resumed_gzip_file_is_still_checked_against_its_checksum(tmp_path):
     (file := tmp_path / "a.json.gz").write_bytes(packed := one_member(items().encode()))
     whole, _ = read(file)
@@ -192,8 +306,7 @@ def test_padding_after_a_gzip_file_changes_nothing(tmp_path, name, text, padding
 
 
 def test_a_bookmark_that_fails_costs_no_part_and_repeats_none(tmp_path):
-    content = items().encode()  # The checksum of a second member cannot be made to fit.
-    (file := tmp_path / "a.json.gz").write_bytes(one_member(content[:9]) + one_member(content[9:]))
+    (file := tmp_path / "a.json.gz").write_bytes(one_member(items().encode()))
     whole, _ = read(file)
     assert read(file, 20)[0] == whole[20:]
     [stored] = tmp_path.glob("bookmarks/*/20")

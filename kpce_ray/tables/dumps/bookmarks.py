@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kpce_ray.storage.files import Location, list_files, write_bytes
 from kpce_ray.tables.dumps.chunks import InputFile
-from kpce_ray.tables.dumps.gzips import Place
+from kpce_ray.tables.dumps.deflate import Place
 from kpce_ray.tables.lists import SeparatorCheck
 
 
@@ -28,7 +28,7 @@ class Bookmark(BaseModel):
     head: str = ""  # Declarations that are in force there.
     opening_lines: int = 0  # The member's first part, which is read again for the sake of its header.
     opening_records: int = 0
-    row: int = 1  # The part's first row, in Parquet.
+    row: int = 1  # The part's first row, in a table that is not read line by line.
     checks: dict[str, SeparatorCheck] = {}  # They may have seen rows beyond the part's start.
 
 

@@ -9,12 +9,13 @@ from typing import IO, Any, TypeAlias, TypeVar
 
 from kpce_ray.errors import KpceError
 from kpce_ray.records import Reject
+from kpce_ray.tables.cursors import Cursor
 from kpce_ray.tables.dumps.forms import DumpFormat, is_comment, raw_records, recognise
 from kpce_ray.tables.dumps.rdfxml import xml_triples
 from kpce_ray.tables.fields import Layout, reject
 from kpce_ray.tables.frames import MemoryFile
 from kpce_ray.tables.lines import TOO_LONG, Line, read_lines
-from kpce_ray.tables.readers import Cursor, read_numbered_table, reading
+from kpce_ray.tables.readers import read_numbered_table, reading
 from kpce_ray.tables.sources import BINARY_FORMATS, Readable, Source, list_sources, named_format, open_members
 
 Parsed = TypeVar("Parsed")
@@ -93,7 +94,7 @@ class InputFile:
         number = 0
         with reading(self.source):
             for name, stream in open_members(self.source):
-                form, found = self.records_in(name, stream, read_lines(stream, self.encoding), Cursor(1, {}))
+                form, found = self.records_in(name, stream, read_lines(stream, self.encoding), Cursor())
                 for chunk in self.chunks_of(name, form, found, number, records):
                     yield chunk
                     number += 1

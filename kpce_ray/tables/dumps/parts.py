@@ -158,7 +158,8 @@ def _streamed(file: InputFile, empty: Chunk | None, start: Bookmark, bookmarks: 
         if empty:
             found = _runs(file, content, start, empty)
         else:
-            found = ((Part(it, content.reached()), own) for it, own in streaming.chunks_from(file, content, start))
+            marked_chunks = streaming.chunks_from(file, content, start, seconds)
+            found = ((Part(it, content.reached()), own) for it, own in marked_chunks)
         passed, digest = start.passed, start.digest
         # Until here, a part's size is how far the file had been read when the part was whole.
         for marked, following in pairwise(chain(found, [None])):

@@ -4,18 +4,18 @@ import codecs
 import io
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import dropwhile, islice, takewhile
 from typing import IO, Any, NamedTuple
 
-from kpce_ray.tables.dumps import unpacking
+from kpce_ray.tables.cursors import Cursor
+from kpce_ray.tables.dumps import archives, unpacking
 from kpce_ray.tables.dumps.bookmarks import Bookmark
 from kpce_ray.tables.dumps.chunks import Chunk, InputFile
+from kpce_ray.tables.dumps.deflate import Place
 from kpce_ray.tables.dumps.forms import DumpFormat
-from kpce_ray.tables.dumps.gzips import Place
 from kpce_ray.tables.lines import Line, ordered_encoding, read_lines
-from kpce_ray.tables.readers import Cursor
-from kpce_ray.tables.sources import codec_of, members_from, named_format
+from kpce_ray.tables.sources import Member, codec_of, members_from
 
 _STEPS = 256
 _DECLARING = DumpFormat.TURTLE, DumpFormat.SQL  # A chunk's head is then lines that may stand anywhere before it.
@@ -27,6 +27,7 @@ class Content(NamedTuple):
     stream: IO[bytes]
     reached: Callable[[], int]
     place_before: Callable[[int], Place]
+    is_plain: bool = False
 
     def place(self) -> Place:
         return self.place_before(self.stream.tell())
@@ -37,35 +38,53 @@ def opened(file: InputFile, start: Bookmark, seconds: float) -> Iterator[Content
     """Open a file so that its stream can seek to the bookmark. New places are about `seconds` apart, or closer."""
     with file.source.path.open("rb") as packed:
         if not (codec := codec_of(file.source.name, packed)):
-            yield Content(packed, packed.tell, lambda _: Place())
+            yield Content(packed, packed.tell, lambda _: Place(), is_plain=True)
             return
-    unpacked = unpacking.Unpacked(file, codec, start.places, seconds)
+    with _unpacked(lambda: file.source.path.open("rb"), codec, start, seconds) as content:
+        yield content
+
+
+@contextmanager
+def _unpacked(opening: Callable[[], IO[bytes]], codec: str, start: Bookmark, seconds: float) -> Iterator[Content]:
+    unpacked = unpacking.Unpacked(opening, codec, start.places, seconds)
     with io.BufferedReader(unpacked, unpacking.UNIT_BYTES) as stream:
         yield Content(stream, lambda: unpacked.reached, unpacked.place_before)
 
 
-def chunks_from(file: InputFile, content: Content, start: Bookmark) -> Iterator[tuple[Chunk, Bookmark | None]]:
+def chunks_from(
+    file: InputFile, content: Content, start: Bookmark, seconds: float
+) -> Iterator[tuple[Chunk, Bookmark | None]]:
     """Yield the chunks from the bookmark's onwards, each with its own bookmark if it can have one."""
     number = start.part
-    for member, name, stream in members_from(file.source.name, content.stream, start.member):
-        if member != start.member or not start.places:
-            start = Bookmark(part=number, member=member, places=(content.place_before(member),))
-        trail = _Trail(stream, content.place, file.encoding)
-        at = Cursor(start.row, {column: check.resumed() for column, check in start.checks.items()})
-        form, records = file.records_in(name, stream, trail.lines(start), at)
-        records = islice(records, start.opening_records, None)
-        opening = start.model_copy(update={"checks": at.checks})
-        for chunk in file.chunks_of(name, form, records, number):
-            if number == start.part:
-                yield chunk, start
-            elif named_format(name) == "parquet":
-                yield chunk, opening.model_copy(update={"part": number, "row": chunk.line, "opening_records": 0})
-            else:
-                opening = opening.model_copy(update={"opening_lines": opening.opening_lines or chunk.line})
-                yield chunk, trail.bookmark(opening, number, chunk)
-            if not opening.opening_lines:
-                opening = opening.model_copy(update={"opening_records": opening.opening_records + chunk.count})
-            number += 1
+    for member in members_from(file.source.name, content.stream, start.member):
+        if member.place != start.member or not start.places:
+            start = Bookmark(part=number, member=member.place, places=(content.place_before(member.place),))
+        # A plain archive needs no places, so those of its bookmarks are places in their members.
+        packed = archives.packed(content.stream, member) if content.is_plain else None
+        with _unpacked(*packed, start, seconds) if packed else nullcontext(content) as own:
+            for found in _member_chunks(file, member._replace(stream=own.stream) if packed else member, own, start):
+                yield found
+                number += 1
+
+
+def _member_chunks(
+    file: InputFile, member: Member, content: Content, start: Bookmark
+) -> Iterator[tuple[Chunk, Bookmark | None]]:
+    trail = _Trail(member.stream, content.place, file.encoding)
+    at = Cursor(start.row, {column: check.resumed() for column, check in start.checks.items()})
+    form, records = file.records_in(member.name, member.stream, trail.lines(start), at)
+    records = islice(records, start.opening_records, None)
+    opening = start.model_copy(update={"checks": at.checks})
+    for number, chunk in enumerate(file.chunks_of(member.name, form, records, start.part), start.part):
+        if number == start.part:
+            yield chunk, start
+        elif at.counts_rows:
+            yield chunk, opening.model_copy(update={"part": number, "row": chunk.line, "opening_records": 0})
+        else:
+            opening = opening.model_copy(update={"opening_lines": opening.opening_lines or chunk.line})
+            yield chunk, trail.bookmark(opening, number, chunk)
+        if not opening.opening_lines:
+            opening = opening.model_copy(update={"opening_records": opening.opening_records + chunk.count})
 
 
 class _Step(NamedTuple):

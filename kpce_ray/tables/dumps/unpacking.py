@@ -2,12 +2,11 @@
 
 import io
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import IO, Any, BinaryIO, cast
 
 from kpce_ray.tables.dumps import bzip2, gzips
-from kpce_ray.tables.dumps.chunks import InputFile
-from kpce_ray.tables.dumps.gzips import Place
+from kpce_ray.tables.dumps.deflate import Place, Units
 from kpce_ray.tables.sources import decompressed
 
 UNIT_BYTES = 2**20
@@ -22,8 +21,8 @@ class Unpacked(io.RawIOBase):
     a new place at most once in `seconds`. A zstd file has no place but its start.
     """
 
-    def __init__(self, file: InputFile, codec: str, known: Sequence[Place], seconds: float) -> None:
-        self._file, self._codec, self._known, self._seconds = file, codec, known, seconds
+    def __init__(self, opening: Callable[[], IO[bytes]], codec: str, known: Sequence[Place], seconds: float) -> None:
+        self._opening, self._codec, self._known, self._seconds = opening, codec, known, seconds
         self._recent = deque[Place](maxlen=_RECENT_PLACES)
         self.reached = 0  # How far the file itself has been read.
         self._start(Place())
@@ -72,15 +71,16 @@ class Unpacked(io.RawIOBase):
         return taken
 
     def _units_from(self, start: Place) -> Generator[bytes, None, None]:
-        size = self._file.size()
-        with self._file.source.path.open("rb") as file:
+        with self._opening() as file:
+            size = file.seek(0, io.SEEK_END)
+            file.seek(0)
             if self._codec == ".zst" or size < LARGE_BYTES:
                 found = self._from_start(file)
             elif self._codec == ".xz":
                 found = self._xz(file, start.unpacked)
             elif self._codec == ".bz2":
                 found = self._noting(bzip2.blocks(file, start.packed), start)
-            elif gzips.may_be_padded(file, size) or gzips.has_many_members(file, size):
+            elif gzips.has_many_members(file, size):
                 found = self._noting(gzips.members(file, start.packed, size, UNIT_BYTES), start)
             else:
                 found = gzips.units(file, size, UNIT_BYTES, start, self._seconds)
@@ -92,12 +92,12 @@ class Unpacked(io.RawIOBase):
             finally:
                 found.close()  # Its threads must end before the file is closed.
 
-    def _from_start(self, file: IO[bytes]) -> gzips.Units:
+    def _from_start(self, file: IO[bytes]) -> Units:
         stream = decompressed(self._codec, file)
         while unit := stream.read(UNIT_BYTES):
             yield file.tell(), unit, None
 
-    def _xz(self, file: IO[bytes], offset: int) -> gzips.Units:
+    def _xz(self, file: IO[bytes], offset: int) -> Units:
         """Any byte is a place. To reach it, the block that holds it is looked up in the file's index."""
         import xz
 
@@ -110,7 +110,7 @@ class Unpacked(io.RawIOBase):
         except xz.XZError as error:
             raise OSError(f"its xz data is damaged: {error}") from None
 
-    def _noting(self, units: Iterable[tuple[int, bytes]], start: Place) -> gzips.Units:
+    def _noting(self, units: Iterable[tuple[int, bytes]], start: Place) -> Units:
         """Make a place of each block or member."""
         last, offset = start.packed, start.unpacked
         for packed, unit in units:
