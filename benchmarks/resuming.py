@@ -11,7 +11,9 @@ import lzma
 import subprocess
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+import xlsxwriter
 from common import machine, rows
-from openpyxl import Workbook
 
 from kpce_ray.config import InputSettings, TaxonomySettings
 from kpce_ray.importing.scanning import find_dumps
@@ -41,44 +43,64 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return work(*arguments), time.process_time() - started
 
 
-def write_files(folder: Path, count: int) -> int:
-    """Write one table in each format, and return its size as JSON Lines."""
-    real = rows("en_wikipedia_unlabelled", "entities")
-    table = [{"id": f"x:{n}", "abstract": real[n % len(real)]["abstract"], "concepts": "thing"} for n in range(count)]
-    lines = "".join(json.dumps(it) + "\n" for it in table).encode()
-    (folder / "ordinary.jsonl.gz").write_bytes(packed := gzip.compress(lines, 1))
-    (folder / "padded.jsonl.gz").write_bytes(packed + bytes(512))
-    (folder / "one-block.jsonl.xz").write_bytes(lzma.compress(lines, preset=0))
-    (folder / "blocks.jsonl.xz").write_bytes(subprocess.check_output(["xz", "-0", "-T2"], input=lines))
-    (folder / "table.jsonl.zst").write_bytes(pa.Codec("zstd").compress(lines))
-    (folder / "utf-16.jsonl").write_text(lines.decode(), "utf-16")
-    (folder / "array.json").write_text(json.dumps(table))
-    pq.write_table(pa.Table.from_pylist(table), folder / "table.parquet")
-    pyarrow.csv.write_csv(pa.Table.from_pylist(table), folder / "table.csv")
+def write_workbook(file: Path, table: list[dict[str, str]]) -> None:
+    """As Excel saves it, with all its text in one table of strings."""
+    with xlsxwriter.Workbook(file, {"strings_to_urls": False, "strings_to_formulas": False}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([[*table[0]], *(it.values() for it in table)]):
+            sheet.write_row(number, 0, row)
+
+
+def write_zip(file: Path, lines: bytes) -> None:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("table.jsonl", lines)
+
+
+def as_owl(table: list[dict[str, str]]) -> str:
     terms = (
         f'<rdfs:Class rdf:about="{it["id"]}">\n<rdfs:comment>{escape(it["abstract"])}</rdfs:comment>\n</rdfs:Class>\n'
         for it in table
     )
-    (folder / "terms.owl").write_text(f'<rdf:RDF xmlns:rdf="{RDF}" xmlns:rdfs="{RDFS}">\n{"".join(terms)}</rdf:RDF>')
-    sheet = (book := Workbook(write_only=True)).create_sheet()
-    for row in [[*table[0]], *([*it.values()] for it in table)]:
-        sheet.append(row)
-    book.save(folder / "table.xlsx")
-    return len(lines)
+    return f'<rdf:RDF xmlns:rdf="{RDF}" xmlns:rdfs="{RDFS}">\n{"".join(terms)}</rdf:RDF>'
 
 
-def files(count: int) -> None:
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as notes:
-        print(f"{count:,} rows, or {write_files(Path(scratch), count) / 1e6:,.0f} MB as JSON Lines")
+def writers(table: list[dict[str, str]], lines: bytes) -> dict[str, Callable[[Path], object]]:
+    """For each file's name, a function that writes the table to it."""
+    pack, half = partial(gzip.compress, compresslevel=1), len(lines) // 2
+    return {
+        "table.parquet": lambda it: pq.write_table(pa.Table.from_pylist(table), it),
+        "table.csv": lambda it: pyarrow.csv.write_csv(pa.Table.from_pylist(table), it),
+        "utf-16.jsonl": lambda it: it.write_text(lines.decode(), "utf-16"),
+        "ordinary.jsonl.gz": lambda it: it.write_bytes(pack(lines)),
+        "joined-padded.jsonl.gz": lambda it: it.write_bytes(pack(lines[:half]) + pack(lines[half:]) + bytes(512)),
+        "table.zip": lambda it: write_zip(it, lines),
+        "blocks.jsonl.xz": lambda it: it.write_bytes(subprocess.check_output(["xz", "-0", "-T2"], input=lines)),
+        "one-block.jsonl.xz": lambda it: it.write_bytes(lzma.compress(lines, preset=0)),
+        "table.jsonl.zst": lambda it: it.write_bytes(pa.Codec("zstd").compress(lines)),
+        "array.json": lambda it: it.write_text(json.dumps(table)),
+        "table.xlsx": lambda it: write_workbook(it, table),
+        "terms.owl": lambda it: it.write_text(as_owl(table)),
+    }
 
-        def read(file: Path, finished: int) -> int:
-            [dump] = find_dumps([file], InputSettings())
-            bookmarks = Bookmarks(Path(notes) / file.name, dump, {*map(dump.chunk_name, range(finished))}, 0)
-            return sum(1 for _ in parts_of(dump, bookmarks))
 
-        for file in sorted(Path(scratch).iterdir()):
-            parts, whole = timed(read, file, 0)
-            print(f"{file.name:22} whole {whole:5.1f} s  going on {timed(read, file, parts - 1)[1]:5.1f} s", flush=True)
+def files(count: int, only: str) -> None:
+    real = rows("en_wikipedia_unlabelled", "entities")
+    texts = (f"{real[n % len(real)]['abstract']} ({n})" for n in range(count))
+    table = [{"id": f"x:{n}", "abstract": text, "concepts": "thing"} for n, text in enumerate(texts)]
+    lines = "".join(json.dumps(it) + "\n" for it in table).encode()
+    print(f"{count:,} rows, or {len(lines) / 1e6:,.0f} MB as JSON Lines")
+
+    def read(file: Path, finished: int) -> int:
+        [dump] = find_dumps([file], InputSettings())
+        bookmarks = Bookmarks(file.parent / "notes", dump, {*map(dump.chunk_name, range(finished))}, 0)
+        return sum(1 for _ in parts_of(dump, bookmarks))
+
+    for name, write in writers(table, lines).items():
+        if only in name:
+            with tempfile.TemporaryDirectory() as scratch:
+                write(file := Path(scratch) / name)
+                parts, whole = timed(read, file, 0)
+                print(f"{name:24} whole {whole:5.1f} s  going on {timed(read, file, parts - 1)[1]:5.1f} s", flush=True)
 
 
 def named(prefix: str, numbers: np.ndarray) -> pa.Array:
@@ -114,9 +136,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["files", "steps"])
     parser.add_argument("--rows", type=int, default=300_000)
+    parser.add_argument("--only", default="", help="Read only the files that have this in their names.")
     arguments = parser.parse_args()
     print(machine())
-    return files(arguments.rows) if arguments.part == "files" else steps()
+    return files(arguments.rows, arguments.only) if arguments.part == "files" else steps()
 
 
 if __name__ == "__main__":
