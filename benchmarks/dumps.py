@@ -136,7 +136,7 @@ def speed(release: Path, folder: Path, scale: float) -> None:
             )
     print(f"\nProjection, not measured: reading a whole dump of an assumed size on {PROJECTED_CORES} such cores")
     print(*projections, "The samples' articles and items are far larger than the average.", sep="\n")
-    print("The join comes on top, and more cores do not shorten it. `month.py join` projects it.")
+    print("The join comes on top. `joining.py` times it.")
 
 
 def first_hole(lead: str, source: str) -> re.Match[str] | None:

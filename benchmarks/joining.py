@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from common import machine, rows
+from common import cores, machine, rows
 from resuming import named
 
-from kpce_ray.config import LabelSettings
+from kpce_ray.cluster.executor import RayExecutor
+from kpce_ray.config import Settings
 from kpce_ray.importing.folder import ImportFolder
 from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.tables.dumps.statements import STATEMENTS
@@ -32,11 +33,11 @@ def said(subjects: pa.Array, field: str, values: pa.Array, source: str) -> pa.Ta
     return pa.table([*own, pa.repeat(True, count)], STATEMENTS.names).cast(STATEMENTS)
 
 
-def parts(articles: int) -> Iterator[pa.Table]:
+def parts(articles: int, has_wikipedia: bool) -> Iterator[pa.Table]:
     """What the workers would have read. As in the real dumps, the ids come in no order."""
     abstracts = pa.array(it["abstract"] for it in rows("en_wikipedia_unlabelled", "entities"))
     random, items = np.random.default_rng(0), articles * ITEMS_PER_ARTICLE
-    for start in range(0, articles, PART_ROWS):
+    for start in range(0, articles * has_wikipedia, PART_ROWS):
         numbers = np.arange(start, min(start + PART_ROWS, articles)) * SHUFFLE % articles
         texts = {"abstract": abstracts.take(numbers % len(abstracts)), "page": named("enwiki#", numbers)}
         texts["label"] = named("An article ", numbers)
@@ -75,8 +76,8 @@ class Watch:
         return seconds
 
 
-def join(articles: int, out: Path) -> None:
-    watch, tables = Watch(), parts(articles)
+def join(articles: int, has_wikipedia: bool, out: Path) -> None:
+    watch, tables = Watch(), parts(articles, has_wikipedia)
 
     def batches() -> Iterator[list[pa.Table]]:
         while batch := [it for _, it in zip(range(BATCH_PARTS), tables, strict=False)]:
@@ -91,13 +92,14 @@ def join(articles: int, out: Path) -> None:
         return found
 
     real, JournalledScratch.run = JournalledScratch.run, run
-    with journalled_scratch(out, {}) as db:
+    with (executor := RayExecutor(Settings(), lambda *_: None)).session(), journalled_scratch(out, {}) as db:
         db.load_batches("statements", STATEMENTS, batches())
-        seconds = watch.report(f"Loading {db.count('statements'):,} statements")
+        db.make_room(count := db.count("statements"), cores())
+        seconds = watch.report(f"Loading {count:,} statements")
         joined = JoinedStatements(db, "en")
         seconds += watch.report("Joining")
-        target, confirm = ImportFolder(out, {"language": "en"}), lambda: watch.note(f"file {len(watch.steps)}")
-        made = target.write(joined, Tally(), LabelSettings(), lambda *_: None, confirm)
+        target, confirm = ImportFolder(out, {"language": "en"}), lambda: watch.note(f"files, step {len(watch.steps)}")
+        made = target.write(joined, Tally(), executor, confirm)
         seconds += watch.report(f"Writing {made.profile['rows']:,} entities and {made.classes:,} classes")
     print(f"In all: {seconds / 60:.1f} minutes")
 
@@ -105,9 +107,11 @@ def join(articles: int, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--articles", type=int, default=7_000_000)
+    parser.add_argument("--wikidata-alone", action="store_true", help="Then every item is an entity.")
+    arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        join(parser.parse_args().articles, Path(scratch))
+        join(arguments.articles, not arguments.wikidata_alone, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import argparse
 import gzip
 import json
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
@@ -15,7 +14,6 @@ from common import machine, measure, rows, write_rows
 ONTOLOGY, TYPE = "http://dbpedia.org/ontology/", "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 RESOURCE = "http://dbpedia.org/resource/E"
 REFRESHED, CLASSES = 100_000, 500
-WHOLE_ARTICLES, ITEMS_PER_ARTICLE = 7_000_000, 17
 
 
 def entities(count: int) -> Iterator[dict[str, str]]:
@@ -55,27 +53,6 @@ def at_scale(folder: Path, count: int) -> None:
     measure(label, "export", folder / "linked", "--format", "ntriples", "--out", folder / "edges.nt")
 
 
-def joining(folder: Path, count: int) -> None:
-    """The driver's part of importing Wikipedia with Wikidata, whose items mostly have no article."""
-    import kpce_ray
-
-    with (folder / "articles.json").open("w") as articles, (folder / "items.json").open("w") as items:
-        for n, row in enumerate(entities(count)):
-            page = {"id": n, "url": f"https://en.wikipedia.org/?curid={n}", "title": f"E{n}", "text": row["abstract"]}
-            articles.write(json.dumps(page) + "\n")
-        for n in range(ITEMS_PER_ARTICLE * count):
-            snak = {"snaktype": "value", "datavalue": {"value": {"id": f"Q{n * 7 % (count // 50)}"}}}
-            item = {part: {"en": {"value": f"The {part} of item {n}"}} for part in ("labels", "descriptions")}
-            item |= {"sitelinks": {"enwiki": {"title": f"E{n}"}} if n < count else {}}
-            items.write(json.dumps({"id": f"Q{n}", "claims": {"P31": [{"mainsnak": snak}]}} | item) + "\n")
-    last = {}
-    files = [folder / "articles.json", folder / "items.json"]
-    kpce_ray.import_dumps(files, folder / "out", on_progress=lambda stage, *_: last.update({stage: time.monotonic()}))
-    seconds = time.monotonic() - last["Reading records"]
-    print(f"Joining {count:,} articles and {ITEMS_PER_ARTICLE * count:,} items took {seconds:.0f} s.")
-    print(f"Projection, not measured: {seconds * WHOLE_ARTICLES / count / 60:.0f} min for {WHOLE_ARTICLES:,} articles.")
-
-
 def refreshing(folder: Path, model: str) -> None:
     table, old, new = [*entities(REFRESHED)], folder / "old", folder / "new"
     whole = measure("all", "complete", write_rows(folder / "a.jsonl", table), "--model", model, "--out", old)
@@ -94,8 +71,8 @@ def refreshing(folder: Path, model: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["import", "refresh", "scale", "join"])
-    parser.add_argument("--entities", type=int, help="By default 6,000,000 for `scale`, and 200,000 for `join`.")
+    parser.add_argument("part", choices=["import", "refresh", "scale"])
+    parser.add_argument("--entities", type=int, default=6_000_000, help="For `scale`.")
     parser.add_argument("--model", help="For the refresh.")
     arguments = parser.parse_args()
     print(machine())
@@ -104,8 +81,7 @@ def main() -> None:
         {
             "import": lambda: importing(folder),
             "refresh": lambda: refreshing(folder, arguments.model),
-            "scale": lambda: at_scale(folder, count or 6_000_000),
-            "join": lambda: joining(folder, count or 200_000),
+            "scale": lambda: at_scale(folder, count),
         }[arguments.part]()
 
 

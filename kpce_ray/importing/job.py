@@ -1,4 +1,4 @@
-"""`kpce import` from end to end: workers parse the dumps, and the driver joins them on its disk."""
+"""`kpce import` from end to end: workers parse the dumps, the driver joins them, and workers make the entities."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from kpce_ray.errors import KpceError
 from kpce_ray.execution.executor import Executor
+from kpce_ray.execution.machine import count_cores
 from kpce_ray.execution.scan import Scan
 from kpce_ray.importing.folder import ImportFolder, ImportManifest
 from kpce_ray.importing.graphs import sieve_for
@@ -58,12 +59,12 @@ def import_files(
             return target.read(target.staged)
         with executor.session():
             scanned = reading.run(target, target.notes, executor, confirm)
-        if in_parallel(InputFile.stamp, dumps) != stamps:
-            raise KpceError(CHANGED)
-        with journalled_scratch(out, target.fingerprints) as db:
-            db.load_batches("statements", STATEMENTS, shown(scanned.batches()))
-            joined = JoinedStatements(db, language)
-            manifest = target.write(joined, scanned.tally, settings.labels, executor.on_progress, confirm)
+            if in_parallel(InputFile.stamp, dumps) != stamps:
+                raise KpceError(CHANGED)
+            with journalled_scratch(out, target.fingerprints) as db:
+                db.load_batches("statements", STATEMENTS, shown(scanned.batches()))
+                db.make_room(db.count("statements"), count_cores())
+                manifest = target.write(JoinedStatements(db, language), scanned.tally, executor, confirm)
         if not manifest.profile["rows"]:
             raise KpceError("\n  ".join(_why_empty(manifest)))
         return manifest

@@ -15,7 +15,9 @@ import pyarrow as pa
 
 from kpce_ray.errors import KpceError
 from kpce_ray.storage.files import Location, fingerprint, list_files, remove_all, remove_tree
-from kpce_ray.tables.scratch import Scratch, connected
+from kpce_ray.tables.scratch import Scratch, connected, up_to
+
+_LOADED_BYTES = 2**26
 
 
 class JournalledScratch(Scratch):
@@ -36,10 +38,11 @@ class JournalledScratch(Scratch):
         return [*map(tuple, rows)]
 
     def load_batches(self, name: str, schema: pa.Schema, batches: Iterable[Iterable[pa.Table]]) -> None:
-        """Load each batch of tables in one step. A batch that is already loaded is not read."""
+        """Load each batch of tables in one step, and in any order. A batch that is already loaded is not read."""
         self._once(partial(self.load, name, schema, []))
+        self._connection.execute("SET preserve_insertion_order = false")  # Then all threads can load one table.
         for tables in batches:
-            self._once(partial(self.insert, name, tables))
+            self._once(partial(self.insert, name, map(pa.concat_tables, up_to(_LOADED_BYTES, tables))))
 
     def _once(self, action: Callable[[], Any]) -> Any:
         self._step += 1

@@ -15,9 +15,10 @@ from kpce_ray.errors import KpceError, full_disk
 from kpce_ray.languages.text import concept_key
 
 BATCH_ROWS = 20_000
+_THREAD_BYTES, _ROW_BYTES, _LEAST_THREADS, _MOST_THREADS = 384 * 10**6, 7, 2, 7
 _CONFIG: dict[str, Any] = {
-    "memory_limit": "768MB",
-    "threads": 2,  # Each needs its share of the memory.
+    "memory_limit": f"{_LEAST_THREADS * _THREAD_BYTES}B",
+    "threads": _LEAST_THREADS,  # Each needs its share of the memory.
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
 }
@@ -35,6 +36,12 @@ class Scratch:
 
     def count(self, source: str) -> int:
         return self.run(f"SELECT count(*) FROM {source}")[0][0]
+
+    def make_room(self, rows: int, cores: int) -> None:
+        """Allow more memory and threads for hundreds of millions of rows, whose joins would else fill the disk."""
+        shares = min(max(rows * _ROW_BYTES // _THREAD_BYTES, _LEAST_THREADS), _MOST_THREADS)
+        threads = min(shares, max(cores, _LEAST_THREADS))
+        self._connection.execute(f"SET memory_limit = '{shares * _THREAD_BYTES:d}B'; SET threads = {threads:d}")
 
     def load(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         self._connection.from_arrow(schema.empty_table()).create(name)
@@ -54,8 +61,7 @@ class Scratch:
 
     def rows(self, query: str, *parameters: Any) -> Iterator[dict[str, Any]]:
         for table in self.tables(query, *parameters):
-            names, columns = table.column_names, (column.to_pylist() for column in table.columns)
-            yield from map(dict, map(partial(zip, names), zip(*columns, strict=True)))
+            yield from rows_of(table)
 
 
 @contextmanager
@@ -82,6 +88,23 @@ def in_batches(rows: Iterable[Any], size: int = BATCH_ROWS) -> Iterator[list[Any
     remaining = iter(rows)
     while some := list(islice(remaining, size)):
         yield some
+
+
+def up_to(size: int, tables: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
+    """Group tables, in order. A group ends with the table that brings it to `size` bytes."""
+    some, held = [], 0
+    for table in tables:
+        some.append(table)
+        if (held := held + table.nbytes) >= size:
+            yield some
+            some, held = [], 0
+    if some:
+        yield some
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    columns = (column.to_pylist() for column in table.columns)
+    return map(dict, map(partial(zip, table.column_names), zip(*columns, strict=True)))
 
 
 def table_of(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:

@@ -7,16 +7,16 @@ import sys
 from itertools import count
 
 import pytest
-from helpers import IN_PROCESS, Crash, crash, once, write_jsonl
+from helpers import IN_PROCESS, ON_RAY, Crash, crash, once, write_jsonl
 
 from kpce_ray import KpceError, import_dumps
 from kpce_ray.execution import scan
-from kpce_ray.importing import folder
-from kpce_ray.importing.joining import JoinedStatements
+from kpce_ray.importing import folder, joining
+from kpce_ray.importing.entities import EntityMaker
 from kpce_ray.storage import results
 from kpce_ray.storage.files import list_files
 from kpce_ray.tables.journal import journalled_scratch
-from kpce_ray.tables.scratch import Scratch
+from kpce_ray.tables.scratch import Scratch, scratch
 
 JOURNAL = "EXISTS journal", "FROM journal", "INTO journal"
 ONTOLOGY = """format-version: 1.2
@@ -35,6 +35,8 @@ def disk(tmp_path, monkeypatch):
     (disk := tmp_path / "disk").mkdir()
     monkeypatch.setenv("TMPDIR", str(disk))
     monkeypatch.setattr(folder, "BATCH_ROWS", 2)
+    monkeypatch.setattr(folder, "_WAVE_BYTES", 1)
+    monkeypatch.setattr(joining, "_SORTED_SUBJECTS", 3)
     monkeypatch.setattr(scan, "BATCH_PARTS", 1)
     return disk
 
@@ -90,7 +92,7 @@ def test_only_the_interrupted_step_is_done_again(run, disk, monkeypatch, owner, 
         return is_armed and sign in str(arguments) and (bool(sign) or next(loads) == 2)
 
     watch(monkeypatch, owner, name, crashes)
-    made, logs = watch(monkeypatch, JoinedStatements, "_entity"), [watch(monkeypatch, *spy) for spy in spies]
+    made, logs = watch(monkeypatch, EntityMaker, "_entity"), [watch(monkeypatch, *spy) for spy in spies]
 
     def work():
         return [sum(not any(it in str(call[1]) for it in JOURNAL) for call in log) for log in logs]
@@ -108,9 +110,27 @@ def test_without_its_database_a_join_starts_again_and_keeps_its_files(run, disk,
     with pytest.raises(Crash):
         run(on_progress=once("Joining", 4, crash))
     loss(*disk.iterdir())
-    made = watch(monkeypatch, JoinedStatements, "_entity")
+    made = watch(monkeypatch, EntityMaker, "_entity")
     assert run() == whole
     assert ([call[1] for call in made], [*disk.iterdir()]) == (["Q4", "Q5", "Q7"], [])
+
+
+def test_workers_on_ray_make_the_same_files(run, shared_ray, monkeypatch):
+    whole = run("whole")
+    monkeypatch.setattr(folder, "_WAVE_BYTES", 2**20)
+    monkeypatch.setattr(joining, "_SORTED_SUBJECTS", 100)
+    made = watch(monkeypatch, EntityMaker, "_entity")
+    assert (run(settings=ON_RAY), made) == (whole, [])
+
+
+def test_only_a_very_large_join_gets_more_memory_and_threads():
+    def allowed(rows, cores):
+        db.make_room(rows, cores)
+        return db.run("SELECT current_setting('memory_limit'), current_setting('threads')")[0]
+
+    with scratch() as db:
+        usual = db.run("SELECT current_setting('memory_limit'), 2")[0]
+        assert [allowed(10**8, 64), allowed(10**10, 64), allowed(10**10, 1)] == [usual, ("2.5 GiB", 7), ("2.5 GiB", 2)]
 
 
 def test_another_job_takes_nothing_from_an_interrupted_one(run, disk, tmp_path):

@@ -34,6 +34,8 @@ _MERGING = f"""
         WHERE value = former AND (field IN {LINKS} OR field IN ('item', 'concept_id'));
     INSERT INTO statements (subject, field, value, rank) SELECT id, 'merged', former, 0 FROM merges
 """
+# Only a page gets another id. Wikidata's own items, which most statements are about, are kept out of that join.
+_IS_ITEM = "subject >= 'Q0' AND subject < 'Q:'"
 _PREPARATION = f"""
     CREATE TABLE items AS SELECT subject, min(item) AS item FROM (
         SELECT subject, value AS item FROM statements WHERE field = 'item'
@@ -41,8 +43,11 @@ _PREPARATION = f"""
         SELECT page.subject, item.value FROM statements page JOIN statements item ON page.value = item.subject
         WHERE page.field = 'page' AND item.field = 'item'
     ) GROUP BY subject;
-    CREATE VIEW said AS SELECT coalesce(item, subject) AS id, statements.*
-        FROM statements LEFT JOIN items USING (subject) WHERE field NOT IN ('item', 'page');
+    CREATE VIEW said AS FROM (
+        SELECT subject AS id, * FROM statements WHERE {_IS_ITEM}
+        UNION ALL SELECT coalesce(item, subject), statements.* FROM statements LEFT JOIN items USING (subject)
+        WHERE NOT ({_IS_ITEM})
+    ) WHERE field NOT IN ('item', 'page');
     CREATE TABLE classes AS
         SELECT id, sum((field IN ('type', 'is_a'))::INT)::BIGINT AS typed,
             sum((field = 'occupation')::INT)::BIGINT AS occupied
@@ -50,8 +55,10 @@ _PREPARATION = f"""
             SELECT value AS id, field FROM statements WHERE field IN {LINKS}
             UNION ALL SELECT id, field FROM said WHERE field IN ('parent', 'term')
         ) GROUP BY id;
+    CREATE TABLE of_classes AS SELECT id, field, value, rank FROM said SEMI JOIN classes USING (id)
+        WHERE field IN ('label', 'alias', 'description', 'definition', 'parent', 'merged');
     CREATE TABLE labels AS SELECT DISTINCT ON (id) id AS value, value AS label
-        FROM said SEMI JOIN classes USING (id) WHERE field = 'label' ORDER BY id, rank DESC, label
+        FROM of_classes WHERE field = 'label' ORDER BY id, rank DESC, label
 """
 
 
@@ -68,7 +75,7 @@ class Subjects:
     def classes(self, skip: int = 0) -> Iterator[Class]:
         """Yield the classes after the first `skip`. A parent that no file describes is one too, with a warning."""
         described = """
-            SELECT DISTINCT id, CASE field WHEN 'parent' THEN value END AS parent FROM said SEMI JOIN classes USING (id)
+            SELECT DISTINCT id, CASE field WHEN 'parent' THEN value END AS parent FROM of_classes
             WHERE field IN ('label', 'description', 'definition', 'parent') ORDER BY ALL
         """
         check_hierarchy(
@@ -76,9 +83,8 @@ class Subjects:
             for subject, own in groupby(self._db.rows(described), itemgetter("id"))
         )
         rows = f"""
-            SELECT id, field, value, rank, typed, occupied FROM (FROM classes ORDER BY id OFFSET {skip:d}) LEFT JOIN (
-                FROM said WHERE field IN ('label', 'alias', 'description', 'definition', 'parent', 'merged')
-            ) USING (id) ORDER BY id
+            SELECT id, field, value, rank, typed, occupied FROM (FROM classes ORDER BY id OFFSET {skip:d})
+            LEFT JOIN of_classes USING (id) ORDER BY id
         """
         for subject, values in by_subject(self._db.rows(rows)):
             [row, *_], label = next(iter(values.values())), first(values[Field.LABEL]) or own_label(subject)
