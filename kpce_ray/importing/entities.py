@@ -54,10 +54,12 @@ class EntityMaker:
 
     def _entity(self, subject: str, text: dict[str, Any], values: Values, made: Made) -> Entity:
         def given(field: Field) -> list[str]:
-            return [it["value"] for it in values.get(field, ())]
+            return [it["value"] for it in values[field]] if field in values else []
 
         def labels(field: Field) -> dict[str, str]:
-            found = [(it["value"], it["label"] or own_label(it["value"])) for it in values.get(field, ())]
+            if field not in values:
+                return {}
+            found = [(it["value"], it["label"] or own_label(it["value"])) for it in values[field]]
             made.unlabelled_types += sum(label is None for _, label in found)
             return {class_id: label for class_id, label in found if label}
 

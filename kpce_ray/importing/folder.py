@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from kpce_ray.errors import damage_in
 from kpce_ray.execution.executor import Executor
+from kpce_ray.execution.machine import count_cores
 from kpce_ray.importing.entities import EntityMaker, Made
 from kpce_ray.importing.joining import JoinedStatements
 from kpce_ray.importing.profile import ImportProfile, Profile
@@ -32,7 +33,7 @@ _ENTITIES = pa.schema(
     | {"language": pa.string()}
 )
 _JOINING = "Joining"
-_WAVE_BYTES = 2**27  # So many bytes of statements are with the workers at once.
+_WAVE_BYTES = 2**25 * min(count_cores(), 8)  # The driver holds so many bytes of statements for the workers at once.
 
 
 @dataclass(frozen=True, kw_only=True)

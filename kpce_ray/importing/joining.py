@@ -67,7 +67,7 @@ class JoinedStatements(Subjects):
         return [Reject(row["source"], row["line"], row["reason"], row["subject"]) for row in rows]
 
     def statements(self, skip: int, size: int) -> Iterator[pa.Table]:
-        """Yield tables for `maker`, each about `size` subjects that have a text, in order and after the first `skip`."""
+        """Yield tables for `maker`, each of `size` subjects with a text, in order and after the first `skip`."""
 
         def pieces() -> Iterator[tuple[int, pa.Table]]:
             ends = "SELECT min(id) AS low, max(id) AS high FROM written WHERE place >= ? AND place < ?"

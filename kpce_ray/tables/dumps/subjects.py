@@ -98,8 +98,11 @@ class Subjects:
 def by_subject(rows: Iterator[dict[str, Any]]) -> Iterator[tuple[str, Values]]:
     for subject, own in groupby(rows, itemgetter("id")):
         values: Values = defaultdict(list)
-        for row in sorted(own, key=lambda it: (-(it["rank"] or 0), -len(it["value"] or ""), it["value"] or "")):
+        for row in own:
             values[row["field"]].append(row)
+        for rivals in values.values():
+            if len(rivals) > 1:
+                rivals.sort(key=lambda it: (-(it["rank"] or 0), -len(it["value"] or ""), it["value"] or ""))
         yield subject, values
 
 
