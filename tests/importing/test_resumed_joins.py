@@ -7,7 +7,7 @@ import sys
 from itertools import count
 
 import pytest
-from helpers import IN_PROCESS, ON_RAY, Crash, crash, once, write_jsonl
+from helpers import IN_PROCESS, ON_RAY, Crash, crash, once, records, write_jsonl
 
 from kpce_ray import KpceError, import_dumps
 from kpce_ray.execution import scan
@@ -121,6 +121,12 @@ def test_workers_on_ray_make_the_same_files(run, shared_ray, monkeypatch):
     monkeypatch.setattr(joining, "_SORTED_SUBJECTS", 100)
     made = watch(monkeypatch, EntityMaker, "_entity")
     assert (run(settings=ON_RAY), made) == (whole, [])
+
+
+def test_a_file_whose_subjects_were_all_set_aside_is_still_a_table(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "BATCH_ROWS", 1)
+    run()
+    assert [it.id[-1] for it in records(tmp_path / "out")] == [*"2123457"]
 
 
 def test_only_a_very_large_join_gets_more_memory_and_threads():

@@ -57,6 +57,7 @@ def test_a_cluster_config_is_rehearsed_by_two_deepspeed_workers_with_unequal_sha
     for name, part in {"a": rows[:61], "b": rows[61:88], "c": rows[88:]}.items():
         write_jsonl(bucket / "in" / f"{name}.jsonl", part)
     settings = [*QUICK, *LEARNS, "train.zero_stage=3", "train.workers=2", "train.validation_share=0.2"]
+    settings += ["extractor.min_steps=20", "extractor.max_steps=20"]
     settings += ["gpu.rehearse=true", "classifier.layers=1", "complete.via=actors", "complete.workers=1"]
     with s3.exported():
         options = "--config", ROOT / "configs/cluster.yaml", *(f"--set={setting}" for setting in settings)
@@ -67,7 +68,7 @@ def test_a_cluster_config_is_rehearsed_by_two_deepspeed_workers_with_unequal_sha
     report = read_card(model).training
     counts = report["counts"]
     assert (report["settings"]["train"]["engine"], report["losses"][-1] < report["losses"][0]) == ("deepspeed", True)
-    assert (report["steps"], len(report["losses"])) == ([40, 40], 40)
+    assert (report["steps"], len(report["losses"])) == ([20, 20], 20)
     assert counts["unlabelled"] == counts["concepts_not_in_text"] == 9
     assert counts["training"] + counts["validation"] == 92
     assert report["validation"]["entities"] == report["validation_windows"] == counts["validation"] > 0

@@ -146,10 +146,11 @@ def test_a_concept_encoder_s_head_is_the_start_even_with_no_span_to_learn(tiny_b
     assert kpce_ray.extract(row["abstract"], model).type_candidates[0].class_label == row["concepts"][0]
 
 
-def test_two_deepspeed_workers_train_both_heads(shared_ray, tmp_path):
+def test_two_deepspeed_workers_train_both_heads(shared_ray, tiny_bert, tmp_path):
     entities = write_jsonl(tmp_path / "a.jsonl", typed_rows() + typed_rows(40, seed=1, hidden=True))
     settings = [*TYPED, "train.workers=2", "train.engine=deepspeed", "train.zero_stage=3", "train.precision=fp32"]
-    result = kpce_ray.run(entities, tmp_path / "out", settings=[*settings, "extractor.max_steps=10", "types.epochs=1"])
+    settings += [f"extractor.encoder={tiny_bert}", "extractor.max_steps=10", "types.epochs=1"]
+    result = kpce_ray.run(entities, tmp_path / "out", settings=settings)
     new = {it["entity_id"]: it["class_id"] for it in table(tmp_path / "out", "types") if not it["known"]}
     assert new.items() <= {row["id"]: row["truth"][2:] for row in typed_rows(40, seed=1)}.items()
     assert (len(new) > 30, len(result.model.manifest.training["steps"])) == (True, 2)

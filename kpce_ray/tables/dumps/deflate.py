@@ -89,13 +89,15 @@ def in_order(file: IO[bytes], unit_bytes: int, block: Place, at: Place) -> Units
         try:
             unit = decoder.decompress(held, unit_bytes)
         except zlib.error:
-            raise OSError(f"its gzip data is damaged after byte {block.packed:,}") from None
+            raise OSError(f"its compressed data is damaged after byte {block.packed:,}") from None
         if not (held or unit):
-            raise OSError(f"its gzip data is cut short after byte {block.packed:,}")
+            raise OSError(f"its compressed data is cut short after byte {block.packed:,}")
         unit, known = unit[known:], max(known - len(unit), 0)
         at = at.after(unit)
         yield file.tell(), unit, None
     file.seek(end := file.tell() - len(decoder.unused_data))
     if (closing := file.read(8)) != struct.pack("<II", at.checksum, (at.unpacked - at.began) % 2**32):
-        raise OSError(f"its gzip data is {'damaged before' if len(closing) == 8 else 'cut short after'} byte {end:,}")
+        raise OSError(
+            f"its compressed data is {'damaged before' if len(closing) == 8 else 'cut short after'} byte {end:,}"
+        )
     return Place(end + 8, at.unpacked)
