@@ -16,7 +16,8 @@ from kpce_ray.tables.dumps.subjects import Subjects
 from kpce_ray.tables.scratch import Scratch
 
 _NAMED = "('concept', 'instance_of', 'subclass_of')"
-_SORTED_SUBJECTS = 1_000_000  # Each such range is sorted alone, so that a kill costs no more than one.
+# Each range of subjects is sorted alone, so that a kill costs no more than one. But each takes a pass over all ids.
+_SORTED_SUBJECTS, _MAX_RANGES = 1_000_000, 32
 # A page is ambiguous if page_props says so, or if it looks so and page_props does not have it.
 _AMBIGUOUS = """
     CREATE TABLE ambiguous AS
@@ -71,8 +72,8 @@ class JoinedStatements(Subjects):
 
         def pieces() -> Iterator[tuple[int, pa.Table]]:
             ends = "SELECT min(id) AS low, max(id) AS high FROM written WHERE place >= ? AND place < ?"
-            for start in range(skip, self.with_text, _SORTED_SUBJECTS):
-                [found] = self._db.rows(ends, start, start + _SORTED_SUBJECTS)
+            for start in range(skip, self.with_text, step := max(_SORTED_SUBJECTS, self.with_text // _MAX_RANGES + 1)):
+                [found] = self._db.rows(ends, start, start + step)
                 for table in self._db.tables(_IN_RANGE, found["low"], found["high"]):
                     numbers = (table["place"].to_numpy() - skip) // size
                     for first, stop in pairwise([*np.unique(numbers, return_index=True)[1], len(table)]):

@@ -275,7 +275,7 @@ def test_any_gzip_file_is_read_as_the_standard_library_reads_it(seed):
         rest = gzips.units(io.BytesIO(packed), len(packed), 5000, place, 0)
         assert b"".join(unit for _, unit, _ in rest) == whole[place.unpacked :]
     for damaged in (packed.rstrip(b"\0")[: -draw.randrange(1, 30)], packed + b"junk"):
-        with pytest.raises(OSError, match="data is (damaged|cut short)"):
+        with pytest.raises(OSError, match=r"data is (damaged|cut short)"):
             [*gzips.units(io.BytesIO(damaged), len(damaged), 5000, deflate.Place(), 0)]
 
 

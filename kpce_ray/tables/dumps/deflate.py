@@ -97,7 +97,6 @@ def in_order(file: IO[bytes], unit_bytes: int, block: Place, at: Place) -> Units
         yield file.tell(), unit, None
     file.seek(end := file.tell() - len(decoder.unused_data))
     if (closing := file.read(8)) != struct.pack("<II", at.checksum, (at.unpacked - at.began) % 2**32):
-        raise OSError(
-            f"its compressed data is {'damaged before' if len(closing) == 8 else 'cut short after'} byte {end:,}"
-        )
+        fault = "damaged before" if len(closing) == 8 else "cut short after"
+        raise OSError(f"its compressed data is {fault} byte {end:,}")
     return Place(end + 8, at.unpacked)
