@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -83,8 +83,9 @@ class ImportFolder(ResultFolder[ImportManifest]):
         executor.on_progress(_JOINING, done.passed.subjects, joined.with_text)
         for wave in up_to(_WAVE_BYTES, joined.statements(done.passed.subjects, BATCH_ROWS)):
             numbered, work, files = [*enumerate(wave, len(done.files))], partial(_file, joined.maker), {}
-            found = executor.map(numbered, work) if len(wave) > 1 else map(work, numbered)
-            for number, (content, profile, made) in sorted(found, key=itemgetter(0)):
+            found = dict(executor.map(numbered, work) if len(wave) > 1 else map(work, numbered))
+            for number, _ in numbered:
+                content, profile, made = found[number]
                 done.aside.leave_out(self.notes, f"joined-{number:05}", ASIDE, rejects_table(made.aside))
                 done.profile.add(profile)
                 done.passed.subjects += made.subjects

@@ -25,6 +25,7 @@ from kpce_ray.tables.parquet import conformed
 from kpce_ray.tables.shards import CHANGED
 
 _READING, _LOADING = "Reading records", "Loading records"
+_STEPS = {"steps": "2"}  # Raise it when the join's statements change, since its journal knows them only by number.
 
 
 def import_files(
@@ -61,7 +62,7 @@ def import_files(
             scanned = reading.run(target, target.notes, executor, confirm)
             if in_parallel(InputFile.stamp, dumps) != stamps:
                 raise KpceError(CHANGED)
-            with journalled_scratch(out, target.fingerprints) as db:
+            with journalled_scratch(out, target.fingerprints | _STEPS) as db:
                 db.load_batches("statements", STATEMENTS, shown(scanned.batches()))
                 db.make_room(db.count("statements"), count_cores())
                 manifest = target.write(JoinedStatements(db, language), scanned.tally, executor, confirm)
