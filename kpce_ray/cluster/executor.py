@@ -43,12 +43,12 @@ class RayExecutor(Executor):
         cut: Callable[[File], Iterable[Part]],
         function: Callable[[Part], Outcome] | None = None,
         part_bytes: int | None = None,
-        is_long: bool = False,
+        spares: bool = False,
     ) -> Iterator[Any]:
         from kpce_ray.cluster import datasets
 
         parts = datasets.cut_files(files, cut, part_bytes and _PARTS_AHEAD * part_bytes * datasets.count_cores())
-        return datasets.stream(datasets.apply(parts, function, is_long) if function else parts)
+        return datasets.stream(datasets.apply(parts, function, spares) if function else parts)
 
     def share(self, value: Part) -> Callable[[], Part]:
         import ray

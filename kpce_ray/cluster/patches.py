@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 ON_THE_HEAD = {"node:__internal_head__": 0.001}
 """The resources that a task claims to run on the cluster's head."""
-_ABORT_SECONDS = 20
+_ABORT_SECONDS, _LINGER_SECONDS = 20, 0.003
 
 
 @contextmanager
@@ -41,10 +43,17 @@ class Execution:
     """A running dataset that another thread can stop. Ray's own iterators block until their next block comes.
 
     `iter_batches` would also send the statistics of every block so far to an actor, every few seconds.
+
+    A worker gets its next task as soon as it has finished one. Ray Data would wait a tenth of a second for all tasks,
+    and as long again for the thread that fetches their metadata.
     """
 
     def __init__(self, dataset: "Dataset") -> None:
-        self._executor = dataset._create_executor()
+        from ray.data._internal.execution import metadata_fetcher, streaming_executor_state
+
+        vars(streaming_executor_state)["ray"] = SimpleNamespace(**vars(ray) | {"wait": _wait_for_one_more})
+        with patch.object(metadata_fetcher, "_PREFETCH_ON_THREAD", False):
+            self._executor = dataset._create_executor()
         self._bundles = dataset._build_bundle_iterator(self._executor)
 
     def blocks(self) -> Iterator[Any]:
@@ -54,6 +63,14 @@ class Execution:
 
     def stop(self) -> None:
         self._executor.shutdown(force=False)
+
+
+def _wait_for_one_more(tasks: list[Any], num_returns: int, fetch_local: bool, timeout: float) -> Any:
+    """Like `ray.wait`, but any new output ends the wait. An old one may be held back because the next step is full."""
+    wait = partial(ray.wait, tasks, fetch_local=fetch_local)
+    ready, _ = wait(num_returns=num_returns, timeout=0)
+    wait(num_returns=min(len(ready) + 1, num_returns), timeout=timeout)
+    return wait(num_returns=num_returns, timeout=_LINGER_SECONDS)  # A task ends just after its last output.
 
 
 def fit_torch(*arguments: Any, **options: Any) -> None:

@@ -91,12 +91,12 @@ class Executor(ABC):
         cut: Callable[[File], Iterable[Part]],
         function: Callable[[Part], Outcome] | None = None,
         part_bytes: int | None = None,
-        is_long: bool = False,
+        spares: bool = False,
     ) -> Iterator[Any]:
         """Cut each file into parts, and yield what `function` makes of each part, or else the part, in no order.
 
         One worker cuts a file while many work on its parts. With `part_bytes`, cutting runs only a few parts ahead.
-        A job that `is_long` is worth starting spare workers, which use a core while another waits for its next part.
+        With `spares`, more workers than cores are started, so that a core is used while one of them waits for S3.
         """
 
     @abstractmethod

@@ -76,7 +76,7 @@ class LocalExecutor(Executor):
         cut: Callable[[File], Iterable[Part]],
         function: Callable[[Part], Outcome] | None = None,
         part_bytes: int | None = None,
-        is_long: bool = False,
+        spares: bool = False,
     ) -> Iterator[Any]:
         return (function(part) if function else part for file in files for part in cut(file))
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -123,7 +124,9 @@ class Scan:
 
         executor.on_progress(self.stage, min(done, total - 1), total)
         if files := _unfinished(self.files, receipts.values()):
-            for receipt in executor.map_parts(files, pending, work, CHUNK_CHARS, total - done >= _LONG_BYTES):
+            is_on_disk = all(isinstance(it, Path) for it in [folder, *(file.source.path for file in files)])
+            spares = total - done >= _LONG_BYTES and not is_on_disk
+            for receipt in executor.map_parts(files, pending, work, CHUNK_CHARS, spares):
                 confirm()
                 receipts[receipt.name], done = receipt, done + receipt.size
                 executor.on_progress(self.stage, min(done, total - 1), total)

@@ -48,6 +48,21 @@ def test_an_execution_yields_its_blocks_and_another_thread_can_stop_it():
     assert list(blocks) == []
 
 
+def test_an_execution_waits_for_any_new_output_and_reads_its_metadata_at_once():
+    from ray.data._internal.execution import metadata_fetcher, streaming_executor_state
+
+    execution = patches.Execution(apply(from_values([0]), abs))
+    assert isinstance(execution._executor._metadata_fetcher, metadata_fetcher.InlineMetadataFetcher)
+    assert [*map(unpack, execution.blocks())] == [[0]]
+    assert "ready, _ = ray.wait(" in inspect.getsource(streaming_executor_state.process_completed_tasks)
+
+    sleep = ray.remote(num_cpus=0)(lambda seconds: time.sleep(seconds))
+    held_back, soon, never = ray.put(0), sleep.remote(1), sleep.remote(3600)
+    found = streaming_executor_state.ray.wait([held_back, soon, never], num_returns=3, fetch_local=False, timeout=120)
+    ray.cancel(never, force=True)
+    assert found == ([held_back, soon], [never])
+
+
 def test_ray_train_hands_its_controller_to_the_method_that_we_replace():
     from ray.train.torch import TorchTrainer
     from ray.train.v2._internal.execution.controller import TrainController
