@@ -62,7 +62,7 @@ class Watch:
     """Times the steps between the points from which a killed import would go on."""
 
     def __init__(self) -> None:
-        self.last, self.steps = time.monotonic(), list[tuple[float, str]]()
+        self.last, self.steps, self.used = time.monotonic(), list[tuple[float, str]](), time.process_time()
 
     def note(self, step: str) -> None:
         self.steps.append(((now := time.monotonic()) - self.last, " ".join(step.split())[:70]))
@@ -70,7 +70,8 @@ class Watch:
 
     def report(self, stage: str) -> float:
         seconds, peak = sum(it for it, _ in self.steps), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{stage}: {seconds:.0f} s, and at most {peak:.2f} GiB so far. The longest steps:")
+        used, self.used = time.process_time() - self.used, time.process_time()
+        print(f"{stage}: {seconds:.0f} s. The driver used {used:.0f} s of CPU, and at most {peak:.2f} GiB so far.")
         print(*(f"  {it:5.1f} s  {step}" for it, step in sorted(self.steps)[:-5:-1]), sep="\n", flush=True)
         self.steps.clear()
         return seconds
@@ -81,7 +82,7 @@ def join(articles: int, has_wikipedia: bool, out: Path) -> None:
 
     def batches() -> Iterator[list[pa.Table]]:
         while batch := [it for _, it in zip(range(BATCH_PARTS), tables, strict=False)]:
-            watch.last = time.monotonic()  # Inventing them does not count.
+            watch.last = time.monotonic()  # Inventing them counts only towards the CPU time.
             yield batch
             watch.note("a batch")
 

@@ -38,11 +38,19 @@ class JournalledScratch(Scratch):
         return [*map(tuple, rows)]
 
     def load_batches(self, name: str, schema: pa.Schema, batches: Iterable[Iterable[pa.Table]]) -> None:
-        """Load each batch of tables in one step, and in any order. A batch that is already loaded is not read."""
+        """Load each batch of tables in one step. A batch that is already loaded is not read.
+
+        Rows are sorted by their first column, a stretch at a time, so a query for a range of it skips most of the disk.
+        """
+
+        def insert(tables: Iterable[pa.Table]) -> None:
+            for some in up_to(_LOADED_BYTES, tables):
+                self._connection.from_arrow(pa.concat_tables(some)).order("1").insert_into(name)
+
         self._once(partial(self.load, name, schema, []))
         self._connection.execute("SET preserve_insertion_order = false")  # Then all threads can load one table.
         for tables in batches:
-            self._once(partial(self.insert, name, map(pa.concat_tables, up_to(_LOADED_BYTES, tables))))
+            self._once(partial(insert, tables))
 
     def _once(self, action: Callable[[], Any]) -> Any:
         self._step += 1
