@@ -42,15 +42,11 @@ class JournalledScratch(Scratch):
 
         Rows are sorted by their first column, a stretch at a time, so a query for a range of it skips most of the disk.
         """
-
-        def insert(tables: Iterable[pa.Table]) -> None:
-            for some in up_to(_LOADED_BYTES, tables):
-                self._connection.from_arrow(pa.concat_tables(some)).order("1").insert_into(name)
-
         self._once(partial(self.load, name, schema, []))
         self._connection.execute("SET preserve_insertion_order = false")  # Then all threads can load one table.
         for tables in batches:
-            self._once(partial(insert, tables))
+            stretches = map(pa.concat_tables, up_to(_LOADED_BYTES, tables))
+            self._once(partial(self.insert, name, stretches, schema.names[0]))
 
     def _once(self, action: Callable[[], Any]) -> Any:
         self._step += 1

@@ -47,9 +47,9 @@ class Scratch:
         self._connection.from_arrow(schema.empty_table()).create(name)
         self.insert(name, tables)
 
-    def insert(self, name: str, tables: Iterable[pa.Table]) -> None:
-        for table in tables:
-            self._connection.from_arrow(table).insert_into(name)
+    def insert(self, name: str, tables: Iterable[pa.Table], sorted_by: str | None = None) -> None:
+        for rows in map(self._connection.from_arrow, tables):
+            (rows.order(sorted_by) if sorted_by else rows).insert_into(name)
 
     def load_rows(self, name: str, schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> None:
         self.load(name, schema, (table_of(some, schema) for some in in_batches(rows)))

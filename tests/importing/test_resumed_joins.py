@@ -6,6 +6,7 @@ import subprocess
 import sys
 from itertools import count
 
+import pyarrow as pa
 import pytest
 from helpers import IN_PROCESS, ON_RAY, Crash, crash, once, records, write_jsonl
 
@@ -137,6 +138,13 @@ def test_only_a_very_large_join_gets_more_memory_and_threads():
     with scratch() as db:
         usual = db.run("SELECT current_setting('memory_limit'), 2")[0]
         assert [allowed(10**8, 64), allowed(10**10, 64), allowed(10**10, 1)] == [usual, ("2.5 GiB", 7), ("2.5 GiB", 2)]
+
+
+def test_each_batch_is_stored_in_the_order_of_its_first_column():
+    first, second, third = (pa.table({"subject": [*it], "rank": [1, 2]}) for it in ("db", "ca", "ba"))
+    with journalled_scratch("out", {}) as db:
+        db.load_batches("t", first.schema, [[first, second], [third]])
+        assert db.run("SELECT string_agg(subject || rank, ' ' ORDER BY rowid) FROM t") == [("a2 b2 c1 d1 a2 b1",)]
 
 
 def test_another_job_takes_nothing_from_an_interrupted_one(run, disk, tmp_path):
