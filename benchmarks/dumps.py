@@ -76,7 +76,7 @@ def timed(files: list[str]) -> None:
                 events += [(time.monotonic(), done)] if stage == "Reading records" else []
 
             if is_release:
-                from kpce_ray.api.importing import import_dumps
+                from kpce_ray.cluster.importing import import_dumps  # Where that release has it.
 
                 import_dumps([file], out, None, settings, on_progress=note)
             else:
