@@ -4,6 +4,7 @@ Offsets count code points of the abstract as given, end exclusive. Without marku
 Where that span has markup, the concept is what a reader sees of it.
 """
 
+import gc
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -137,3 +138,10 @@ ExtractBatches: TypeAlias = Callable[[Iterable[Sequence[Entity]]], Iterable[list
 
 SectionValues: TypeAlias = dict[str, dict[str, Any]]
 """The values of some settings by section, as a manifest records them. Each release may have other settings."""
+
+_OBJECTS_PER_COLLECTION = 50_000
+
+
+def collect_seldom() -> None:
+    """For a worker's process. A batch's many small records hold no cycles, so looking for any is wasted."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)

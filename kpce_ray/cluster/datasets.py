@@ -13,6 +13,7 @@ from ray.data import DataContext, Dataset, ExecutionResources, TaskPoolStrategy
 
 from kpce_ray.cluster.nodes import STEADY_NODES, every_second, on_node
 from kpce_ray.cluster.patches import Execution
+from kpce_ray.records import collect_seldom
 
 Batch: TypeAlias = pa.Table
 _TASK_CPUS = 0.1
@@ -55,8 +56,13 @@ def apply(dataset: Dataset, function: Callable[[Any], Any], spares: bool = False
 
     Each task claims little CPU, so that it fits beside models.
     """
+
+    def applied(batch: Batch) -> Batch:
+        collect_seldom()
+        return pack(map(function, unpack(batch)))
+
     tasks = (cores := count_cores()) + (cores // 2 if spares else 0)
-    return _in_tasks(dataset, lambda batch: pack(map(function, unpack(batch))), tasks, num_cpus=_TASK_CPUS)
+    return _in_tasks(dataset, applied, tasks, num_cpus=_TASK_CPUS)
 
 
 def cut_files(

@@ -14,8 +14,8 @@ from kpce_ray.cluster.nodes import COMPLETION_NODES
 from kpce_ray.cluster.patches import listen_on_the_nodes_address
 from kpce_ray.cluster.pool import Pool
 from kpce_ray.config import DeploymentSettings
-from kpce_ray.extraction.feeders import collect_seldom
 from kpce_ray.extraction.loading import PinnedModel
+from kpce_ray.records import collect_seldom
 
 # With the claims of a job's senders and readers, these CPU claims leave room for one extractor on each core.
 _EXTRACTOR_CPUS = 0.7

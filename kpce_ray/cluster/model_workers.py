@@ -16,9 +16,8 @@ from kpce_ray.cluster.pool import Pool, PoolWatch, count_feeders
 from kpce_ray.config import Settings
 from kpce_ray.execution.executor import ClusterChanged, Extract, File, ModelWorkers, Outcome, Part
 from kpce_ray.execution.models import in_batches_of, load_for_shards, on_first_use
-from kpce_ray.extraction.feeders import collect_seldom
 from kpce_ray.extraction.loading import PinnedModel
-from kpce_ray.records import OnProgress
+from kpce_ray.records import OnProgress, collect_seldom
 
 _SENDER_CPUS = 0.05
 _REQUESTS_PER_SHARD = 4

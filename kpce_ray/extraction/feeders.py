@@ -3,7 +3,6 @@
 Each feeder runs the ordinary `Extractor`, and sends its network calls through a pipe. It exits when the pipe closes.
 """
 
-import gc
 import os
 import subprocess
 import sys
@@ -19,10 +18,9 @@ from kpce_ray.errors import KpceError
 from kpce_ray.extraction.batched import BatchedRuntime, NetworkDevice, Padded, Spans
 from kpce_ray.extraction.extractor import Extractor
 from kpce_ray.extraction.runtimes import Runtime
-from kpce_ray.records import Entity, Result
+from kpce_ray.records import Entity, Result, collect_seldom
 
 _DONE, _FAILED = "done", "failed"
-_OBJECTS_PER_COLLECTION = 50_000
 
 Then: TypeAlias = Callable[[Sequence[Entity], list[Result]], Any]
 """What is made of a batch of entities and their results. It may be pickled."""
@@ -30,11 +28,6 @@ Then: TypeAlias = Callable[[Sequence[Entity], list[Result]], Any]
 
 def results_alone(entities: Sequence[Entity], results: list[Result]) -> list[Result]:
     return results
-
-
-def collect_seldom() -> None:
-    """For a process that only extracts. A batch's many small records hold no cycles, so looking for any is wasted."""
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 class Feeders:

@@ -18,11 +18,13 @@ _LISTING = re.compile(r"(?i)\b(this|following|below|alphabetical)\b[^.]{0,40}\b(
 _DEFINING = re.compile(
     rf"(?: \([^()]*\))?(?:[,:][^.]{{0,80}})? (?:is|was) (?:an?|the) (?!(?:[\w-]+ ){{0,3}}{_LIST_WORD})"
 )
-_AMBIGUOUS_LEAD = (
-    r"(\b(may|can|also) (\w+ )?refers? to|\bmay mean)[:：]"
-    r"|\A([^.\n]|(?<=\b[A-Z])\.){0,60}\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}"
+_NAMESAKES = re.compile(
+    r"([^.\n]|(?<=\b[A-Z])\.){0,60}\b(ships|vessels|submarines|boats)\b[^.\n]{0,80}"
     r"\bhave (been named|been called|borne the name)(?! (after|for|in honou?r)\b)"
-    r"|\bis (the|a) (common )?name (of|for|given to|shared by) (several|various|two|three)\b[^.\n]{0,80}:"
+)
+_BEFORE_COLON = (
+    r"\b(may|can|also) (\w+ )?refers? to|\bmay mean"
+    r"|\bis (the|a) (common )?name (of|for|given to|shared by) (several|various|two|three)\b[^.\n]{0,80}"
 )
 _STOP = re.compile(r"\.\s|。")
 _TEMPLATE = re.compile(r"\{\{([^{}|]{2,60}+)[|}]")
@@ -54,7 +56,7 @@ def _signs(language: str) -> _Signs:
     return _Signs(
         re.compile(rf"(?i)\s*+[#＃](redirect|({redirect})\s*+:?\s*+\[\[)"),
         re.compile(rf"(?i)\((disambiguation|{title})\)$"),
-        re.compile(_AMBIGUOUS_LEAD + rf"|(?i:{lead}) ?[:：]"),
+        re.compile(rf"({_BEFORE_COLON}|(?i:{lead}) ?)[:：]"),
         re.compile(rf"({own.template}:)?({_AMBIGUOUS_TEMPLATE}|{template})"),
     )
 
@@ -65,7 +67,7 @@ def is_redirect(wikitext: str, language: str) -> bool:
 
 def why_no_entity(title: str, lead: str, wikitext: str = "", language: str = ENGLISH) -> str | None:
     signs = _signs(language)
-    is_first_sentence = (wording := signs.lead.search(lead[:300])) and not _STOP.search(lead, 0, wording.start())
+    is_first_sentence = (wording := _wording(lead, language)) and not _STOP.search(lead, 0, wording.start())
     if signs.title.search(title) or is_first_sentence or "__DISAMBIG__" in wikitext:
         return DISAMBIGUATION
     if any(map(signs.template.fullmatch, _templates(wikitext))):
@@ -76,7 +78,13 @@ def why_no_entity(title: str, lead: str, wikitext: str = "", language: str = ENG
 def seems_ambiguous(lead: str, wikitext: str = "", language: str = ENGLISH) -> bool:
     """Whether a page has a weaker sign of a disambiguation page: later wording, or a template that is named alike."""
     has_template = "isambiguation" in wikitext and any(map(_ALIKE.fullmatch, _templates(wikitext)))
-    return has_template or bool(_signs(language).lead.search(lead[:300]))
+    return has_template or bool(_wording(lead, language))
+
+
+def _wording(lead: str, language: str) -> re.Match[str] | None:
+    """The first words of a lead that announce several meanings. Most leads have no colon, and need no search."""
+    has_colon = ":" in (opening := lead[:300]) or "：" in opening
+    return _NAMESAKES.match(opening) or (_signs(language).lead.search(opening) if has_colon else None)
 
 
 def _is_list(title: str, lead: str) -> bool:

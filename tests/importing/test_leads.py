@@ -105,6 +105,8 @@ def test_nested_templates_do_not_multiply_their_text():
         ("Index of Moods", "The Index of Moods is a monthly survey. This index began in 1946.", "", None),
         ("Orrel class", "The Orrel class has six ships, which have been named after lakes.", "", None),
         ("Ada Orrel", "Ada Orrel was an admiral. Two ships have been named USS Orrel.", "", None),
+        ("USS Orrel", "Three ships have borne the name Orrel.", "", DISAMBIGUATION),
+        ("Orrel", "Orrel is the name of several lakes in the north:", "", DISAMBIGUATION),
         ("USS Orrel", "Several U.S. Navy ships have been named USS Orrel:", "", DISAMBIGUATION),
         ("USS Orrel", "Two ships of the navy have borne the name Orrel.", "", DISAMBIGUATION),
     ],
