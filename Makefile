@@ -27,7 +27,7 @@ check: lint
 	$(BIN)/pytest --numprocesses 2 -m "not ray and not training and not s3"
 
 test: install tools
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 10
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder --durations 10
 
 lint: install
 	$(BIN)/ruff check .

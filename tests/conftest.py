@@ -2,6 +2,7 @@ import os
 import pickle
 import shutil
 import tarfile
+from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -57,6 +58,19 @@ def pytest_collection_modifyitems(items):
         for mark in {NEEDS[name] for name in item.fixturenames if name in NEEDS} | ({"s3"} if on_s3 else set()):
             item.add_marker(mark)
         item.add_marker(pytest.mark.xdist_group("cluster" if "head" in item.fixturenames else item.path.stem))
+    items[:] = in_running_order(items)
+
+
+def in_running_order(items):
+    """One process starts on the demo. The other takes the files that need no model, and so does not wait for it.
+
+    The cluster's tests follow, since they are the longest group and would otherwise run alone at the end.
+    """
+    needs = defaultdict(set)
+    for item in items:
+        needs[item.path].update(item.fixturenames)
+    first = next((path for path, names in needs.items() if "demo" in names), None)
+    return sorted(items, key=lambda it: (it.path != first, "demo" in needs[it.path], "head" not in it.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)
