@@ -64,13 +64,18 @@ def pytest_collection_modifyitems(items):
 def in_running_order(items):
     """One process starts on the demo. The other takes the files that need no model, and so does not wait for it.
 
-    The cluster's tests follow, since they are the longest group and would otherwise run alone at the end.
+    The cluster's tests and the trainings follow, since these long groups would otherwise run alone at the end.
     """
     needs = defaultdict(set)
     for item in items:
         needs[item.path].update(item.fixturenames)
     first = next((path for path, names in needs.items() if "demo" in names), None)
-    return sorted(items, key=lambda it: (it.path != first, "demo" in needs[it.path], "head" not in it.fixturenames))
+
+    def place(item):
+        is_long = "head" in item.fixturenames or item.path.parent.name == "training"
+        return item.path != first, "demo" in needs[item.path], not is_long
+
+    return sorted(items, key=place)
 
 
 @pytest.fixture(scope="session", autouse=True)
