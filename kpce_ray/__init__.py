@@ -1,5 +1,6 @@
 """Completes a knowledge graph with the concepts that its entities' abstracts state. docs/python.md is the reference."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from kpce_ray.completion.model import Completed, Completer, Model
     from kpce_ray.config import Settings
     from kpce_ray.outputs.finished import FinishedOutput
+
+# ONNX Runtime reads this when it is imported. Otherwise it stores an id for the device, and reports on its use.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Each name's module is imported on first use, so that importing the package takes no time.
 _NAMES = {

@@ -81,3 +81,11 @@ def test_a_small_completion_imports_neither_ray_nor_torch(toy_model, tmp_path):
     ]
     printed = subprocess.check_output([sys.executable, "-c", COMPLETE, *arguments], env=own_ray(), text=True)
     assert printed.splitlines()[-1] == "[]"
+
+
+def test_an_extraction_leaves_no_telemetry_behind(toy_model, tmp_path):
+    """ONNX Runtime is silent where it sees a variable such as CI, so this environment has none."""
+    script = f"import kpce_ray; print(kpce_ray.load({str(toy_model)!r}).extract('Porto is a city.').chars_read)"
+    bare = {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=bare, text=True)
+    assert (printed, [it for it in tmp_path.rglob("*") if it.is_file()]) == ("16\n", [])
