@@ -64,7 +64,8 @@ def pytest_collection_modifyitems(items):
 def in_running_order(items):
     """One process starts on the demo. The other takes the files that need no model, and so does not wait for it.
 
-    The cluster's tests and the trainings follow, since these long groups would otherwise run alone at the end.
+    The cluster's tests and the trainings follow, since these long groups would otherwise run alone at the end. The
+    tests of faults precede them, because they kill workers by name and the cluster's would be among those.
     """
     needs = defaultdict(set)
     for item in items:
@@ -73,7 +74,7 @@ def in_running_order(items):
 
     def place(item):
         is_long = "head" in item.fixturenames or item.path.parent.name == "training"
-        return item.path != first, "demo" in needs[item.path], not is_long
+        return item.path != first, "demo" in needs[item.path], item.path.stem != "test_faults", not is_long
 
     return sorted(items, key=place)
 

@@ -77,7 +77,12 @@ def test_users_text_cannot_drive_the_terminal():
 
 
 def test_a_private_ray_listens_on_loopback_only(shared_ray):
-    family = psutil.Process().children(recursive=True)
+    from ray._private import worker
+
+    folder = worker._global_node.get_session_dir_path()  # The tests' cluster may be running under this process too.
+    started = [p for p in psutil.Process().children() if p.status() != "zombie" and folder in " ".join(p.cmdline())]
+    family = [member for p in started for member in [p, *p.children(recursive=True)]]
+    assert {"gcs_server", "raylet"} <= {p.name() for p in started}
     addresses = {c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"}
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
