@@ -1,12 +1,13 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 
-import psutil
 import pytest
 from helpers import ON_RAY, QUICK, ROOT, SAMPLE, items, kpce, read_manifest, records, table, write_jsonl
+from servers import descendants
 
 from kpce_ray.languages.text import printable
 
@@ -80,8 +81,8 @@ def test_a_private_ray_listens_on_loopback_only(shared_ray):
     from ray._private import worker
 
     folder = worker._global_node.get_session_dir_path()  # The tests' cluster may be running under this process too.
-    started = [p for p in psutil.Process().children() if p.status() != "zombie" and folder in " ".join(p.cmdline())]
-    family = [member for p in started for member in [p, *p.children(recursive=True)]]
+    started = descendants(os.getpid(), folder)
+    family = {member for p in started for member in [p, *descendants(p.pid)]}
     assert {"gcs_server", "raylet"} <= {p.name() for p in started}
     addresses = {c.laddr.ip for p in family if p.is_running() for c in p.net_connections() if c.status == "LISTEN"}
     assert addresses
